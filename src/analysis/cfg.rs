@@ -1,0 +1,112 @@
+//! Predecessors and depth-first orders of the blocks that the entry reaches.
+
+use cranelift_entity::SecondaryMap;
+
+use super::Lists;
+use crate::ir::{Block, Edge, Function};
+
+/// An edge, named by where it starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EdgeRef {
+    /// The block that it leaves.
+    pub from: Block,
+    /// Its position among that block's edges.
+    pub index: u32,
+}
+
+impl EdgeRef {
+    /// The edge itself.
+    #[inline]
+    pub fn get(self, func: &Function) -> &Edge {
+        &func[self.from].terminator.edges[self.index as usize]
+    }
+
+    /// The edge itself, to change.
+    #[inline]
+    pub fn get_mut(self, func: &mut Function) -> &mut Edge {
+        &mut func[self.from].terminator.edges[self.index as usize]
+    }
+}
+
+/// The shape of a function's control flow at one moment.
+#[derive(Clone, Debug)]
+pub struct Cfg {
+    reverse_postorder: Vec<Block>,
+    position: SecondaryMap<Block, u32>,
+    incoming: Lists<Block, EdgeRef>,
+    /// Each block in depth-first preorder, with the preorder number of its parent in that walk.
+    pub(super) spanning_tree: Vec<(Block, u32)>,
+}
+
+const UNREACHED: u32 = u32::MAX;
+
+impl Cfg {
+    /// Walks the function once.
+    pub fn compute(func: &Function) -> Cfg {
+        let capacity = func.block_count();
+        let mut position = func.block_map(UNREACHED);
+        let mut order = Vec::with_capacity(capacity);
+        let mut spanning_tree = Vec::with_capacity(capacity);
+        position[func.entry()] = 0;
+        spanning_tree.push((func.entry(), 0));
+        let mut stack = vec![(func.entry(), 0, func[func.entry()].edges().iter())];
+        while let Some((block, number, edges)) = stack.last_mut() {
+            let Some(&Edge { target, .. }) = edges.next() else {
+                order.push(*block);
+                stack.pop();
+                continue;
+            };
+            if position[target] == UNREACHED {
+                position[target] = 0;
+                spanning_tree.push((target, *number));
+                stack.push((target, spanning_tree.len() as u32 - 1, func[target].edges().iter()));
+            }
+        }
+        order.reverse();
+
+        let mut edges = Vec::with_capacity(2 * order.len());
+        for (number, &from) in (0..).zip(&order) {
+            position[from] = number;
+            let outgoing = (0..).zip(func[from].edges());
+            edges.extend(outgoing.map(|(index, edge)| (edge.target, EdgeRef { from, index })));
+        }
+        let incoming = Lists::group(capacity, &edges);
+        Cfg { reverse_postorder: order, position, incoming, spanning_tree }
+    }
+
+    /// The reachable blocks, each before its successors unless the edge closes a loop.
+    #[inline]
+    pub fn reverse_postorder(&self) -> &[Block] {
+        &self.reverse_postorder
+    }
+
+    /// Where `block` stands in reverse postorder.
+    #[inline]
+    pub fn position(&self, block: Block) -> u32 {
+        self.position[block]
+    }
+
+    /// Whether the entry reaches `block`.
+    #[inline]
+    pub fn is_reachable(&self, block: Block) -> bool {
+        self.position[block] != UNREACHED
+    }
+
+    /// The edges from reachable blocks to `block`, in reverse postorder of their sources.
+    #[inline]
+    pub fn incoming(&self, block: Block) -> &[EdgeRef] {
+        &self.incoming[block]
+    }
+
+    /// Whether an edge between these blocks closes a loop.
+    #[inline]
+    pub fn is_back_edge(&self, from: Block, to: Block) -> bool {
+        self.position[to] <= self.position[from]
+    }
+
+    /// Whether a back edge leads to `block`.
+    #[inline]
+    pub fn is_loop_header(&self, block: Block) -> bool {
+        self.incoming(block).last().is_some_and(|edge| self.is_back_edge(edge.from, block))
+    }
+}

@@ -1,0 +1,168 @@
+//! The dominator tree, by Semi-NCA (Georgiadis, Tarjan and Werneck, "Finding Dominators in
+//! Practice", 2006). The iterative algorithm in petgraph is quadratic where many blocks share an
+//! exit, so it serves only as the test oracle.
+
+use cranelift_entity::SecondaryMap;
+use cranelift_entity::packed_option::PackedOption;
+
+use super::{Cfg, Lists};
+use crate::ir::{Block, Function};
+
+#[derive(Clone, Copy, Debug, Default)]
+struct TreeNode {
+    parent: PackedOption<Block>,
+    /// The subtree is `size` blocks of the preorder from `first`.
+    first: u32,
+    size: u32,
+}
+
+/// Which blocks lie on every path from the entry to which.
+#[derive(Clone, Debug)]
+pub struct Dominators {
+    nodes: SecondaryMap<Block, TreeNode>,
+    children: Lists<Block, Block>,
+    preorder: Vec<Block>,
+}
+
+impl Dominators {
+    /// Computes the tree of the reachable blocks.
+    pub fn compute(func: &Function, cfg: &Cfg) -> Dominators {
+        let mut nodes = func.block_map(TreeNode::default());
+        let parents = immediate_dominators(func, cfg);
+        for (&(block, _), &parent) in cfg.spanning_tree.iter().zip(&parents).skip(1) {
+            nodes[block].parent = cfg.spanning_tree[parent as usize].0.into();
+        }
+
+        let order = cfg.reverse_postorder();
+        let links: Vec<_> = order[1..].iter().map(|&b| (nodes[b].parent.unwrap(), b)).collect();
+        order.iter().for_each(|&block| nodes[block].size = 1);
+        for &(parent, child) in links.iter().rev() {
+            nodes[parent].size += nodes[child].size;
+        }
+        let children = Lists::group(func.block_count(), &links);
+        let mut preorder = order.to_vec();
+        for &block in order {
+            preorder[nodes[block].first as usize] = block;
+            let mut next = nodes[block].first + 1;
+            for &child in &children[block] {
+                nodes[child].first = next;
+                next += nodes[child].size;
+            }
+        }
+        Dominators { nodes, children, preorder }
+    }
+
+    /// The immediate dominator. The entry and unreachable blocks have none.
+    #[inline]
+    pub fn parent(&self, block: Block) -> Option<Block> {
+        self.nodes[block].parent.expand()
+    }
+
+    /// The blocks that `block` immediately dominates, in reverse postorder.
+    #[inline]
+    pub fn children(&self, block: Block) -> &[Block] {
+        &self.children[block]
+    }
+
+    /// The tree in preorder. Every edge but a back edge goes forward in it.
+    pub fn preorder(&self) -> &[Block] {
+        &self.preorder
+    }
+
+    /// `block` and all that it dominates, in preorder.
+    #[inline]
+    pub fn subtree(&self, block: Block) -> &[Block] {
+        let TreeNode { first, size, .. } = self.nodes[block];
+        &self.preorder[first as usize..][..size as usize]
+    }
+
+    /// Whether `upper` dominates the reachable block `lower`, as it does itself. Constant time.
+    #[inline]
+    pub fn dominates(&self, upper: Block, lower: Block) -> bool {
+        let upper = self.nodes[upper];
+        self.nodes[lower].first.wrapping_sub(upper.first) < upper.size
+    }
+
+    /// The lowest block that dominates both. Costs a step for each level that it lies above `a`.
+    pub fn common(&self, mut a: Block, b: Block) -> Block {
+        while !self.dominates(a, b) {
+            a = self.parent(a).expect("the entry dominates every reachable block");
+        }
+        a
+    }
+}
+
+/// Each block's immediate dominator, both as numbers in depth-first preorder.
+fn immediate_dominators(func: &Function, cfg: &Cfg) -> Vec<u32> {
+    let tree = &cfg.spanning_tree;
+    let mut number = func.block_map(0u32);
+    (0..).zip(tree).for_each(|(n, &(block, _))| number[block] = n);
+    let mut dominator: Vec<u32> = tree.iter().map(|&(_, parent)| parent).collect();
+    let mut ancestor = dominator.clone();
+    let mut semi: Vec<u32> = (0..tree.len() as u32).collect();
+    // The least semidominator between a vertex and its compressed ancestor.
+    let mut least = semi.clone();
+    let mut path = Vec::new();
+
+    for current in (1..tree.len()).rev() {
+        for edge in cfg.incoming(tree[current].0) {
+            let source = number[edge.from] as usize;
+            let mut top = source;
+            while top > current && ancestor[top] as usize > current {
+                path.push(top);
+                top = ancestor[top] as usize;
+            }
+            while let Some(below) = path.pop() {
+                least[below] = least[below].min(least[top]);
+                ancestor[below] = ancestor[top];
+                top = below;
+            }
+            semi[current] = semi[current].min(least[source]);
+        }
+        least[current] = semi[current];
+    }
+    for current in 1..tree.len() {
+        while dominator[current] > semi[current] {
+            dominator[current] = dominator[dominator[current] as usize];
+        }
+    }
+    dominator
+}
+
+#[cfg(test)]
+mod tests {
+    use petgraph::algo::dominators::simple_fast;
+    use petgraph::graph::{DiGraph, NodeIndex};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::ir::{Edge, Imm, Op};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn agrees_with_petgraph(
+            successors in prop::collection::vec(prop::collection::vec(1..24u32, 0..4), 24),
+        ) {
+            let mut func = Function::new(&[], &[]);
+            (1..successors.len()).for_each(|_| _ = func.add_block());
+            let mut graph = DiGraph::<(), ()>::new();
+            graph.add_node(());
+            for (from, targets) in (0..).zip(&successors) {
+                let edges = targets.iter().map(|&to| Edge::new(Block::from_u32(to), &[]));
+                func.terminate(Block::from_u32(from), Op::BrTable, &[], Imm::None, edges);
+                graph.extend_with_edges(targets.iter().map(|&to| (from, to)));
+            }
+            let cfg = Cfg::compute(&func);
+            let ours = Dominators::compute(&func, &cfg);
+            let theirs = simple_fast(&graph, NodeIndex::new(0));
+            for &block in cfg.reverse_postorder() {
+                let expected = theirs.immediate_dominator(block.as_u32().into());
+                prop_assert_eq!(ours.parent(block).map(|b| b.as_u32().into()), expected);
+                prop_assert!(ours.parent(block).is_none_or(|parent| ours.dominates(parent, block)));
+            }
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Facts about a function that passes and the back end share. None recurses on input depth.
+
+mod cfg;
+mod dominators;
+mod lists;
+mod loops;
+mod promote;
+mod uses;
+mod verify;
+
+pub use cfg::{Cfg, EdgeRef};
+pub use dominators::Dominators;
+pub use lists::Lists;
+pub use loops::Loops;
+pub use promote::promote_variables;
+pub use uses::{Use, UseSite, Uses, defining_blocks, use_counts};
+pub use verify::{VerifyError, verify_function, verify_module};

@@ -1,0 +1,201 @@
+//! Copying one function into another, and the whole-function rewrites built on that.
+
+use cranelift_entity::packed_option::ReservedValue;
+use cranelift_entity::{EntityRef, SecondaryMap};
+
+use super::function::{Details, Links};
+use super::{
+    Block, BlockData, Cases, Edge, Function, Imm, Mentions, Op, Slot, Space, Terminator, Type,
+    Value, Var,
+};
+
+impl Function {
+    /// Copies every block of `source`, which must be committed, to just after `previous`.
+    ///
+    /// Returns the copies in source order. The first is the entry, whose parameters are now ordinary
+    /// block parameters. Variables and slots are copied too; variables are not reset on entry.
+    pub fn append_copy(&mut self, source: &Function, previous: Block) -> Vec<Block> {
+        let copies = self.copy_blocks(source, false);
+        copies.iter().fold(previous, |previous, &block| {
+            self.link_after(block, previous);
+            block
+        });
+        copies
+    }
+
+    /// Renumbers blocks and values in source order and frees the removed ones. Two functions that
+    /// differ only in their numbering are numbered alike afterwards.
+    pub fn compact(&mut self) {
+        self.commit();
+        let mut fresh = Function::without_blocks(&self.result_types);
+        let sizes = self.blocks().map(|block| self[block].params.len() + self[block].insts.len());
+        let (values, blocks) = sizes.fold((0, 0), |sum, size| (sum.0 + size + 1, sum.1 + 1));
+        fresh.reserve(values + self.constants.len(), blocks);
+        for pair in fresh.copy_blocks(self, true).windows(2) {
+            fresh.link_after(pair[1], pair[0]);
+        }
+        *self = fresh;
+    }
+
+    fn copy_blocks(&mut self, source: &Function, keep_origins: bool) -> Vec<Block> {
+        debug_assert!(!source.has_edits);
+        let (first_var, first_slot) = (self.vars.len(), self.slots.len());
+        for (var, &ty) in &source.vars {
+            let copy = self.vars.push(ty);
+            copy_name(&source.names.vars, var, &mut self.names.vars, copy);
+        }
+        for (slot, &data) in &source.slots {
+            let copy = self.slots.push(data);
+            copy_name(&source.names.slots, slot, &mut self.names.slots, copy);
+        }
+
+        // Definitions first: a use may come before its definition in source order.
+        let mut values = source.value_map(Value::reserved_value());
+        let mut blocks = source.block_map(Block::reserved_value());
+        let mut copies = Vec::new();
+        for block in source.blocks() {
+            let mut define = |value: Value| {
+                let imm = match source.imm(value) {
+                    Imm::Var(var) => Imm::Var(Var::new(first_var + var.index())),
+                    Imm::Slot(slot) => Imm::Slot(Slot::new(first_slot + slot.index())),
+                    imm => imm,
+                };
+                let copy = self.copy_value(source, value, source.args(value), imm, keep_origins);
+                values[value] = copy;
+                if source.ty(value) == Type::NONE {
+                    for result in source.results(value) {
+                        let index = source.imm(result);
+                        values[result] =
+                            self.copy_value(source, result, &[copy], index, keep_origins);
+                    }
+                }
+                copy
+            };
+            let data = &source[block];
+            let params = data.params.iter().map(|&param| define(param)).collect();
+            let insts = data.insts.iter().map(|&inst| define(inst)).collect();
+            let mut terminator = Terminator::new(define(data.terminator.inst), []);
+            terminator.cases = data.terminator.cases.clone();
+            self.links.push(Links::default());
+            blocks[block] = self.blocks.push(BlockData { params, insts, terminator });
+            copy_name(&source.names.blocks, block, &mut self.names.blocks, blocks[block]);
+            copies.push(blocks[block]);
+        }
+
+        let mut translate = |this: &mut Function, value: Value| {
+            if values[value].is_reserved_value() {
+                let constant = source.as_const(value).expect("every operand is defined");
+                values[value] = this.constant(constant);
+            }
+            values[value]
+        };
+        for (block, &copy) in source.blocks().zip(&copies) {
+            for (position, inst) in source[block].all_insts().enumerate() {
+                let data = &self[copy];
+                let inst_copy = data.insts.get(position).copied().unwrap_or(data.terminator.inst);
+                for (index, &arg) in source.args(inst).iter().enumerate() {
+                    self.args_mut(inst_copy)[index] = translate(self, arg);
+                }
+            }
+            let edges = source[block].edges().iter().map(|edge| Edge {
+                target: blocks[edge.target],
+                args: edge.args.iter().map(|&arg| translate(self, arg)).collect(),
+                likely: edge.likely,
+            });
+            self[copy].terminator.edges = edges.collect();
+        }
+        copies
+    }
+
+    #[inline]
+    fn copy_value(
+        &mut self,
+        source: &Function,
+        value: Value,
+        args: &[Value],
+        imm: Imm,
+        keep_origin: bool,
+    ) -> Value {
+        let details = source.details[value];
+        let copy = self.allocate(source.op(value), args, imm, details.ty);
+        let origin = if keep_origin { details.origin } else { 0 };
+        self.details[copy] = Details { origin, ..details };
+        copy_name(&source.names.values, value, &mut self.names.values, copy);
+        copy
+    }
+
+    /// Calls `visit` for each mention of a module entity by an immediate, a use of a constant or a
+    /// catch clause. The types of values are not mentions.
+    pub fn visit_entities(&self, visit: &mut impl FnMut(Space, u32)) {
+        let has_references = self.constants.iter().any(|constant| constant.ty().is_reference());
+        for block in self.blocks() {
+            for inst in self[block].all_insts() {
+                self.imm(inst).visit_entities(visit);
+            }
+            for tag in self[block].terminator.clauses().iter().filter_map(|clause| clause.tag) {
+                tag.visit_entities(visit);
+            }
+            if has_references {
+                self.for_each_use(block, |value| {
+                    self.as_const(value).inspect(|constant| constant.visit_entities(visit));
+                });
+            }
+        }
+    }
+
+    /// Replaces each index that [`Function::visit_entities`] visits by what `map` returns for it.
+    pub fn renumber_entities(&mut self, map: &mut impl FnMut(Space, u32) -> u32) {
+        self.commit();
+        let has_references = self.constants.iter().any(|constant| constant.ty().is_reference());
+        for block in self.block_ids() {
+            let mut renumber = |this: &mut Function, value: Value| match this.as_const(value) {
+                Some(constant) if constant.ty().is_reference() => {
+                    this.constant(constant.map_entities(map))
+                }
+                _ => value,
+            };
+            for position in 0..=self[block].insts.len() {
+                let data = &self[block];
+                let inst = data.insts.get(position).copied().unwrap_or(data.terminator.inst);
+                for index in 0..if has_references { self.args(inst).len() } else { 0 } {
+                    self.args_mut(inst)[index] = renumber(self, self.args(inst)[index]);
+                }
+            }
+            if has_references {
+                let mut edges = std::mem::take(&mut self[block].terminator.edges);
+                for arg in edges.iter_mut().flat_map(|edge| &mut edge.args) {
+                    *arg = renumber(self, *arg);
+                }
+                self[block].terminator.edges = edges;
+            }
+            let data = &mut self.blocks[block];
+            for inst in data.all_insts() {
+                let imm = self.nodes[inst].imm(&self.pools);
+                let renumbered = imm.map_entities(map);
+                if renumbered != imm {
+                    self.nodes[inst].set_imm(renumbered, &mut self.pools);
+                }
+            }
+            if let Cases::Catch(clauses) = &mut data.terminator.cases {
+                clauses.iter_mut().for_each(|c| c.tag = c.tag.map(|tag| tag.map_entities(map)));
+            }
+        }
+    }
+
+    /// Whether any instruction or terminator satisfies `test`.
+    pub fn any_op(&self, test: impl Fn(Op) -> bool) -> bool {
+        self.insts().any(|inst| test(self.op(inst)))
+    }
+}
+
+#[inline]
+fn copy_name<K: EntityRef>(
+    from: &SecondaryMap<K, Option<Box<str>>>,
+    key: K,
+    to: &mut SecondaryMap<K, Option<Box<str>>>,
+    copy: K,
+) {
+    if let Some(name) = &from[key] {
+        to[copy] = Some(name.clone());
+    }
+}

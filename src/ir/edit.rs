@@ -1,0 +1,218 @@
+//! Changing a function.
+//!
+//! There are no use lists to maintain. A pass records replacements and removals as it goes, each in
+//! constant time, and one [`Function::commit`] applies them all.
+
+use cranelift_entity::SecondaryMap;
+
+use super::function::Links;
+use super::node::Node;
+use super::{Block, Edge, Function, Imm, Op, Terminator, Value};
+
+impl Function {
+    /// Redefines an instruction in place. Its results keep their identity and types.
+    #[inline]
+    pub fn rewrite(&mut self, inst: Value, op: Op, args: &[Value], imm: Imm) {
+        self.nodes[inst] = Node::new(op, args, imm, &mut self.pools);
+    }
+
+    /// Changes only the operator.
+    #[inline]
+    pub fn set_op(&mut self, inst: Value, op: Op) {
+        self.nodes[inst].op = op;
+    }
+
+    /// Changes only the immediate.
+    pub fn set_imm(&mut self, inst: Value, imm: Imm) {
+        self.nodes[inst].set_imm(imm, &mut self.pools);
+    }
+
+    /// Makes every use of `old` a use of `new`, whose type must be a subtype. `old` still runs.
+    pub fn replace_uses(&mut self, old: Value, new: Value) {
+        let new = self.resolve(new);
+        debug_assert!(self.op(old) != Op::Const, "constants are shared");
+        if old != new {
+            if self.aliases.is_empty() {
+                self.aliases.resize(self.value_count());
+            }
+            self.aliases[old] = new.into();
+            self.has_edits = true;
+        }
+    }
+
+    /// Takes an instruction or a parameter out of its block. A parameter takes its arguments along.
+    #[inline]
+    pub fn remove(&mut self, value: Value) {
+        debug_assert!(!matches!(self.op(value), Op::Const | Op::Result));
+        self.rewrite(value, Op::Removed, &[], Imm::None);
+        self.has_edits = true;
+    }
+
+    /// Replaces the uses of `old` and removes it.
+    pub fn replace(&mut self, old: Value, new: Value) {
+        self.replace_uses(old, new);
+        self.remove(old);
+    }
+
+    /// What `value` has been replaced by; itself if nothing.
+    #[inline]
+    pub fn resolve(&self, mut value: Value) -> Value {
+        while let Some(replacement) = self.aliases[value].expand() {
+            value = replacement;
+        }
+        value
+    }
+
+    /// Applies the replacements and removals recorded so far. Linear, and free if there are none.
+    pub fn commit(&mut self) {
+        self.next_source = 0;
+        if !std::mem::take(&mut self.has_edits) {
+            return;
+        }
+        self.drop_removed_params();
+        let mut aliases = std::mem::take(&mut self.aliases);
+        let mut cursor = Some(self.entry());
+        while let Some(block) = cursor {
+            cursor = self.next_block(block);
+            let data = &mut self.blocks[block];
+            data.insts.retain(|&inst| self.nodes[inst].op != Op::Removed);
+            if aliases.is_empty() {
+                continue;
+            }
+            let mut update = |operand: &mut Value| {
+                if aliases[*operand].is_some() {
+                    *operand = resolve_and_compress(&mut aliases, *operand);
+                }
+            };
+            for inst in data.all_insts() {
+                self.nodes[inst].args_mut(&mut self.pools).iter_mut().for_each(&mut update);
+            }
+            for edge in &mut data.terminator.edges {
+                edge.args.iter_mut().for_each(&mut update);
+            }
+        }
+    }
+
+    fn drop_removed_params(&mut self) {
+        let is_removed = |param: &Value| self.nodes[*param].op == Op::Removed;
+        let shrinking: Vec<Block> =
+            self.blocks().filter(|&block| self[block].params.iter().any(is_removed)).collect();
+        if shrinking.is_empty() {
+            return;
+        }
+        let mut shrinks = self.block_map(false);
+        shrinking.iter().for_each(|&block| shrinks[block] = true);
+        for block in self.block_ids() {
+            for index in 0..self[block].edges().len() {
+                let target = self[block].edges()[index].target;
+                if shrinks[target] {
+                    let mut args = std::mem::take(&mut self[block].terminator.edges[index].args);
+                    let mut params = self[target].params.iter();
+                    args.retain(|_| params.next().is_none_or(|&p| self.op(p) != Op::Removed));
+                    self[block].terminator.edges[index].args = args;
+                }
+            }
+        }
+        for block in shrinking {
+            self.blocks[block].params.retain(|param| self.nodes[*param].op != Op::Removed);
+        }
+    }
+
+    pub(super) fn link_after(&mut self, block: Block, previous: Block) {
+        let next = std::mem::replace(&mut self.links[previous].next, block.into());
+        self.links[block] = Links { previous: previous.into(), next };
+        match next.expand() {
+            Some(next) => self.links[next].previous = block.into(),
+            None => self.last_block = block,
+        }
+    }
+
+    fn unlink(&mut self, block: Block) {
+        let Links { previous, next } = std::mem::take(&mut self.links[block]);
+        let previous = previous.expect("the block is in the function, and is not its entry");
+        self.links[previous].next = next;
+        match next.expand() {
+            Some(next) => self.links[next].previous = previous.into(),
+            None => self.last_block = previous,
+        }
+    }
+
+    /// Whether `block` is still part of the function.
+    #[inline]
+    pub fn contains_block(&self, block: Block) -> bool {
+        block == self.entry() || self.links[block].previous.is_some()
+    }
+
+    /// Moves `block` to just after `previous` in source order.
+    pub fn move_block_after(&mut self, block: Block, previous: Block) {
+        if block != previous {
+            self.unlink(block);
+            self.link_after(block, previous);
+        }
+    }
+
+    /// Removes a block that no edge will lead to.
+    pub fn remove_block(&mut self, block: Block) {
+        self.unlink(block);
+        self[block].insts = Vec::new();
+        self[block].terminator.edges = Default::default();
+    }
+
+    /// Removes the blocks that the entry cannot reach. Returns whether there were any.
+    pub fn remove_unreachable_blocks(&mut self) -> bool {
+        let mut reached = self.block_map(false);
+        reached[self.entry()] = true;
+        let mut pending = vec![self.entry()];
+        while let Some(block) = pending.pop() {
+            for edge in self[block].edges() {
+                if !std::mem::replace(&mut reached[edge.target], true) {
+                    pending.push(edge.target);
+                }
+            }
+        }
+        pending.extend(self.blocks().filter(|&block| !reached[block]));
+        pending.iter().for_each(|&block| self.remove_block(block));
+        !pending.is_empty()
+    }
+
+    /// Takes the terminator out of `block`, which then traps.
+    pub fn take_terminator(&mut self, block: Block) -> Terminator {
+        let trap = self.create(Op::Unreachable, &[], Imm::None, &[]);
+        std::mem::replace(&mut self[block].terminator, Terminator::new(trap, []))
+    }
+
+    /// Moves the instructions from position `at` on, and the terminator, to a new block that follows
+    /// in source order. `block` is left to trap until the caller terminates it.
+    pub fn split_block(&mut self, block: Block, at: usize) -> Block {
+        let tail = self.add_block_after(block);
+        let [head_data, tail_data] =
+            self.blocks.get_disjoint_mut([block, tail]).expect("the tail is a new block");
+        tail_data.insts = head_data.insts.split_off(at);
+        std::mem::swap(&mut head_data.terminator, &mut tail_data.terminator);
+        tail
+    }
+
+    /// Puts an empty block on a plain edge, and returns it.
+    pub fn split_edge(&mut self, block: Block, edge: usize) -> Block {
+        let middle = self.add_block_after(block);
+        let slot = &mut self[block].terminator.edges[edge];
+        let mut onward = std::mem::replace(slot, Edge::new(middle, &[]));
+        slot.likely = std::mem::take(&mut onward.likely);
+        self.jump(middle, onward);
+        middle
+    }
+}
+
+fn resolve_and_compress(
+    aliases: &mut SecondaryMap<Value, cranelift_entity::packed_option::PackedOption<Value>>,
+    mut value: Value,
+) -> Value {
+    let mut root = value;
+    while let Some(next) = aliases[root].expand() {
+        root = next;
+    }
+    while value != root {
+        value = std::mem::replace(&mut aliases[value], root.into()).unwrap();
+    }
+    root
+}

@@ -1,0 +1,42 @@
+//! The intermediate representation: block-argument SSA with wasm's operators and types.
+//!
+//! `ir-spec/` is its reference. Start at [`Module`] and [`Function`].
+
+mod block;
+mod constant;
+mod copy;
+mod edit;
+mod effects;
+mod entities;
+mod features;
+mod function;
+mod immediate;
+mod module;
+mod node;
+mod opcode;
+mod opcode_table;
+mod renumber;
+#[doc(hidden)]
+pub mod size;
+mod types;
+mod typing;
+mod value_type;
+
+pub use block::{BlockData, Cases, Clause, Edge, EdgeKind, Terminator, Values};
+pub use constant::{Const, ConstExpr, ConstStep};
+pub use effects::Effects;
+pub use entities::{
+    Block, DataId, ElemId, FuncId, GlobalId, MemoryId, Mentions, ModuleEntity, Slot, Space,
+    TableId, TagId, TypeId, Value, Var,
+};
+pub use features::Features;
+pub use function::{Function, LocalNames, SlotData};
+pub use immediate::{Imm, ImmKind, MemArg};
+pub use module::{
+    Custom, Data, Elem, Export, Func, Global, Import, Limits, Memory, Mode, Module, Table, Tag,
+};
+pub use opcode::{Operand, Signature};
+pub use opcode_table::Op;
+pub use types::{Composite, Field, FuncType, Storage, TypeDef, TypeNames, Types};
+pub use typing::TypeList;
+pub use value_type::{HeapType, RefType, Type};

@@ -1,0 +1,252 @@
+//! A module: its declarations, and the bodies of its functions.
+
+use cranelift_entity::PrimaryMap;
+use rayon::prelude::*;
+
+use super::{
+    Const, ConstExpr, DataId, Effects, ElemId, Features, FuncId, FuncType, Function, GlobalId,
+    HeapType, MemoryId, RefType, Space, TableId, TagId, Type, TypeId, Types,
+};
+
+/// A WebAssembly module.
+///
+/// Entities are written out in the order of their ids, except that imports go first.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Module {
+    pub name: Option<String>,
+    /// The features that the module may use. Passes and the back end stay within them.
+    pub features: Features,
+    pub types: Types,
+    pub funcs: PrimaryMap<FuncId, Func>,
+    pub tables: PrimaryMap<TableId, Table>,
+    pub memories: PrimaryMap<MemoryId, Memory>,
+    pub globals: PrimaryMap<GlobalId, Global>,
+    pub tags: PrimaryMap<TagId, Tag>,
+    pub elems: PrimaryMap<ElemId, Elem>,
+    pub datas: PrimaryMap<DataId, Data>,
+    pub exports: Vec<Export>,
+    pub start: Option<FuncId>,
+    /// The custom sections that are copied to the output as they are.
+    pub customs: Vec<Custom>,
+    /// The global that slots are allocated from, where its name is not `__stack_pointer`.
+    pub stack_pointer: Option<GlobalId>,
+}
+
+/// Declares a struct that can gain fields, with a constructor that takes the required ones.
+macro_rules! declarations {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident($($(#[$required_doc:meta])* $required:ident: $required_type:ty),* $(,)?)
+        { $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ty = $default:expr,)* }
+    )*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        #[non_exhaustive]
+        #[allow(missing_docs)]
+        pub struct $name {
+            $($(#[$required_doc])* pub $required: $required_type,)*
+            $($(#[$optional_doc])* pub $optional: $optional_type,)*
+        }
+
+        impl $name {
+            /// One with every other field at its default.
+            pub fn new($($required: $required_type),*) -> $name {
+                $name { $($required,)* $($optional: $default,)* }
+            }
+        }
+    )*};
+}
+
+declarations! {
+    /// Where an entity comes from.
+    Import(module: String, field: String) {
+        /// Imports are written in this order, which hosts that link by position depend on.
+        position: u32 = u32::MAX,
+    }
+
+    /// A function: an import, or a body.
+    Func(ty: TypeId) {
+        name: Option<String> = None,
+        import: Option<Import> = None,
+        /// For an import: whether the function has exactly this type, and no subtype.
+        exact: bool = false,
+        /// Absent from imports, and from all functions during [`Module::for_each_body`].
+        body: Option<Function> = None,
+        /// The most that a call to it can do.
+        effects: Effects = Effects::CALL,
+    }
+
+    /// A table.
+    Table(element: RefType, limits: Limits) {
+        name: Option<String> = None,
+        import: Option<Import> = None,
+        /// What the entries start as, if not null.
+        init: Option<ConstExpr> = None,
+    }
+
+    /// A linear memory.
+    Memory(limits: Limits) {
+        name: Option<String> = None,
+        import: Option<Import> = None,
+        shared: bool = false,
+        /// Present where the module declares a page size.
+        page_size_log2: Option<u32> = None,
+    }
+
+    /// A global: an import, or an initialiser.
+    Global(ty: Type, mutable: bool) {
+        name: Option<String> = None,
+        import: Option<Import> = None,
+        init: Option<ConstExpr> = None,
+    }
+
+    /// An exception tag.
+    Tag(ty: TypeId) {
+        name: Option<String> = None,
+        import: Option<Import> = None,
+    }
+
+    /// An element segment. The encoder declares each `ref.func` target that nothing else does.
+    Elem(ty: RefType, mode: Mode<TableId>, items: Vec<ConstExpr>) {
+        name: Option<String> = None,
+    }
+
+    /// A data segment.
+    Data(mode: Mode<MemoryId>, bytes: Vec<u8>) {
+        name: Option<String> = None,
+    }
+
+    /// An export of the entity with this id in this space.
+    Export(name: String, space: Space, index: u32) {}
+
+    /// A custom section.
+    Custom(name: String, bytes: Vec<u8>) {}
+}
+
+/// The size of a memory or a table, and how it is addressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Limits {
+    /// `i32` or `i64`.
+    pub address: Type,
+    pub min: u64,
+    pub max: Option<u64>,
+}
+
+/// When a segment is used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mode<Target> {
+    /// It is copied to this offset at instantiation.
+    Active(Target, ConstExpr),
+    /// Instructions copy from it.
+    Passive,
+    /// Never: an element segment that only declares its functions.
+    Declared,
+}
+
+impl Module {
+    /// Adds a function with this body, and a plain type that matches it.
+    pub fn add_function(&mut self, body: Function) -> FuncId {
+        let params: Vec<Type> = body.params().iter().map(|&param| body.ty(param)).collect();
+        let mut func = Func::new(self.types.intern_func(&params, &body.result_types));
+        func.body = Some(body);
+        self.funcs.push(func)
+    }
+
+    /// A function's parameter and result types.
+    pub fn signature(&self, func: FuncId) -> &FuncType {
+        self.types.func(self.funcs[func].ty)
+    }
+
+    /// The constant `ref.func func`.
+    pub fn func_ref(&self, func: FuncId) -> Const {
+        let decl = &self.funcs[func];
+        let heap = if decl.import.is_none() || decl.exact {
+            self.allocated(decl.ty)
+        } else {
+            HeapType::Concrete(decl.ty)
+        };
+        Const::Func(func, heap)
+    }
+
+    /// The heap type of a new object of type `ty`: exact, where the features can say so.
+    pub fn allocated(&self, ty: TypeId) -> HeapType {
+        if self.features.contains(Features::CUSTOM_DESCRIPTORS) {
+            HeapType::Exact(ty)
+        } else {
+            HeapType::Concrete(ty)
+        }
+    }
+
+    /// The functions that have bodies.
+    pub fn bodies(&self) -> impl Iterator<Item = (FuncId, &Function)> {
+        self.funcs.iter().filter_map(|(id, func)| Some((id, func.body.as_ref()?)))
+    }
+
+    /// A function's name, or its id where it has none: for messages.
+    pub fn func_label(&self, func: FuncId) -> String {
+        self.funcs[func].name.clone().unwrap_or_else(|| func.to_string())
+    }
+
+    /// Runs `job` on every body in parallel, and returns the results in function order.
+    /// The module that `job` sees holds no bodies.
+    pub fn for_each_body<R: Send>(
+        &mut self,
+        job: impl Fn(&Module, FuncId, &mut Function) -> R + Sync,
+    ) -> Vec<(FuncId, R)> {
+        let taken = self.funcs.iter_mut().filter_map(|(id, func)| Some((id, func.body.take()?)));
+        let mut bodies: Vec<(FuncId, Function)> = taken.collect();
+        // Largest first and one at a time, so that no thread is left alone with a giant at the end.
+        let mut queue: Vec<_> = bodies.iter_mut().collect();
+        queue.sort_by_key(|(_, body)| std::cmp::Reverse(body.value_count()));
+        let run = |(id, body): &mut (FuncId, Function)| (*id, job(self, *id, body));
+        let mut results: Vec<_> = queue.into_iter().par_bridge().map(run).collect();
+        results.sort_unstable_by_key(|result| result.0);
+        for (id, body) in bodies {
+            self.funcs[id].body = Some(body);
+        }
+        results
+    }
+
+    /// How many entities a space holds.
+    pub fn count(&self, space: Space) -> usize {
+        match space {
+            Space::Type => self.types.count() as usize,
+            Space::Func => self.funcs.len(),
+            Space::Table => self.tables.len(),
+            Space::Memory => self.memories.len(),
+            Space::Global => self.globals.len(),
+            Space::Tag => self.tags.len(),
+            Space::Elem => self.elems.len(),
+            Space::Data => self.datas.len(),
+        }
+    }
+
+    /// Where an entity is imported from, if it is.
+    pub fn import(&self, space: Space, index: u32) -> Option<&Import> {
+        match space {
+            Space::Func => self.funcs[FuncId::from_u32(index)].import.as_ref(),
+            Space::Table => self.tables[TableId::from_u32(index)].import.as_ref(),
+            Space::Memory => self.memories[MemoryId::from_u32(index)].import.as_ref(),
+            Space::Global => self.globals[GlobalId::from_u32(index)].import.as_ref(),
+            Space::Tag => self.tags[TagId::from_u32(index)].import.as_ref(),
+            Space::Type | Space::Elem | Space::Data => None,
+        }
+    }
+
+    /// An entity's debug name.
+    pub fn entity_name(&self, space: Space, index: u32) -> Option<&str> {
+        match space {
+            Space::Type => self.types.names[TypeId::from_u32(index)].name.as_deref(),
+            Space::Func => self.funcs[FuncId::from_u32(index)].name.as_deref(),
+            Space::Table => self.tables[TableId::from_u32(index)].name.as_deref(),
+            Space::Memory => self.memories[MemoryId::from_u32(index)].name.as_deref(),
+            Space::Global => self.globals[GlobalId::from_u32(index)].name.as_deref(),
+            Space::Tag => self.tags[TagId::from_u32(index)].name.as_deref(),
+            Space::Elem => self.elems[ElemId::from_u32(index)].name.as_deref(),
+            Space::Data => self.datas[DataId::from_u32(index)].name.as_deref(),
+        }
+    }
+}

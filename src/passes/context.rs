@@ -1,0 +1,172 @@
+//! What a pass is told, and what it reports.
+
+use std::ops::{BitOr, BitOrAssign};
+use std::rc::Rc;
+
+use crate::Warning;
+use crate::analysis::{Cfg, Dominators};
+use crate::ir::{FuncId, Function, Module, Value};
+
+/// What counts as better code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Goal {
+    /// Fastest.
+    Speed,
+    /// Smallest that runs no slower.
+    #[default]
+    Size,
+    /// Smallest.
+    MinSize,
+}
+
+/// What the user allows beyond preserving behaviour. All are off by default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Assumptions {
+    /// No execution traps, so code that could only trap may go.
+    pub traps_never_happen: bool,
+    /// NaN payloads and the sign of zero do not matter.
+    pub fast_math: bool,
+    /// No access touches the first 1,024 bytes of memory, so a small add can become an offset.
+    pub low_memory_unused: bool,
+}
+
+/// The choices that hold for a whole run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// What to aim for.
+    pub goal: Goal,
+    /// What may be assumed.
+    pub assume: Assumptions,
+    /// Patterns, with `*` as a wildcard, for the names of functions that are never inlined.
+    pub no_inline: Vec<String>,
+}
+
+/// How much a pass changed. Add these up with `|=`: each one counts as a rewrite in the statistics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Changed {
+    rewrites: u32,
+    control_flow: bool,
+}
+
+impl Changed {
+    /// The function is as it was.
+    pub const NOTHING: Changed = Changed { rewrites: 0, control_flow: false };
+    /// Instructions, parameters or arguments changed; every edge kept its source, target and position.
+    pub const VALUES: Changed = Changed { rewrites: 1, control_flow: false };
+    /// Blocks or edges changed.
+    pub const CONTROL_FLOW: Changed = Changed { rewrites: 1, control_flow: true };
+
+    /// Whether anything changed.
+    pub fn any(self) -> bool {
+        self.rewrites > 0
+    }
+
+    /// Whether blocks or edges changed.
+    pub fn control_flow(self) -> bool {
+        self.control_flow
+    }
+
+    /// How many changes were added up.
+    pub fn rewrites(self) -> u32 {
+        self.rewrites
+    }
+}
+
+impl BitOr for Changed {
+    type Output = Changed;
+    fn bitor(self, other: Changed) -> Changed {
+        let rewrites = self.rewrites.saturating_add(other.rewrites);
+        Changed { rewrites, control_flow: self.control_flow || other.control_flow }
+    }
+}
+
+impl BitOrAssign for Changed {
+    fn bitor_assign(&mut self, other: Changed) {
+        *self = *self | other;
+    }
+}
+
+/// Commits `func`, and removes the blocks that `changed` may have cut off.
+pub fn tidy(func: &mut Function, changed: Changed) {
+    if changed.control_flow() {
+        func.remove_unreachable_blocks();
+    }
+    func.commit();
+}
+
+/// What a function pass sees besides its function. It lasts from one pass to the next, so analyses
+/// are computed again only after the control flow changes.
+#[non_exhaustive]
+pub struct Context<'a> {
+    /// The module's declarations, without any bodies.
+    pub module: &'a Module,
+    /// Which function this is.
+    pub id: FuncId,
+    /// The run's settings.
+    pub settings: &'a Settings,
+    pub(crate) warnings: Vec<Warning>,
+    pub(crate) hit_budget: bool,
+    cfg: Option<Rc<Cfg>>,
+    dominators: Option<Rc<Dominators>>,
+}
+
+impl<'a> Context<'a> {
+    /// A context with nothing cached.
+    pub fn new(module: &'a Module, id: FuncId, settings: &'a Settings) -> Context<'a> {
+        let warnings = Vec::new();
+        Context { module, id, settings, warnings, hit_budget: false, cfg: None, dominators: None }
+    }
+
+    /// The control flow as it was when first asked for since the last [`Context::tidy`].
+    pub fn cfg(&mut self, func: &Function) -> Rc<Cfg> {
+        self.cfg.get_or_insert_with(|| Rc::new(Cfg::compute(func))).clone()
+    }
+
+    /// The dominator tree of [`Context::cfg`].
+    pub fn dominators(&mut self, func: &Function) -> Rc<Dominators> {
+        let cfg = self.cfg(func);
+        self.dominators.get_or_insert_with(|| Rc::new(Dominators::compute(func, &cfg))).clone()
+    }
+
+    /// Does what happens between passes: commits, removes unreachable blocks, drops stale analyses.
+    pub fn tidy(&mut self, func: &mut Function, changed: Changed) {
+        tidy(func, changed);
+        if changed.control_flow() {
+            (self.cfg, self.dominators) = (None, None);
+        }
+    }
+
+    /// Tells the user of something suspicious about an instruction.
+    pub fn warn(&mut self, func: &Function, inst: Value, message: impl Into<String>) {
+        let name = self.module.func_label(self.id);
+        self.warnings.push(Warning {
+            func: Some(name),
+            source: func.source(inst),
+            ..Warning::new(message)
+        });
+    }
+
+    /// Notes, for the statistics, that the pass ran out of work budget and did less.
+    pub fn note_budget_hit(&mut self) {
+        self.hit_budget = true;
+    }
+}
+
+/// What a module pass sees besides its module.
+#[non_exhaustive]
+pub struct ModuleContext<'a> {
+    /// The run's settings.
+    pub settings: &'a Settings,
+    /// What the user must be told, such as a change that the host can see.
+    pub warnings: Vec<Warning>,
+    /// How many changes the pass made, for the statistics.
+    pub rewrites: u32,
+    /// Runs the level's function passes on a body; does nothing when the pass is run by name.
+    pub clean_up: &'a (dyn Fn(&Module, FuncId, &mut Function) + Sync),
+    /// The size of a body as the back end would encode it. It costs a whole lowering.
+    pub encoded_size: &'a (dyn Fn(&Module, &Function) -> u32 + Sync),
+}

@@ -1,0 +1,57 @@
+//! The passes, and what the pipeline hands to them.
+//!
+//! A function pass may assume that the function is committed and that every block is reachable.
+//! The pipeline restores both afterwards, going by the [`Changed`] that the pass returns. A module
+//! pass restores them itself, with [`tidy`].
+
+mod context;
+pub mod control;
+pub mod function;
+pub mod module;
+pub mod peephole;
+pub mod size;
+pub mod target;
+
+pub use context::{Assumptions, Changed, Context, Goal, ModuleContext, Settings, tidy};
+
+use crate::Error;
+use crate::ir::{Function, Module};
+
+/// A pass over one function. It runs on many at once.
+pub type FunctionPass = fn(&mut Function, &mut Context<'_>) -> Changed;
+
+/// A pass over the whole module.
+pub type ModulePass = fn(&mut Module, &mut ModuleContext<'_>) -> Result<(), Error>;
+
+/// A named transformation.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Pass {
+    /// What follows `pass=` on the command line.
+    pub name: &'static str,
+    /// One line on what it does.
+    pub summary: &'static str,
+    /// The code.
+    pub run: Run,
+}
+
+/// What a [`Pass`] works on.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Run {
+    Function(FunctionPass),
+    Module(ModulePass),
+}
+
+impl Pass {
+    /// A pass over each function.
+    pub const fn function(name: &'static str, summary: &'static str, run: FunctionPass) -> Pass {
+        Pass { name, summary, run: Run::Function(run) }
+    }
+
+    /// A pass over the module.
+    pub const fn module(name: &'static str, summary: &'static str, run: ModulePass) -> Pass {
+        Pass { name, summary, run: Run::Module(run) }
+    }
+}

@@ -1,0 +1,1 @@
+//! Running passes: the registry, the levels, threads and statistics.
