@@ -8,6 +8,7 @@ mod copy;
 mod edit;
 mod effects;
 mod entities;
+mod eval;
 mod features;
 mod function;
 mod immediate;
@@ -29,6 +30,7 @@ pub use entities::{
     Block, DataId, ElemId, FuncId, GlobalId, MemoryId, Mentions, ModuleEntity, Slot, Space,
     TableId, TagId, TypeId, Value, Var,
 };
+pub use eval::Folded;
 pub use features::Features;
 pub use function::{Function, LocalNames, SlotData};
 pub use immediate::{Imm, ImmKind, MemArg};
