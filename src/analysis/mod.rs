@@ -14,4 +14,6 @@ pub use lists::Lists;
 pub use loops::Loops;
 pub use promote::promote_variables;
 pub use uses::{Use, UseSite, Uses, defining_blocks, use_counts};
-pub use verify::{VerifyError, verify_function, verify_module};
+pub use verify::{
+    VerifyError, verify_declarations, verify_function, verify_ignoring_reducibility, verify_module,
+};
