@@ -1,5 +1,6 @@
 //! Facts about a function that passes and the back end share. None recurses on input depth.
 
+mod call_graph;
 mod cfg;
 mod dominators;
 mod lists;
@@ -8,6 +9,7 @@ mod promote;
 mod uses;
 mod verify;
 
+pub use call_graph::{CallGraph, CallSite, direct_calls, host_visible};
 pub use cfg::{Cfg, EdgeRef};
 pub use dominators::Dominators;
 pub use lists::Lists;

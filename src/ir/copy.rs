@@ -182,6 +182,11 @@ impl Function {
         }
     }
 
+    /// Whether a function reference is among the constants, used or not. Saves a walk if none is.
+    pub(crate) fn may_reference_functions(&self) -> bool {
+        self.constants.iter().any(|constant| matches!(constant, super::Const::Func(..)))
+    }
+
     /// Whether any instruction or terminator satisfies `test`.
     pub fn any_op(&self, test: impl Fn(Op) -> bool) -> bool {
         self.insts().any(|inst| test(self.op(inst)))

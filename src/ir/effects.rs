@@ -15,7 +15,7 @@ pub struct Effects(u32);
 const WRITE_SHIFT: u32 = 8;
 
 /// Arrays up to this length are taken to fit in memory, as structs are.
-const SMALL_ARRAY: u32 = 10_000;
+pub(crate) const SMALL_ARRAY: u32 = 10_000;
 
 #[allow(missing_docs)]
 impl Effects {

@@ -26,6 +26,7 @@ mod value_type;
 pub use block::{BlockData, Cases, Clause, Edge, EdgeKind, Terminator, Values};
 pub use constant::{Const, ConstExpr, ConstStep};
 pub use effects::Effects;
+pub(crate) use effects::SMALL_ARRAY;
 pub use entities::{
     Block, DataId, ElemId, FuncId, GlobalId, MemoryId, Mentions, ModuleEntity, Slot, Space,
     TableId, TagId, TypeId, Value, Var,

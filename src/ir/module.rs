@@ -76,6 +76,9 @@ declarations! {
         body: Option<Function> = None,
         /// The most that a call to it can do.
         effects: Effects = Effects::CALL,
+        /// Whether the function passes have run since a module pass last changed the body.
+        #[doc(hidden)]
+        settled: bool = false,
     }
 
     /// A table.

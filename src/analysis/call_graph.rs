@@ -1,0 +1,161 @@
+//! Who calls whom, and what the host can reach. Linear in instructions.
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::DfsPostOrder;
+use rayon::prelude::*;
+
+use crate::ir::{Block, Const, FuncId, Function, Imm, ImmKind, Mentions, Module, ModuleEntity};
+use crate::ir::{Space, Value};
+
+/// A `call` or a `return_call`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallSite {
+    /// The function called.
+    pub callee: FuncId,
+    /// The block that holds the call.
+    pub block: Block,
+    /// Its place among the block's instructions: one past them if it is the terminator.
+    pub position: u32,
+    /// The call itself.
+    pub inst: Value,
+}
+
+/// The direct calls in `block`, in order.
+pub fn direct_calls(func: &Function, block: Block) -> impl Iterator<Item = CallSite> {
+    (0..).zip(func[block].all_insts()).filter_map(move |(position, inst)| {
+        let op = func.op(inst);
+        match (op.imm_kind() == ImmKind::Func).then(|| func.imm(inst))? {
+            Imm::Func(callee) => Some(CallSite { callee, block, position, inst }),
+            _ => None,
+        }
+    })
+}
+
+/// Which entities of one space are imported or exported.
+pub fn host_visible<E: ModuleEntity>(module: &Module) -> SecondaryMap<E, bool> {
+    let mut visible = SecondaryMap::new();
+    for index in 0..module.count(E::SPACE) {
+        visible[E::new(index)] = module.import(E::SPACE, index as u32).is_some();
+    }
+    for export in module.exports.iter().filter(|export| export.space == E::SPACE) {
+        visible[E::new(export.index as usize)] = true;
+    }
+    visible
+}
+
+/// The direct calls of a module whose bodies are committed.
+#[derive(Clone, Debug)]
+pub struct CallGraph {
+    sites: Vec<Vec<CallSite>>,
+    call_counts: SecondaryMap<FuncId, u32>,
+    has_unknown_callers: SecondaryMap<FuncId, bool>,
+}
+
+impl CallGraph {
+    /// Scans the bodies, in parallel.
+    pub fn compute(module: &Module) -> CallGraph {
+        let scan = |body: &Function| {
+            let sites: Vec<_> = body.blocks().flat_map(|b| direct_calls(body, b)).collect();
+            (sites, referenced_functions(body))
+        };
+        let funcs = module.funcs.values().as_slice().par_iter();
+        let (sites, references): (Vec<_>, Vec<_>) =
+            funcs.map(|func| func.body.as_ref().map(scan).unwrap_or_default()).unzip();
+
+        let mut has_unknown_callers = host_visible(module);
+        for &func in references.iter().flatten().chain(&module.start) {
+            has_unknown_callers[func] = true;
+        }
+        let tables = module.tables.values().filter_map(|table| table.init.as_ref());
+        let globals = module.globals.values().filter_map(|global| global.init.as_ref());
+        for expr in module.elems.values().flat_map(|elem| &elem.items).chain(tables).chain(globals)
+        {
+            expr.visit_entities(&mut |space, index| {
+                if space == Space::Func {
+                    has_unknown_callers[FuncId::from_u32(index)] = true;
+                }
+            });
+        }
+        let mut call_counts = SecondaryMap::new();
+        sites.iter().flatten().for_each(|site| call_counts[site.callee] += 1);
+        CallGraph { sites, call_counts, has_unknown_callers }
+    }
+
+    /// The direct calls that `caller` makes, in source order.
+    pub fn sites(&self, caller: FuncId) -> &[CallSite] {
+        &self.sites[caller.index()]
+    }
+
+    /// How many direct calls name `callee`.
+    pub fn call_count(&self, callee: FuncId) -> u32 {
+        self.call_counts[callee]
+    }
+
+    /// Whether `func` is defined here and only direct calls lead to it, so that its type may change.
+    pub fn is_private(&self, func: FuncId) -> bool {
+        !self.has_unknown_callers[func]
+    }
+
+    /// The graph, with the node of each function at that function's index and one edge per pair.
+    pub fn to_graph(&self) -> DiGraph<FuncId, ()> {
+        let mut graph = DiGraph::with_capacity(self.sites.len(), self.sites.len());
+        for func in self.functions() {
+            graph.add_node(func);
+        }
+        let mut last_caller = SecondaryMap::with_default(None);
+        for caller in self.functions() {
+            for site in self.sites(caller) {
+                if last_caller[site.callee].replace(caller) != Some(caller) {
+                    graph.add_edge(node(caller), node(site.callee), ());
+                }
+            }
+        }
+        graph
+    }
+
+    /// The groups of functions that call each other, callees first.
+    pub fn components(&self) -> Vec<Vec<FuncId>> {
+        let graph = self.to_graph();
+        let functions = |nodes: Vec<NodeIndex>| nodes.into_iter().map(|node| graph[node]).collect();
+        kosaraju_scc(&graph).into_iter().map(functions).collect()
+    }
+
+    /// Every function, after its callees unless they close a cycle. The walk starts at the functions
+    /// that are not private, so a private function with one caller comes before that caller.
+    pub fn bottom_up(&self) -> Vec<FuncId> {
+        let graph = self.to_graph();
+        let mut walk = DfsPostOrder::empty(&graph);
+        let mut order = Vec::with_capacity(self.sites.len());
+        let roots = self.functions().filter(|&f| !self.is_private(f) || self.call_count(f) == 0);
+        for root in roots.chain(self.functions()) {
+            walk.move_to(node(root));
+            order.extend(std::iter::from_fn(|| walk.next(&graph)).map(|node| graph[node]));
+        }
+        order
+    }
+
+    fn functions(&self) -> impl Iterator<Item = FuncId> + use<> {
+        (0..self.sites.len()).map(FuncId::new)
+    }
+}
+
+fn node(func: FuncId) -> NodeIndex {
+    NodeIndex::new(func.index())
+}
+
+/// The functions that `func` takes references to.
+fn referenced_functions(func: &Function) -> Vec<FuncId> {
+    let mut referenced = Vec::new();
+    if func.may_reference_functions() {
+        for block in func.blocks() {
+            func.for_each_use(block, |value| {
+                if let Some(Const::Func(target, _)) = func.as_const(value) {
+                    referenced.push(target);
+                }
+            });
+        }
+    }
+    referenced
+}

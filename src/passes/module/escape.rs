@@ -1,0 +1,65 @@
+//! The defined types whose values the host may come to hold. Linear in the size of all types.
+//!
+//! The host may be another module with equal type definitions. From a value that crosses an import
+//! or an export it can cast down, read fields, and call functions to get more values.
+
+use cranelift_entity::SecondaryMap;
+
+use crate::analysis::{Lists, host_visible};
+use crate::ir::{Composite, Features, FuncId, GlobalId, HeapType, Module, TableId, TagId};
+use crate::ir::{Type, TypeId};
+
+/// Whether values of each defined type can escape.
+pub fn escaping_types(module: &Module) -> SecondaryMap<TypeId, bool> {
+    let types = &module.types;
+    let extensions: Vec<_> =
+        types.iter().filter_map(|(id, def)| Some((def.supertype?, id))).collect();
+    let subtypes = Lists::group(types.count() as usize, &extensions);
+
+    let mut escapes = SecondaryMap::new();
+    let mut seen_abstract = Vec::new();
+    let mut pending = boundary_types(module);
+    while let Some(ty) = pending.pop() {
+        let Some(heap) = ty.reference().map(|ty| ty.heap) else { continue };
+        if let Some(id) = heap.defined() {
+            if std::mem::replace(&mut escapes[id], true) {
+                continue;
+            }
+            pending.extend(subtypes[id].iter().copied().chain(types[id].descriptor).map(reference));
+            pending.extend(types.fields(id).iter().map(|field| field.storage.unpacked()));
+            if let Composite::Func(signature) = &types[id].composite {
+                pending.extend(signature.params.iter().chain(&signature.results));
+            }
+        } else if !seen_abstract.contains(&heap) {
+            seen_abstract.push(heap);
+            let hides_objects = heap == HeapType::Extern && module.features.contains(Features::GC);
+            let heap = if hides_objects { HeapType::Any } else { heap };
+            let ids = types.iter().map(|(id, _)| id);
+            pending.extend(
+                ids.filter(|&id| types.is_heap_subtype(HeapType::Concrete(id), heap))
+                    .map(reference),
+            );
+        }
+    }
+    escapes
+}
+
+fn reference(id: TypeId) -> Type {
+    HeapType::Concrete(id).nullable().into()
+}
+
+/// The types of the values that imports and exports pass or hold.
+fn boundary_types(module: &Module) -> Vec<Type> {
+    let (funcs, tags) = (host_visible::<FuncId>(module), host_visible::<TagId>(module));
+    let (globals, tables) = (host_visible::<GlobalId>(module), host_visible::<TableId>(module));
+    let funcs = module.funcs.iter().filter(|(id, _)| funcs[*id]).map(|(_, func)| func.ty);
+    let tags = module.tags.iter().filter(|(id, _)| tags[*id]).map(|(_, tag)| tag.ty);
+    let signatures = funcs.chain(tags).map(|ty| module.types.func(ty));
+    let globals = module.globals.iter().filter(|(id, _)| globals[*id]);
+    let tables = module.tables.iter().filter(|(id, _)| tables[*id]);
+    signatures
+        .flat_map(|signature| signature.params.iter().chain(&signature.results).copied())
+        .chain(globals.map(|(_, global)| global.ty))
+        .chain(tables.map(|(_, table)| table.element.into()))
+        .collect()
+}

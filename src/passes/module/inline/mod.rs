@@ -1,0 +1,49 @@
+//! Replaces calls by the bodies of their callees.
+//!
+//! [`plan`] decides every call at once, callees first. Each caller that will remain then expands its
+//! calls from the top down, copying bodies as they were before the pass, so a chain of calls costs
+//! its length and callers are independent of each other. Callees are left for `remove-unused`; one
+//! that no call leads to any more loses its body at once, so that nothing optimizes it.
+
+mod cost;
+mod plan;
+mod splice;
+
+use cranelift_entity::SecondaryMap;
+
+use self::plan::Plan;
+use super::bodies::edit;
+use crate::Error;
+use crate::analysis::{CallGraph, CallSite};
+use crate::ir::{FuncId, Function, Module};
+use crate::passes::{Changed, ModuleContext};
+
+/// Runs the pass.
+pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+    let graph = CallGraph::compute(module);
+    let plan = Plan::compute(module, &graph, cx);
+    let mut templates = SecondaryMap::<FuncId, Option<Function>>::new();
+    for (id, func) in module.funcs.iter_mut().filter(|(id, _)| plan.is_inlined(*id)) {
+        let signature = module.types.func(func.ty);
+        templates[id] = match plan.vanishes(id) {
+            true => func.body.replace(Function::new(&signature.params, &signature.results)),
+            false => func.body.clone(),
+        };
+    }
+    edit(module, cx, |module, id, func| {
+        let mut changed = Changed::NOTHING;
+        if plan.vanishes(id) {
+            return changed;
+        }
+        // Last first, so that splitting a block leaves the positions of the other calls as they are.
+        let mut pending: Vec<CallSite> = plan.chosen(id, graph.sites(id)).collect();
+        while let Some(site) = pending.pop() {
+            let callee = templates[site.callee].as_ref().expect("an inlined function has a body");
+            let copied_calls = splice::inline_call(module, func, site, callee);
+            pending.extend(plan.chosen(site.callee, &copied_calls));
+            changed |= Changed::CONTROL_FLOW;
+        }
+        changed
+    });
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! Decides which calls to inline.
+//!
+//! Functions are taken callees first, so each one's size includes what will be inlined into it. A
+//! call is inlined if that alone saves bytes, and all calls to a private function are if removing it
+//! pays for the copies. For speed, small functions are also inlined into loops, within a budget. A
+//! call back up the order is never inlined, which keeps expansion finite under recursion.
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+
+use super::cost::{DECLARATION, Profile, SiteCost, site_costs};
+use crate::analysis::{CallGraph, CallSite, Lists};
+use crate::ir::{FuncId, Module};
+use crate::passes::module::bodies::survey;
+use crate::passes::{Goal, ModuleContext};
+
+/// No function grows past this many bytes. A local takes at least four, so this keeps functions well
+/// within the engines' limits on locals and on size.
+const MAX_FUNCTION: i64 = 100_000;
+
+/// For speed: the largest function that is inlined into loops.
+const HOT_CALLEE: i64 = 80;
+
+/// For speed: inlining may add one byte in this many.
+const GROWTH_RATIO: i64 = 64;
+
+/// For speed: what may be added however small the module is.
+const MIN_GROWTH: i64 = 32;
+
+/// Which calls to inline.
+pub struct Plan {
+    /// For each function, a choice for each of its direct calls.
+    choices: PrimaryMap<FuncId, Vec<bool>>,
+    is_inlined: SecondaryMap<FuncId, bool>,
+    vanishes: SecondaryMap<FuncId, bool>,
+}
+
+/// A call, as its caller and its index among that one's calls.
+type Call = (FuncId, usize);
+
+impl Plan {
+    /// Decides every call.
+    pub fn compute(module: &Module, graph: &CallGraph, cx: &ModuleContext<'_>) -> Plan {
+        let is_allowed = survey(module, |id, body| {
+            let name = module.funcs[id].name.as_deref();
+            let is_barred = |pattern: &String| name.is_some_and(|name| matches(pattern, name));
+            graph.call_count(id) > 0
+                && body.slots.is_empty()
+                && !cx.settings.no_inline.iter().any(is_barred)
+        });
+        let moves = |id| is_allowed[id] && graph.is_private(id) && graph.call_count(id) == 1;
+        let profiles =
+            survey(module, |id, body| Profile::new(module, body, is_allowed[id] && !moves(id), cx));
+        let costs = survey(module, |id, body| {
+            let sites = graph.sites(id);
+            match sites.iter().any(|site| profiles[site.callee].is_measured) {
+                true => site_costs(body, sites, |site| &profiles[site.callee]),
+                false => vec![SiteCost::default(); sites.len()],
+            }
+        });
+        let calls = calls_by_callee(module, graph);
+
+        let mut plan = Plan {
+            choices: costs.values().map(|sites| vec![false; sites.len()]).collect(),
+            is_inlined: SecondaryMap::new(),
+            vanishes: SecondaryMap::new(),
+        };
+        let mut sizes: PrimaryMap<FuncId, i64> = profiles.values().map(|p| p.size).collect();
+        let mut budget = match cx.settings.goal {
+            Goal::Speed => MIN_GROWTH + sizes.values().sum::<i64>() / GROWTH_RATIO,
+            _ => 0,
+        };
+        let mut is_final = SecondaryMap::<FuncId, bool>::new();
+        for callee in graph.bottom_up() {
+            is_final[callee] = true;
+            if !moves(callee) && !profiles[callee].is_measured {
+                continue;
+            }
+            let (size, calls) = (sizes[callee], &calls[callee]);
+            let growth = |&(caller, index): &Call| size + costs[caller][index].overhead;
+            let all_pay = moves(callee)
+                || graph.is_private(callee)
+                    && calls
+                        .iter()
+                        .all(|call| !is_final[call.0] && sizes[call.0] + size <= MAX_FUNCTION)
+                    && calls.iter().map(growth).sum::<i64>() <= size + DECLARATION;
+            let mut inlined = 0;
+            for call @ &(caller, index) in calls {
+                let growth = growth(call);
+                let is_hot = costs[caller][index].in_loop && size <= HOT_CALLEE && growth <= budget;
+                if is_final[caller] || sizes[caller] + size > MAX_FUNCTION {
+                    continue;
+                }
+                if !all_pay && growth > 0 {
+                    if !is_hot {
+                        continue;
+                    }
+                    budget -= growth;
+                }
+                // A caller never counts as smaller, which bounds the work of expanding it.
+                sizes[caller] += growth.max(1);
+                plan.choices[caller][index] = true;
+                inlined += 1;
+            }
+            plan.is_inlined[callee] = inlined > 0;
+            plan.vanishes[callee] = inlined == calls.len() && graph.is_private(callee);
+        }
+        plan
+    }
+
+    /// Those of `sites`, the direct calls of `func` or of a copy of it, that are inlined.
+    pub fn chosen(&self, func: FuncId, sites: &[CallSite]) -> impl Iterator<Item = CallSite> {
+        debug_assert_eq!(sites.len(), self.choices[func].len());
+        sites.iter().zip(&self.choices[func]).filter(|(_, chosen)| **chosen).map(|(site, _)| *site)
+    }
+
+    /// Whether any call to `func` is inlined.
+    pub fn is_inlined(&self, func: FuncId) -> bool {
+        self.is_inlined[func]
+    }
+
+    /// Whether nothing will lead to `func` afterwards.
+    pub fn vanishes(&self, func: FuncId) -> bool {
+        self.vanishes[func]
+    }
+}
+
+fn calls_by_callee(module: &Module, graph: &CallGraph) -> Lists<FuncId, Call> {
+    let calls_of = |caller| {
+        graph
+            .sites(caller)
+            .iter()
+            .enumerate()
+            .map(move |(index, site)| (site.callee, (caller, index)))
+    };
+    Lists::group(module.funcs.len(), &module.funcs.keys().flat_map(calls_of).collect::<Vec<_>>())
+}
+
+/// Whether `name` matches `pattern`, in which `*` stands for any text.
+fn matches(pattern: &str, name: &str) -> bool {
+    let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = name.strip_prefix(prefix).and_then(|name| name.strip_suffix(suffix));
+    middle.split('*').fold(between, |text, part| Some(text?.split_once(part)?.1)).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches;
+
+    #[test]
+    fn patterns_match_whole_names() {
+        for (pattern, name) in [("f", "f"), ("*", ""), ("*<x>*", "a <x> b"), ("a*b*c", "abbc")] {
+            assert!(matches(pattern, name), "{pattern} should match {name}");
+        }
+        for (pattern, name) in [("f", "ff"), ("a*a", "a"), ("*x", "xy"), ("a*c*b*d", "abcd")] {
+            assert!(!matches(pattern, name), "{pattern} should not match {name}");
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Rewrites the active data segments of a memory as the fewest bytes that give the same image.
+//!
+//! A memory that the module defines starts as zeros, so segments can overlap less, join across short
+//! gaps and skip long runs of zeros. Nothing changes if a segment might trap, since the writes before
+//! a trap can be seen, or if an instruction names one. Linear, but for sorting the segments.
+
+use std::ops::Range;
+
+use cranelift_entity::SecondaryMap;
+
+use super::bodies::survey;
+use super::segments::{data_may_trap, data_range};
+use crate::Error;
+use crate::ir::{Const, Data, DataId, Effects, Function, MemoryId, Mentions, Mode, Module};
+use crate::ir::{Space, Type, size};
+use crate::passes::ModuleContext;
+
+/// Web engines refuse more segments than this.
+const MAX_SEGMENTS: usize = 100_000;
+
+/// Zeros compress and a segment's header does not, so a split should save this many bytes.
+const COMPRESSION_MARGIN: u64 = 6;
+
+/// Bytes and the address of the first.
+struct Piece {
+    start: u64,
+    bytes: Vec<u8>,
+}
+
+/// Runs the pass.
+pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+    if module.datas.is_empty() || module.datas.values().any(|data| data_may_trap(module, data)) {
+        return Ok(());
+    }
+    let mut is_named = SecondaryMap::<DataId, bool>::new();
+    let named = survey(module, |_, body| named_segments(body));
+    named.values().flatten().for_each(|&data| is_named[data] = true);
+    let mut segments = SecondaryMap::<MemoryId, Vec<DataId>>::new();
+    for (id, data) in &module.datas {
+        if let Mode::Active(memory, _) = data.mode {
+            segments[memory].push(id);
+        }
+    }
+
+    let mut count = module.datas.len();
+    let mut is_replaced = SecondaryMap::<DataId, bool>::new();
+    for (memory, old) in segments.iter() {
+        if module.memories[memory].import.is_some() || old.iter().any(|&data| is_named[data]) {
+            continue;
+        }
+        let room = MAX_SEGMENTS.saturating_sub(count - old.len());
+        let Some(pieces) = repack(module, old, room) else { continue };
+        count = count - old.len() + pieces.len();
+        old.iter().for_each(|&data| is_replaced[data] = true);
+        for Piece { start, bytes } in pieces {
+            let offset = match module.memories[memory].limits.address {
+                Type::I64 => Const::I64(start as i64),
+                _ => Const::I32(start as i32),
+            };
+            module.datas.push(Data::new(Mode::Active(memory, offset.into()), bytes));
+        }
+        cx.rewrites += 1;
+    }
+
+    if is_named.values().any(|&named| named) {
+        let kept = module.datas.keys().filter(|&data| !is_replaced[data]).map(DataId::as_u32);
+        module.rearrange(&[(Space::Data, kept.collect())]);
+    } else {
+        // No body names a segment, which spares renumbering them all.
+        let datas = std::mem::take(&mut module.datas).into_iter();
+        module.datas = datas.filter(|(id, _)| !is_replaced[*id]).map(|(_, data)| data).collect();
+    }
+    Ok(())
+}
+
+fn named_segments(func: &Function) -> Vec<DataId> {
+    let on_segments = Effects::READ_SEGMENT | Effects::WRITE_SEGMENT;
+    let mut named = Vec::new();
+    for inst in func.insts().filter(|&inst| func.op(inst).effects().intersects(on_segments)) {
+        func.imm(inst).visit_entities(&mut |space, index| {
+            named.extend((space == Space::Data).then(|| DataId::from_u32(index)));
+        });
+    }
+    named
+}
+
+/// At most `room` segments that replace `old`, if they are smaller.
+fn repack(module: &Module, old: &[DataId], room: usize) -> Option<Vec<Piece>> {
+    let placed = |&id: &DataId| {
+        let data = &module.datas[id];
+        Some((data_range(module, data)?, &data.bytes[..]))
+    };
+    let writes: Vec<_> = old.iter().map(placed).collect::<Option<_>>()?;
+    let old_size: u64 = writes.iter().map(|(range, bytes)| encoded(range.start, bytes.len())).sum();
+    let image = image(&writes);
+    // Wider margins give fewer segments; no margin gives the fewest bytes.
+    [COMPRESSION_MARGIN, 0, 4 * COMPRESSION_MARGIN].into_iter().map(|m| cut(&image, m)).find(
+        |pieces| {
+            let size: u64 =
+                pieces.iter().map(|piece| encoded(piece.start, piece.bytes.len())).sum();
+            size < old_size && pieces.len() <= room
+        },
+    )
+}
+
+fn encoded(start: u64, length: usize) -> u64 {
+    let header = 3 + size::signed(start as i64) + size::unsigned(length as u64);
+    u64::from(header) + length as u64
+}
+
+/// What the writes leave in memory, as disjoint pieces in address order.
+fn image(writes: &[(Range<u64>, &[u8])]) -> Vec<Piece> {
+    let mut ranges: Vec<_> = writes.iter().map(|(range, _)| range.clone()).collect();
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+    let blank = |range: &Range<u64>| Piece {
+        start: range.start,
+        bytes: vec![0; (range.end - range.start) as usize],
+    };
+    let mut pieces: Vec<Piece> = ranges.iter().map(blank).collect();
+    for (range, bytes) in writes {
+        let index = pieces.partition_point(|piece| piece.start <= range.start) - 1;
+        let Piece { start, bytes: target } = &mut pieces[index];
+        target[(range.start - *start) as usize..][..bytes.len()].copy_from_slice(bytes);
+    }
+    pieces
+}
+
+/// The non-zero bytes of `image`, split wherever that saves more than `margin`.
+fn cut(image: &[Piece], margin: u64) -> Vec<Piece> {
+    let mut pieces: Vec<Piece> = Vec::new();
+    for source in image {
+        let mut address = source.start;
+        for run in source.bytes.chunk_by(|a, b| (*a == 0) == (*b == 0)) {
+            let start = address;
+            address += run.len() as u64;
+            if run[0] == 0 {
+                continue;
+            }
+            match pieces.last_mut() {
+                Some(last)
+                    if start - last.start - last.bytes.len() as u64
+                        <= encoded(start, 0) + margin =>
+                {
+                    last.bytes.resize((start - last.start) as usize, 0);
+                    last.bytes.extend_from_slice(run);
+                }
+                _ => pieces.push(Piece { start, bytes: run.to_vec() }),
+            }
+        }
+    }
+    pieces
+}

@@ -1,0 +1,60 @@
+//! Where active segments land, and whether instantiation can trap on a declaration.
+
+use std::ops::Range;
+
+use crate::ir::{Const, ConstExpr, ConstStep, Data, Effects, Elem, Mode, Module, Op, SMALL_ARRAY};
+
+const DEFAULT_PAGE_SIZE_LOG2: u32 = 16;
+
+/// The value of an address or index constant.
+pub fn as_address(constant: Const) -> Option<u64> {
+    match constant {
+        Const::I32(number) => Some((number as u32).into()),
+        Const::I64(number) => Some(number as u64),
+        _ => None,
+    }
+}
+
+fn place(module: &Module, offset: &ConstExpr, length: usize, size: u128) -> Option<Range<u64>> {
+    let start = as_address(module.fold_const_expr(offset)?)?;
+    let end = start.checked_add(length as u64)?;
+    (u128::from(end) <= size).then_some(start..end)
+}
+
+/// The addresses that an active data segment fills, if they are known and within bounds.
+pub fn data_range(module: &Module, data: &Data) -> Option<Range<u64>> {
+    let Mode::Active(memory, offset) = &data.mode else { return None };
+    let memory = &module.memories[*memory];
+    let size =
+        u128::from(memory.limits.min) << memory.page_size_log2.unwrap_or(DEFAULT_PAGE_SIZE_LOG2);
+    place(module, offset, data.bytes.len(), size)
+}
+
+/// The entries that an active element segment fills, if they are known and within bounds.
+pub fn elem_range(module: &Module, elem: &Elem) -> Option<Range<u64>> {
+    let Mode::Active(table, offset) = &elem.mode else { return None };
+    place(module, offset, elem.items.len(), module.tables[*table].limits.min.into())
+}
+
+/// Whether copying this segment can stop instantiation.
+pub fn data_may_trap(module: &Module, data: &Data) -> bool {
+    matches!(data.mode, Mode::Active(..)) && data_range(module, data).is_none()
+}
+
+/// Whether evaluating or copying this segment can stop instantiation.
+pub fn elem_may_trap(module: &Module, elem: &Elem) -> bool {
+    matches!(elem.mode, Mode::Active(..)) && elem_range(module, elem).is_none()
+        || elem.items.iter().any(expr_may_trap)
+}
+
+/// Whether a constant expression can trap: on an array that is too long, or a null descriptor.
+pub fn expr_may_trap(expr: &ConstExpr) -> bool {
+    expr.steps().windows(2).any(|pair| match *pair {
+        [
+            ConstStep::Push(Const::I32(length)),
+            ConstStep::Apply(Op::ArrayNew | Op::ArrayNewDefault, _),
+        ] => length as u32 > SMALL_ARRAY,
+        [_, ConstStep::Apply(op, _)] => op.effects().contains(Effects::TRAP),
+        _ => false,
+    })
+}
