@@ -15,3 +15,5 @@ pub mod pipeline;
 pub mod text;
 
 pub use error::{Error, ErrorKind, Location, Warning};
+pub use passes::{Assumptions, Changed, Context, Goal, ModuleContext, Pass, Settings};
+pub use pipeline::{Level, Options, Output, Pipeline, find_pass, optimize};

@@ -1,1 +1,235 @@
-//! Running passes: the registry, the levels, threads and statistics.
+//! From input bytes to output bytes: which passes run, on which threads, and what is reported.
+
+mod component;
+mod customs;
+mod input;
+mod levels;
+mod options;
+mod output;
+mod panics;
+mod registry;
+mod runner;
+mod sections;
+mod statistics;
+mod wat;
+
+use std::time::Instant;
+
+pub use input::Format;
+pub use options::{Level, Observer, Options};
+pub use panics::catch as catch_panic;
+pub use registry::{all_passes, find_pass, nearest};
+pub use sections::{Section, sections, size_without_customs};
+pub use statistics::{PassStatistics, Statistics};
+
+use crate::analysis::{VerifyError, verify_module};
+use crate::ir::Module;
+use crate::passes::{Pass, Settings};
+use crate::{Error, ErrorKind, Location, Warning};
+
+/// The result of [`optimize`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Output {
+    /// The validated binary.
+    pub bytes: Vec<u8>,
+    /// What the user should know, such as debug information that was dropped.
+    pub warnings: Vec<Warning>,
+    /// With [`Options::track_positions`]: pairs of an instruction's offset in `bytes` and the offset
+    /// in the input that it came from, in ascending order.
+    pub positions: Vec<(u32, u32)>,
+    #[doc(hidden)]
+    pub statistics: Statistics,
+}
+
+/// Optimizes a module or a component, given as binary, as WebAssembly text or as textual IR.
+///
+/// Functions are optimized in parallel on the current `rayon` pool. The output does not depend on
+/// the number of threads.
+pub fn optimize(input: &[u8], options: &Options) -> Result<Output, Error> {
+    match Format::of(input)? {
+        Format::Wasm if wasmparser::Parser::is_component(input) => {
+            component::optimize(input, options)
+        }
+        Format::Wasm => optimize_module(input, options),
+        Format::Wat => {
+            let assembled = wat::assemble(input)?;
+            let mut output =
+                optimize(&assembled.binary, options).map_err(|e| assembled.locate_error(e))?;
+            assembled.locate_warnings(&mut output.warnings);
+            Ok(output)
+        }
+        Format::Ir => {
+            let mut pipeline = Pipeline::new(options);
+            let mut module = pipeline.read(input)?;
+            pipeline.optimize(&mut module)?;
+            pipeline.write(module)
+        }
+    }
+}
+
+/// Optimizes a binary core module. The levels that promise small code never make it larger.
+fn optimize_module(input: &[u8], options: &Options) -> Result<Output, Error> {
+    let mut pipeline = Pipeline::new(options);
+    let mut module = pipeline.read(input)?;
+    let may_keep_input = matches!(options.level, Level::Os | Level::Oz)
+        && options.features(module.features).contains(module.features);
+    pipeline.optimize(&mut module)?;
+    let features = module.features;
+    let mut output = pipeline.write(module)?;
+    if may_keep_input && size_without_customs(&output.bytes) > size_without_customs(input) {
+        output::keep_input(input, &mut output, options);
+        output::validate(&output.bytes, features)?;
+    }
+    Ok(output)
+}
+
+/// The steps of [`optimize`] one at a time, for those who build or inspect the IR in between.
+pub struct Pipeline<'a> {
+    options: &'a Options,
+    settings: Settings,
+    /// What [`Function::source`](crate::ir::Function::source) counts bytes in.
+    format: Format,
+    assembled: Option<wat::Assembled>,
+    /// The name that is still to be looked up.
+    stack_pointer: Option<&'a str>,
+    warnings: Vec<Warning>,
+    statistics: Statistics,
+}
+
+impl<'a> Pipeline<'a> {
+    /// A pipeline for one module.
+    pub fn new(options: &'a Options) -> Pipeline<'a> {
+        Pipeline {
+            options,
+            settings: options.settings(),
+            format: Format::Ir,
+            assembled: None,
+            stack_pointer: options.stack_pointer.as_deref(),
+            warnings: Vec::new(),
+            statistics: Statistics::default(),
+        }
+    }
+
+    /// Reads and checks a core module in any of the three formats.
+    pub fn read(&mut self, input: &[u8]) -> Result<Module, Error> {
+        self.format = Format::of(input)?;
+        match self.format {
+            Format::Wasm => self.lift(input),
+            Format::Wat => {
+                let assembled = wat::assemble(input)?;
+                let module = self.lift(&assembled.binary).map_err(|e| assembled.locate_error(e));
+                self.assembled = Some(assembled);
+                module
+            }
+            Format::Ir => {
+                let module = self.stage("parse", |_| input::parse_ir(input))?;
+                self.stage("verify", |this| this.verify(&module))?;
+                Ok(module)
+            }
+        }
+    }
+
+    fn lift(&mut self, binary: &[u8]) -> Result<Module, Error> {
+        if wasmparser::Parser::is_component(binary) {
+            let error = Error::new(ErrorKind::Unsupported, "a component has no IR of its own");
+            return Err(error.with_help("`irtool opt` optimizes the core modules inside it"));
+        }
+        let module = self.stage("lift", |this| crate::lift::lift(binary, &mut this.warnings))?;
+        if self.options.verify_each {
+            verify_module(&module).map_err(|fault| broken_by("lift", &module, &fault))?;
+        }
+        Ok(module)
+    }
+
+    /// Checks the invariants of IR that was built or edited by hand.
+    pub fn verify(&self, module: &Module) -> Result<(), Error> {
+        verify_module(module).map_err(|fault| {
+            let mut error = Error::new(ErrorKind::Invalid, &fault.message);
+            error.location = fault.source.map(|offset| match (self.format, offset as usize) {
+                (Format::Ir, start) => Location::Text { start, end: start },
+                (_, offset) => Location::Binary(offset),
+            });
+            if let (None, Some(func)) = (error.location, fault.func) {
+                error.message += &format!(", in function `{}`", module.func_label(func));
+            }
+            error
+        })
+    }
+
+    /// Runs the passes of [`Options::level`].
+    pub fn optimize(&mut self, module: &mut Module) -> Result<(), Error> {
+        let plan = levels::plan(self.options.level);
+        let clean_up = self.resolve(plan.clean_up)?;
+        let mut schedule = Vec::new();
+        for &name in plan.schedule {
+            match name {
+                levels::CLEAN_UP => schedule.extend(&clean_up),
+                _ => schedule.extend(self.resolve(&[name])?),
+            }
+        }
+        self.prepare(module)?;
+        self.run(module, &schedule, Some(&clean_up))
+    }
+
+    /// Runs exactly these passes, in order.
+    pub fn run_passes(&mut self, module: &mut Module, passes: &[Pass]) -> Result<(), Error> {
+        self.prepare(module)?;
+        self.run(module, passes, None)
+    }
+
+    /// The named passes, less those that the options leave out.
+    fn resolve(&self, names: &[&str]) -> Result<Vec<Pass>, Error> {
+        let skipped = &self.options.skip_passes;
+        skipped.iter().try_for_each(|name| find_pass(name).map(drop))?;
+        let wanted = names.iter().filter(|name| !skipped.iter().any(|skip| skip == *name));
+        wanted.map(|name| find_pass(name)).collect()
+    }
+
+    /// Tells the module what the options say about it.
+    fn prepare(&mut self, module: &mut Module) -> Result<(), Error> {
+        self.find_stack_pointer(module)
+    }
+
+    /// Looks the stack pointer up once, before passes renumber the globals.
+    fn find_stack_pointer(&mut self, module: &mut Module) -> Result<(), Error> {
+        if let Some(name) = self.stack_pointer.take() {
+            module.stack_pointer = Some(input::find_global(module, name)?);
+        }
+        Ok(())
+    }
+
+    /// The warnings so far.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// Ends a run that writes no binary.
+    #[doc(hidden)]
+    pub fn finish(mut self) -> Output {
+        if let Some(assembled) = &self.assembled {
+            assembled.locate_warnings(&mut self.warnings);
+        }
+        Output { warnings: self.warnings, statistics: self.statistics, ..Output::default() }
+    }
+
+    /// Runs a step that is not a pass: timed, announced, and with a panic turned into an error.
+    fn stage<T>(
+        &mut self,
+        name: &'static str,
+        step: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.options.observe(|observer| observer.started(name));
+        let start = Instant::now();
+        let result = panics::catch(|| format!("`{name}`"), || step(self));
+        self.statistics.add(PassStatistics { time: start.elapsed(), ..PassStatistics::new(name) });
+        result?
+    }
+}
+
+/// The error for IR that was sound until `pass` ran.
+fn broken_by(pass: &str, module: &Module, fault: &VerifyError) -> Error {
+    let place = fault.func.map(|func| format!(" in function `{}`", module.func_label(func)));
+    let place = place.unwrap_or_default();
+    Error::new(ErrorKind::Internal, format!("`{pass}` left invalid IR{place}: {}", fault.message))
+}

@@ -1,1 +1,97 @@
-fn main() {}
+//! The `irtool` command: arguments, files and messages around the library.
+
+mod files;
+mod flags;
+mod inspect;
+mod listing;
+mod opt;
+mod report;
+mod run;
+mod source_map;
+mod statistics;
+mod watch;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// An SSA optimizer for WebAssembly
+#[derive(Parser)]
+#[command(name = "irtool", version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Use this many threads [default: one per core]
+    #[arg(short, long, global = true, value_name = "N", display_order = 900)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: Option<u16>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  irtool opt app.wasm -o small.wasm       Optimize for size
+  irtool compare app.wasm                 See how that measures up to wasm-opt
+  irtool print app.wasm --func main       Read a function as SSA
+  irtool run pass=sccp,dce --diff f.ir    See what two passes change";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Optimize a module or a component
+    Opt(opt::Args),
+    /// Run the named passes, and print the IR
+    Run(run::Args),
+    /// Print a module as IR
+    Print(inspect::Selection),
+    /// Check that modules are valid
+    Verify(inspect::VerifyArgs),
+    /// Lay out IR files in the standard way, keeping comments
+    Fmt(inspect::FmtArgs),
+    /// Print control-flow graphs for Graphviz
+    Cfg(inspect::Selection),
+    /// List the passes and the back end's stages
+    Passes,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+fn main() -> ExitCode {
+    report::record_panics();
+    match report::catch_panic(dispatch) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => report::failure(&error),
+    }
+}
+
+/// Runs the command, and returns whether what it checked holds.
+fn dispatch() -> Result<bool> {
+    let cli = match Cli::try_parse_from(flags::respell(std::env::args_os())) {
+        Ok(cli) => cli,
+        Err(message) => {
+            message.print()?;
+            return Ok(!message.use_stderr());
+        }
+    };
+    if let Some(jobs) = cli.jobs {
+        rayon::ThreadPoolBuilder::new().num_threads(jobs.into()).build_global()?;
+    }
+    match cli.command {
+        Command::Opt(args) => opt::run(args)?,
+        Command::Run(args) => run::run(args)?,
+        Command::Print(args) => inspect::print(args)?,
+        Command::Verify(args) => return inspect::verify(args),
+        Command::Fmt(args) => return inspect::fmt(args),
+        Command::Cfg(args) => inspect::cfg(args)?,
+        Command::Passes => inspect::passes()?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "irtool", &mut script);
+            files::print(script)?;
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,108 @@
+//! Encodes a module, and checks the result before anyone sees it.
+
+use rayon::prelude::*;
+use wasm_encoder::SectionId;
+use wasmparser::{FuncValidatorAllocations, Parser, Payload, ValidPayload, Validator};
+
+use super::sections::{HEADER, Section, sections};
+use super::{Level, Options, Output, Pipeline, customs, find_pass};
+use crate::ir::{Features, Module};
+use crate::lower::{LowerOptions, Lowered, lower};
+use crate::passes::Run;
+use crate::{Error, ErrorKind};
+
+impl Pipeline<'_> {
+    /// Encodes the module, and validates the binary with exactly the module's features.
+    pub fn write(mut self, mut module: Module) -> Result<Output, Error> {
+        self.lower_slots(&mut module)?;
+        customs::update(&mut module, self.options);
+        self.statistics.functions = module.bodies().count();
+        let features = module.features;
+        let options = LowerOptions {
+            keep_names: self.options.keep_names && !self.options.strip.iter().any(|s| s == "name"),
+            prune_types: self.options.level != Level::O0,
+            check: self.options.verify_each,
+            track_positions: self.options.track_positions,
+        };
+        let Lowered { bytes, mut positions } = self.stage("lower", |_| lower(module, options))?;
+        self.stage("validate", |_| validate(&bytes, features))?;
+        positions.sort_by_key(|position| position.0);
+        Ok(Output { bytes, positions, ..self.finish() })
+    }
+
+    /// Puts stack slots on the shadow stack, since the back end knows nothing of them.
+    #[doc(hidden)]
+    pub fn lower_slots(&mut self, module: &mut Module) -> Result<(), Error> {
+        if module.bodies().all(|(_, func)| func.slots.is_empty()) {
+            return Ok(());
+        }
+        self.find_stack_pointer(module)?;
+        let pass = find_pass("lower-slots")?;
+        let Run::Module(run) = pass.run else { unreachable!("`lower-slots` is a module pass") };
+        self.apply_module_pass(module, pass.name, &run, &[])
+    }
+}
+
+/// Validates our own output, with the functions in parallel. A failure is our fault.
+pub fn validate(binary: &[u8], features: Features) -> Result<(), Error> {
+    let invalid = |place: &str, error: wasmparser::BinaryReaderError| {
+        Error::new(ErrorKind::Internal, format!("the output is invalid{place}: {error}"))
+    };
+    let mut validator = Validator::new_with_features(features.for_validator());
+    let mut parser = Parser::new(0);
+    parser.set_features(features.for_validator());
+    let mut bodies = Vec::new();
+    for payload in parser.parse_all(binary) {
+        let valid = payload.and_then(|payload| validator.payload(&payload));
+        if let ValidPayload::Func(func, body) = valid.map_err(|error| invalid("", error))? {
+            bodies.push((func, body));
+        }
+    }
+    let checked = bodies.into_par_iter().map_init(
+        FuncValidatorAllocations::default,
+        |allocations, (func, body)| {
+            let index = func.index;
+            let mut validator = func.into_validator(std::mem::take(allocations));
+            let result = validator.validate(&body);
+            *allocations = validator.into_allocations();
+            result.err().map(|error| invalid(&format!(" in its function {index}"), error))
+        },
+    );
+    checked.find_map_first(|error| error).map_or(Ok(()), Err)
+}
+
+/// Replaces the optimized module by the input's own sections. The custom sections stay those of the
+/// output, but for the two that describe code.
+pub fn keep_input(input: &[u8], output: &mut Output, options: &Options) {
+    let describes_code = |name: &str| name == "name" || name == "metadata.code.branch_hint";
+    let wanted = |name: &str| {
+        (name != "name" || options.keep_names) && !options.strip.iter().any(|strip| strip == name)
+    };
+    let (leading, trailing): (Vec<Section<'_>>, Vec<_>) = sections(&output.bytes)
+        .filter(|section| section.custom.is_some_and(|name| !describes_code(name)))
+        .partition(|section| section.custom == Some("dylink.0"));
+    let own = sections(input)
+        .filter(|section| section.custom.is_none_or(|name| describes_code(name) && wanted(name)));
+
+    let mut bytes = input[..HEADER].to_vec();
+    let mut code_shift = 0;
+    for section in leading.into_iter().chain(own).chain(trailing) {
+        bytes.extend_from_slice(section.bytes);
+        if section.id == SectionId::Code as u8 {
+            code_shift = (bytes.len() - section.payload.len()).wrapping_sub(section.payload_offset);
+        }
+    }
+    output.bytes = bytes;
+    output.positions.clear();
+    output.statistics.functions = 0;
+    for payload in Parser::new(0).parse_all(input) {
+        let Ok(Payload::CodeSectionEntry(body)) = payload else { continue };
+        output.statistics.functions += 1;
+        if let (true, Ok(operators)) = (options.track_positions, body.get_operators_reader()) {
+            let offsets = operators.into_iter_with_offsets().map_while(Result::ok);
+            let moved = |offset: u32| (offset.wrapping_add(code_shift as u32), offset);
+            output.positions.extend(offsets.map(|(_, offset)| moved(offset as u32)));
+        }
+    }
+    output.statistics.functions_kept = output.statistics.functions;
+}

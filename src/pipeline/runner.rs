@@ -1,0 +1,281 @@
+//! Runs a list of passes.
+//!
+//! Function passes that follow one another form a series. One thread takes a function through the
+//! whole series while it is in cache, with one set of cached analyses. Module passes run between
+//! series. Nothing here depends on which thread gets which function.
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use rayon::prelude::*;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Options, PassStatistics, Pipeline, broken_by, panics};
+use crate::analysis::{verify_function, verify_module};
+use crate::ir::{FuncId, Function, Module};
+use crate::passes::{
+    Changed, Context, FunctionPass, ModuleContext, ModulePass, Pass, Run, Settings,
+};
+use crate::{Error, Warning, lower};
+
+impl Pipeline<'_> {
+    /// Runs `passes`. `clean_up` is the level's, and is absent when the user named the passes.
+    pub(super) fn run(
+        &mut self,
+        module: &mut Module,
+        passes: &[Pass],
+        clean_up: Option<&[Pass]>,
+    ) -> Result<(), Error> {
+        self.options.observe(|observer| observer.planned(passes.len()));
+        if !passes.is_empty() {
+            self.stage("tidy", |_| {
+                module.for_each_body(|_, _, func| crate::passes::tidy(func, Changed::CONTROL_FLOW));
+                Ok(())
+            })?;
+        }
+        let per_function = |pass: &Pass| matches!(pass.run, Run::Function(_));
+        for chunk in passes.chunk_by(|a, b| per_function(a) && per_function(b)) {
+            match chunk[0].run {
+                Run::Function(_) => self.run_series(module, chunk, clean_up.is_some())?,
+                Run::Module(run) => {
+                    self.run_module_pass(module, chunk[0].name, run, clean_up.unwrap_or(&[]))?
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts `count` more steps, and returns how many of them the bisect limit allows.
+    fn take_steps(&mut self, count: u64, describe: impl FnOnce(u64) -> String) -> u64 {
+        let taken = self.statistics.steps;
+        self.statistics.steps += count;
+        let Some(limit) = self.options.bisect_limit else { return count };
+        if taken < limit && limit <= taken + count {
+            self.statistics.last_step = Some(describe(limit - taken - 1));
+        }
+        limit.saturating_sub(taken).min(count)
+    }
+
+    fn run_series(
+        &mut self,
+        module: &mut Module,
+        passes: &[Pass],
+        skip_reruns: bool,
+    ) -> Result<(), Error> {
+        self.options.observe(|observer| observer.started("function passes"));
+        let ids: Vec<FuncId> = module.bodies().map(|(id, _)| id).collect();
+        let values: usize = module.bodies().map(|(_, func)| func.value_count()).sum();
+        // Steps are numbered pass by pass, and within a pass function by function.
+        let width = ids.len() as u64;
+        let allowed = self.take_steps(width * passes.len() as u64, |step| {
+            let func = module.func_label(ids[(step % width) as usize]);
+            format!("`{}` on function `{func}`", passes[(step / width) as usize].name)
+        });
+
+        let series = Series::new(passes, skip_reruns, self.options, &self.settings);
+        let results = module.for_each_body(|module, id, func| {
+            let rank = ids.partition_point(|&other| other < id) as u64;
+            let share = func.value_count() as f64 / values as f64;
+            let count = allowed.saturating_sub(rank).div_ceil(width) as usize;
+            let warnings = series.run(module, id, func, count);
+            self.options.observe(|observer| observer.advanced(share * passes.len() as f64));
+            warnings
+        });
+        series.into_totals().for_each(|total| self.statistics.add(total));
+        for (_, warnings) in results {
+            self.warnings.extend(warnings?);
+        }
+        Ok(())
+    }
+
+    fn run_module_pass(
+        &mut self,
+        module: &mut Module,
+        name: &'static str,
+        run: ModulePass,
+        clean_up: &[Pass],
+    ) -> Result<(), Error> {
+        if self.take_steps(1, |_| format!("`{name}`")) == 1 {
+            self.apply_module_pass(module, name, &run, clean_up)?;
+        }
+        self.options.observe(|observer| observer.advanced(1.0));
+        Ok(())
+    }
+
+    /// Runs a module pass whatever the bisect limit. Its clean-ups count as its own time and gain.
+    pub(super) fn apply_module_pass(
+        &mut self,
+        module: &mut Module,
+        name: &'static str,
+        run: &dyn Fn(&mut Module, &mut ModuleContext<'_>) -> Result<(), Error>,
+        clean_up: &[Pass],
+    ) -> Result<(), Error> {
+        let options = self.options;
+        options.observe(|observer| observer.started(name));
+        let unwatched = Options { verify_each: options.verify_each, ..Options::default() };
+        let series = Series::new(clean_up, true, &unwatched, &self.settings);
+        let mut context = ModuleContext {
+            settings: &self.settings,
+            warnings: Vec::new(),
+            rewrites: 0,
+            clean_up: &|module, id, func| {
+                crate::passes::tidy(func, Changed::CONTROL_FLOW);
+                if let Err(mut error) = series.run(module, id, func, clean_up.len()) {
+                    error.message += &format!(" (while cleaning up after `{name}`)");
+                    panics::throw(error)
+                }
+            },
+            encoded_size: &lower::encoded_size,
+        };
+        let mut total = PassStatistics::new(name);
+        let mut work = || {
+            let before = measure_module(module, options);
+            let start = Instant::now();
+            run(module, &mut context)?;
+            total.time = start.elapsed();
+            if context.rewrites > 0 {
+                options.observe(|observer| observer.changed_module(name, module));
+            }
+            if options.verify_each {
+                verify_module(module).map_err(|fault| broken_by(name, module, &fault))?;
+            }
+            total.bytes_saved = before - measure_module(module, options);
+            Ok(())
+        };
+        panics::catch(|| format!("`{name}`"), &mut work)??;
+        total.rewrites = context.rewrites.into();
+        self.warnings.append(&mut context.warnings);
+        total.budget_hits = series.into_totals().map(|pass| pass.budget_hits).sum();
+        self.statistics.add(total);
+        Ok(())
+    }
+}
+
+/// Function passes that run back to back.
+struct Series<'a> {
+    /// Each pass, with its row in `totals`. A pass that occurs twice has one row.
+    steps: Vec<(FunctionPass, usize)>,
+    blank: Rows,
+    totals: Mutex<Rows>,
+    skip_reruns: bool,
+    options: &'a Options,
+    settings: &'a Settings,
+}
+
+type Rows = SmallVec<[PassStatistics; 24]>;
+
+impl<'a> Series<'a> {
+    fn new(
+        passes: &[Pass],
+        skip_reruns: bool,
+        options: &'a Options,
+        settings: &'a Settings,
+    ) -> Series<'a> {
+        let mut blank = Rows::new();
+        let mut steps = Vec::new();
+        for pass in passes {
+            let Run::Function(run) = pass.run else { unreachable!("a series has no module pass") };
+            let row = blank.iter().position(|row| row.name == pass.name).unwrap_or(blank.len());
+            if row == blank.len() {
+                blank.push(PassStatistics::new(pass.name));
+            }
+            steps.push((run, row));
+        }
+        Series { steps, totals: Mutex::new(blank.clone()), blank, skip_reruns, options, settings }
+    }
+
+    fn into_totals(self) -> impl Iterator<Item = PassStatistics> {
+        self.totals.into_inner().expect("adding up never panics").into_iter()
+    }
+
+    /// Takes one function through the first `count` passes.
+    fn run(
+        &self,
+        module: &Module,
+        id: FuncId,
+        func: &mut Function,
+        count: usize,
+    ) -> Result<Vec<Warning>, Error> {
+        let running = Cell::new("");
+        let culprit = || format!("`{}` on function `{}`", running.get(), module.func_label(id));
+        let mut context = Context::new(module, id, self.settings);
+        let mut rows = self.blank.clone();
+        let work = || {
+            // Which passes have seen the function as it now is.
+            let mut current: SmallVec<[bool; 24]> = smallvec![false; rows.len()];
+            let mut size = measure(module, func, self.options);
+            let mut changed_at_all = false;
+            for &(run, row) in &self.steps[..count] {
+                if current[row] && self.skip_reruns {
+                    continue;
+                }
+                running.set(rows[row].name);
+                if self.step(run, func, &mut context, &mut rows[row])? {
+                    current.fill(false);
+                    changed_at_all = true;
+                    let before = std::mem::replace(&mut size, measure(module, func, self.options));
+                    rows[row].bytes_saved += before - size;
+                }
+                current[row] = true;
+            }
+            // Compacting renumbers, which would spoil a diff of the passes that the user named.
+            if changed_at_all && self.skip_reruns && is_mostly_garbage(func) {
+                func.compact();
+            }
+            Ok(())
+        };
+        panics::catch(culprit, work)??;
+        let mut totals = self.totals.lock().expect("adding up never panics");
+        totals.iter_mut().zip(rows).for_each(|(total, row)| total.add(row));
+        Ok(context.warnings)
+    }
+
+    /// Runs one pass, and returns whether it changed anything.
+    fn step(
+        &self,
+        run: FunctionPass,
+        func: &mut Function,
+        context: &mut Context<'_>,
+        row: &mut PassStatistics,
+    ) -> Result<bool, Error> {
+        let start = self.options.time_passes.then(Instant::now);
+        let changed = run(func, context);
+        context.tidy(func, changed);
+        row.time += start.map(|start| start.elapsed()).unwrap_or_default();
+        row.rewrites += u64::from(changed.rewrites());
+        row.budget_hits += u64::from(std::mem::take(&mut context.hit_budget));
+        let (module, id) = (context.module, context.id);
+        if changed.any() {
+            self.options.observe(|observer| observer.changed_function(row.name, module, id, func));
+        }
+        if self.options.verify_each {
+            verify_function(module, id, func)
+                .map_err(|fault| broken_by(row.name, module, &fault))?;
+        }
+        Ok(changed.any())
+    }
+}
+
+/// Whether side tables would shrink by enough to pay for a copy of the function.
+fn is_mostly_garbage(func: &Function) -> bool {
+    let sizes = func.blocks().map(|block| func[block].params.len() + func[block].insts.len() + 1);
+    // Constants and results are in no block, and are allowed for by the margin.
+    func.value_count() > 2 * sizes.sum::<usize>() + 32
+}
+
+/// A body's encoded size if the options ask for it, or else 0. Slots have no encoding.
+fn measure(module: &Module, func: &Function, options: &Options) -> i64 {
+    if options.measure_passes && func.slots.is_empty() {
+        lower::encoded_size(module, func).into()
+    } else {
+        0
+    }
+}
+
+fn measure_module(module: &Module, options: &Options) -> i64 {
+    if !options.measure_passes {
+        return 0;
+    }
+    module.bodies().par_bridge().map(|(_, func)| measure(module, func, options)).sum()
+}

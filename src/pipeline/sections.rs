@@ -1,0 +1,42 @@
+//! The outermost structure of a binary module or component.
+
+use wasmparser::BinaryReader;
+
+/// The length of the magic number and the version.
+pub const HEADER: usize = 8;
+
+/// A section of a binary.
+pub struct Section<'a> {
+    pub id: u8,
+    /// Its name, if it is a custom section.
+    pub custom: Option<&'a str>,
+    /// All of it, from the id on.
+    pub bytes: &'a [u8],
+    /// What follows the id and the size.
+    pub payload: &'a [u8],
+    /// Where `payload` starts in the binary.
+    pub payload_offset: usize,
+}
+
+/// The sections of a binary, as far as they are well formed.
+pub fn sections(binary: &[u8]) -> impl Iterator<Item = Section<'_>> {
+    let body = binary.get(HEADER..).unwrap_or_default();
+    let mut reader = BinaryReader::new(body, 0);
+    std::iter::from_fn(move || {
+        let start = reader.current_position();
+        let id = reader.read_u8().ok()?;
+        let size = reader.read_var_u32().ok()?;
+        let payload_offset = HEADER + reader.current_position();
+        let payload = reader.read_bytes(size as usize).ok()?;
+        let name = || BinaryReader::new(payload, 0).read_unlimited_string().ok();
+        let custom = if id == 0 { Some(name()?) } else { None };
+        let bytes = &body[start..reader.current_position()];
+        Some(Section { id, custom, bytes, payload, payload_offset })
+    })
+}
+
+/// The size of a module less its custom sections.
+pub fn size_without_customs(binary: &[u8]) -> usize {
+    let customs = sections(binary).filter(|section| section.custom.is_some());
+    binary.len() - customs.map(|section| section.bytes.len()).sum::<usize>()
+}

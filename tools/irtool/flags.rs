@@ -1,0 +1,122 @@
+//! The flags that several commands share.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use irtool::{Level, Options};
+
+use crate::statistics::StatisticsFormat;
+
+/// What the optimizer aims for, may assume and must produce.
+#[derive(clap::Args, Clone, Debug)]
+pub struct Tuning {
+    /// 0: no passes; 1: quick; 2, 3: fast code; s: small code that is no slower; z: smallest code
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "s", overrides_with = "level")]
+    pub level: Level,
+    /// Keep the names of functions and the rest, for stack traces
+    #[arg(short = 'g', long)]
+    keep_names: bool,
+    /// Leave out the custom section with this name, such as `producers`
+    #[arg(long, value_name = "SECTION", value_delimiter = ',')]
+    strip: Vec<String>,
+    /// Never inline functions whose names match; `*` is a wildcard
+    #[arg(long, value_name = "PATTERN")]
+    no_inline: Vec<String>,
+    /// Leave a pass out of the level
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    no_pass: Vec<String>,
+
+    /// No execution traps, so code that could only trap may go
+    #[arg(long, help_heading = "Assumptions")]
+    traps_never_happen: bool,
+    /// NaN payloads and the sign of zero do not matter
+    #[arg(long, help_heading = "Assumptions")]
+    fast_math: bool,
+    /// Nothing accesses the first 1,024 bytes of memory
+    #[arg(long, help_heading = "Assumptions")]
+    low_memory_unused: bool,
+
+    /// Use the features of this edition, and lower the others [default: those of the input]
+    #[arg(long, help_heading = "Target", value_parser = ["wasm1", "wasm2", "wasm3"])]
+    target: Option<String>,
+    /// Allow a feature in the output; also spelled --enable-FEATURE
+    #[arg(long, help_heading = "Target", value_name = "FEATURE", value_delimiter = ',')]
+    enable: Vec<String>,
+    /// Lower a feature, or fail if it is needed; also spelled --disable-FEATURE
+    #[arg(long, help_heading = "Target", value_name = "FEATURE", value_delimiter = ',')]
+    disable: Vec<String>,
+    /// The name or index of the shadow stack's global [default: __stack_pointer]
+    #[arg(long, help_heading = "Target", value_name = "GLOBAL")]
+    stack_pointer: Option<String>,
+}
+
+impl Tuning {
+    pub fn options(&self) -> Result<Options> {
+        let mut options = Options::new(self.level);
+        options.keep_names = self.keep_names;
+        options.strip = self.strip.clone();
+        options.no_inline = self.no_inline.clone();
+        options.skip_passes = self.no_pass.clone();
+        options.stack_pointer = self.stack_pointer.clone();
+        options.assume.traps_never_happen = self.traps_never_happen;
+        options.assume.fast_math = self.fast_math;
+        options.assume.low_memory_unused = self.low_memory_unused;
+        let target = self.target.iter().map(|name| format!("--target={name}"));
+        let enable = self.enable.iter().map(|name| format!("--enable-{name}"));
+        let disable = self.disable.iter().map(|name| format!("--disable-{name}"));
+        target.chain(enable).chain(disable).try_for_each(|flag| options.apply_flag(&flag))?;
+        Ok(options)
+    }
+}
+
+/// Ways to see what the passes do.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Looking inside")]
+pub struct Probes {
+    /// Print IR to standard error after each pass that changes it
+    #[arg(long)]
+    pub print_after_all: bool,
+    /// Print only this function, given by name, export name or index
+    #[arg(long, value_name = "NAME")]
+    pub func: Option<String>,
+    /// Run the verifier after each pass, and check the back end's allocation of locals
+    #[arg(long)]
+    verify_each: bool,
+    /// Stop optimizing after N steps, and name the last
+    #[arg(long, value_name = "N")]
+    pub bisect_limit: Option<u64>,
+    /// Report the time and the rewrites of each pass
+    #[arg(long)]
+    pub time_passes: bool,
+    /// Report the bytes that each pass saves as well, which is slower
+    #[arg(long, value_name = "FORMAT", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "text")]
+    pub stats: Option<StatisticsFormat>,
+}
+
+impl Probes {
+    pub fn apply(&self, options: &mut Options) {
+        options.verify_each = self.verify_each;
+        options.bisect_limit = self.bisect_limit;
+        options.time_passes = self.time_passes || self.stats.is_some();
+        options.measure_passes = self.stats.is_some();
+    }
+}
+
+/// Rewrites the spellings that clap cannot declare: a bare `-O`, `--enable-X` and `--disable-X`.
+pub fn respell(args: impl IntoIterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+    let mut literal = false;
+    args.into_iter().map(move |arg| {
+        literal |= arg == "--";
+        match arg.to_str().filter(|_| !literal) {
+            Some("-O") => "-Os".into(),
+            Some(flag) if let Some(name) = flag.strip_prefix("--enable-") => {
+                format!("--enable={name}").into()
+            }
+            Some(flag) if let Some(name) = flag.strip_prefix("--disable-") => {
+                format!("--disable={name}").into()
+            }
+            _ => arg,
+        }
+    })
+}

@@ -1,0 +1,116 @@
+//! The commands that run no pass: `print`, `verify`, `fmt`, `cfg` and `passes`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use irtool::ir::Module;
+use irtool::pipeline::{Format, all_passes};
+use irtool::{Error, Level, Options, Pipeline};
+
+use crate::files::{self, Input};
+use crate::{listing, report};
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// A .wasm, .wat or .ir file, or - for standard input
+    #[arg(default_value = "-")]
+    file: PathBuf,
+    /// Only this function, given by name, export name or index
+    #[arg(long, value_name = "NAME")]
+    func: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct VerifyArgs {
+    /// .wasm, .wat or .ir files, or - for standard input
+    #[arg(default_value = "-")]
+    files: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct FmtArgs {
+    /// .ir files to rewrite, or - to go from standard input to standard output
+    #[arg(default_value = "-")]
+    files: Vec<PathBuf>,
+    /// Change nothing: print a diff, and fail if there is one
+    #[arg(long)]
+    check: bool,
+}
+
+impl Selection {
+    fn show(&self, show: impl Fn(&Module, Option<&str>) -> Result<String, Error>) -> Result<()> {
+        let input = Input::read(&self.file)?;
+        let module = Pipeline::new(&Options::default()).read(&input.bytes);
+        let text = module.and_then(|module| show(&module, self.func.as_deref()));
+        files::print(text.map_err(|error| input.blame(error))?)
+    }
+}
+
+pub fn print(args: Selection) -> Result<()> {
+    args.show(listing::module)
+}
+
+pub fn cfg(args: Selection) -> Result<()> {
+    args.show(|module, func| {
+        listing::each_body(module, func, |id, body| listing::function(module, id, body))
+    }) // TEXT
+}
+
+pub fn verify(args: VerifyArgs) -> Result<bool> {
+    let mut options = Options::new(Level::O0);
+    options.verify_each = true;
+    Ok(for_each_file(&args.files, |_, input| {
+        let checked = if wasmparser::Parser::is_component(&input.bytes) {
+            irtool::optimize(&input.bytes, &options).map(drop)
+        } else {
+            Pipeline::new(&options).read(&input.bytes).map(drop)
+        };
+        checked.map(|()| true).map_err(|error| input.blame(error))
+    }))
+}
+
+pub fn fmt(args: FmtArgs) -> Result<bool> {
+    Ok(for_each_file(&args.files, |path, input| {
+        let format = Format::of(&input.bytes).map_err(|error| input.blame(error))?;
+        ensure!(
+            format == Format::Ir,
+            "{} is not textual IR; `irtool print` converts it",
+            input.name
+        );
+        let before = std::str::from_utf8(&input.bytes)?;
+        let after = before.to_owned(); // TEXT
+        if args.check && after != before {
+            files::print(format!("{}\n{}", input.name, listing::diff(before, &after)))?;
+            return Ok(false);
+        }
+        if !args.check && (after != before || files::is_stream(path)) {
+            files::write(path, after.as_bytes())?;
+        }
+        Ok(true)
+    }))
+}
+
+/// Goes on past a file that fails, and returns whether all succeeded.
+fn for_each_file(paths: &[PathBuf], check: impl Fn(&Path, &Input) -> Result<bool>) -> bool {
+    let mut all = true;
+    for path in paths {
+        all &= Input::read(path).and_then(|input| check(path, &input)).unwrap_or_else(|error| {
+            report::failure(&error);
+            false
+        });
+    }
+    all
+}
+
+pub fn passes() -> Result<()> {
+    let passes = all_passes().map(|pass| {
+        let per_function = matches!(pass.run, irtool::passes::Run::Function(_));
+        (pass.name, if per_function { "function" } else { "module" }, pass.summary)
+    });
+    let stages = irtool::lower::STAGES.iter().map(|&(name, summary)| (name, "back end", summary));
+    let rows: Vec<_> = passes.chain(stages).collect();
+    let width = rows.iter().map(|row| row.0.len()).max().unwrap_or(0);
+    let lines =
+        rows.iter().map(|(name, kind, summary)| format!("{name:width$}  {kind:8}  {summary}\n"));
+    files::print(lines.collect::<String>())
+}

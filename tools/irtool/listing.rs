@@ -1,0 +1,80 @@
+//! IR as text: a module, one function of it, or a difference.
+
+use std::fmt::Write;
+
+use irtool::ir::{FuncId, Function, Module, Space};
+use irtool::pipeline::nearest;
+use irtool::{Error, ErrorKind};
+use similar::{ChangeTag, TextDiff};
+
+use crate::report::{Style, paint};
+
+/// The whole module, or only the function `func`.
+pub fn module(module: &Module, func: Option<&str>) -> Result<String, Error> {
+    match func {
+        None => Ok(format!("{module:?}")), // TEXT
+        Some(_) => each_body(module, func, |id, body| function(module, id, body)),
+    }
+}
+
+pub fn function(_module: &Module, _id: FuncId, body: &Function) -> String {
+    format!("{body:?}") // TEXT
+}
+
+/// What `show` makes of every function with a body, or only of `func`.
+pub fn each_body(
+    module: &Module,
+    func: Option<&str>,
+    show: impl Fn(FuncId, &Function) -> String,
+) -> Result<String, Error> {
+    let wanted = func.map(|name| find_function(module, name)).transpose()?;
+    let bodies = module.bodies().filter(|(id, _)| wanted.is_none_or(|wanted| wanted == *id));
+    Ok(Vec::from_iter(bodies.map(|(id, body)| show(id, body))).join("\n"))
+}
+
+/// Whether `name` is a function's debug name, one of its export names or its index.
+pub fn is_called(module: &Module, id: FuncId, name: &str) -> bool {
+    let name = name.strip_prefix('$').unwrap_or(name);
+    let mut exports = module.exports.iter().filter(|export| export.space == Space::Func);
+    module.func_label(id) == name
+        || name.parse() == Ok(id.as_u32())
+        || exports.any(|export| export.index == id.as_u32() && export.name == name)
+}
+
+fn find_function(module: &Module, name: &str) -> Result<FuncId, Error> {
+    let usage = |message| Error::new(ErrorKind::Usage, message);
+    let by_label = module.funcs.keys().find(|&id| module.func_label(id) == name);
+    match by_label.or_else(|| module.funcs.keys().find(|&id| is_called(module, id, name))) {
+        Some(id) if module.funcs[id].body.is_some() => Ok(id),
+        Some(_) => Err(usage(format!("function `{name}` is an import, so it has no body"))),
+        None => {
+            let labels = module.bodies().map(|(id, _)| module.func_label(id));
+            let exports = module.exports.iter().filter(|export| export.space == Space::Func);
+            let mut error = usage(format!("there is no function `{name}`"));
+            error.help = nearest(name, labels.chain(exports.map(|export| export.name.clone())))
+                .map(|near| format!("did you mean `{near}`?"));
+            Err(error)
+        }
+    }
+}
+
+/// A unified diff, which is empty if nothing changed.
+pub fn diff(before: &str, after: &str) -> String {
+    let mut text = String::new();
+    for hunk in TextDiff::from_lines(before, after).unified_diff().iter_hunks() {
+        if text.is_empty() {
+            text.push_str("--- before\n+++ after\n");
+        }
+        let _ = writeln!(text, "{}", paint(Style::Bold, &hunk.header().to_string()));
+        for change in hunk.iter_changes() {
+            let line = format!("{}{}", change.tag(), change.value().trim_end_matches('\n'));
+            text += &match change.tag() {
+                ChangeTag::Equal => line,
+                ChangeTag::Delete => paint(Style::Red, &line),
+                ChangeTag::Insert => paint(Style::Green, &line),
+            };
+            text.push('\n');
+        }
+    }
+    text
+}

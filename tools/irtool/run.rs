@@ -1,0 +1,137 @@
+//! `irtool run pass=...`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use irtool::lower::STAGES;
+use irtool::pipeline::{Format, all_passes, nearest};
+use irtool::{Error, Options, Output, Pass, Pipeline, find_pass};
+
+use crate::files::{self, Input};
+use crate::flags::{Probes, Tuning};
+use crate::{listing, report, statistics, watch};
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, override_usage = "irtool run [OPTIONS] pass=NAME[,NAME...] [FILE]")]
+pub struct Args {
+    /// The passes, of which the last may be a stage of the back end, and a .ir, .wat or .wasm file
+    /// [default: standard input]
+    #[arg(required = true, value_name = "pass=NAME|FILE")]
+    words: Vec<PathBuf>,
+    /// Write here: binary, unless the name ends in .wat or .ir
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Print what changed, as a unified diff
+    #[arg(long, conflicts_with = "output")]
+    diff: bool,
+    #[command(flatten)]
+    tuning: Tuning,
+    #[command(flatten)]
+    probes: Probes,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  irtool run pass=sccp f.ir                       Print the IR after one pass
+  irtool run pass=sccp,dce --diff f.ir            Show only what changed
+  irtool run pass=coalesce --func main app.wasm   See which local each value gets";
+
+/// What the `pass=` words of a command line name.
+#[derive(Default)]
+pub struct Request {
+    pub passes: Vec<Pass>,
+    pub stage: Option<&'static str>,
+}
+
+impl Request {
+    /// Takes the `pass=` words out of `words`, if there are any.
+    pub fn take(words: &mut Vec<PathBuf>) -> Result<Option<Request>> {
+        let list = |word: &PathBuf| Some(word.to_str()?.strip_prefix("pass=")?.to_owned());
+        let lists: Vec<String> = words.iter().filter_map(list).collect();
+        words.retain(|word| list(word).is_none());
+        let mut request = Request::default();
+        for name in lists.iter().flat_map(|list| list.split(',')).map(str::trim) {
+            if let Some(stage) = request.stage {
+                bail!("`{stage}` is a stage of the back end, so `{name}` cannot follow it");
+            }
+            match STAGES.iter().find(|stage| stage.0 == name) {
+                Some(stage) => request.stage = Some(stage.0),
+                None => request.passes.push(find_pass(name).map_err(|e| suggest_stages(e, name))?),
+            }
+        }
+        Ok((!lists.is_empty()).then_some(request))
+    }
+}
+
+fn suggest_stages(error: Error, typed: &str) -> Error {
+    let names = all_passes().map(|pass| pass.name).chain(STAGES.iter().map(|stage| stage.0));
+    match nearest(typed, names) {
+        Some(near) => error.with_help(format!("did you mean `{near}`?")),
+        None => error,
+    }
+}
+
+pub fn run(mut args: Args) -> Result<()> {
+    let Some(request) = Request::take(&mut args.words)? else {
+        bail!("name the passes to run, as in `irtool run pass=sccp,dce FILE`");
+    };
+    let input = match args.words.as_slice() {
+        [] => Input::read("-".as_ref())?,
+        [path] => Input::read(path)?,
+        [_, extra, ..] => bail!("`run` takes one file, and {} is a second", extra.display()),
+    };
+    let path = args.output.clone().unwrap_or_else(|| "-".into());
+    let is_text = files::is_stream(&path) || request.stage.is_some();
+    let format = if is_text { Format::Ir } else { files::output_format(&path) };
+    ensure!(!args.diff || request.stage.is_none(), "a stage of the back end has no `--diff`");
+    ensure!(
+        format == Format::Ir || args.probes.func.is_none() || args.probes.print_after_all,
+        "`--func` picks what is printed as IR, but {} holds a whole module",
+        path.display()
+    );
+
+    let work = |options: &Options| transform(&input, &request, &args, format, options);
+    let result = watch::watch(args.tuning.options()?, &args.probes, false, work)?;
+    let output = result.map_err(|error| input.blame(error))?;
+    output.warnings.iter().for_each(|warning| report::warning(&input, warning));
+    match format {
+        Format::Ir => files::write(&path, &output.bytes)?,
+        _ => files::write_module(&path, &output.bytes, format)?,
+    }
+    statistics::report(&output.statistics, &args.probes);
+    Ok(())
+}
+
+/// Runs the passes. The output's bytes are text if `format` is IR.
+fn transform(
+    input: &Input,
+    request: &Request,
+    args: &Args,
+    format: Format,
+    options: &Options,
+) -> Result<Output, Error> {
+    let func = args.probes.func.as_deref();
+    let mut pipeline = Pipeline::new(options);
+    let mut module = pipeline.read(&input.bytes)?;
+    let before = args.diff.then(|| listing::module(&module, func)).transpose()?;
+    pipeline.run_passes(&mut module, &request.passes)?;
+    if format != Format::Ir {
+        return pipeline.write(module);
+    }
+    let text = match (request.stage, before) {
+        (Some(stage), _) => {
+            pipeline.lower_slots(&mut module)?;
+            listing::each_body(&module, func, |id, _| {
+                irtool::lower::show_stage(&module, id, stage)
+            })?
+        }
+        // A function that a pass has removed is all deletions.
+        (None, Some(before)) => {
+            listing::diff(&before, &listing::module(&module, func).unwrap_or_default())
+        }
+        (None, None) => listing::module(&module, func)?,
+    };
+    let mut output = pipeline.finish();
+    output.bytes = text.into_bytes();
+    Ok(output)
+}
