@@ -5,10 +5,14 @@
 //! SIMD is never folded, since an engine must make the same choice every time.
 
 mod scalar;
+mod simd;
 
 use smallvec::SmallVec;
 
-use super::{Const, ConstExpr, ConstStep, Function, GlobalId, Imm, Module, Op, RefType, Value};
+use super::{
+    Const, ConstExpr, ConstStep, Features, Function, GlobalId, HeapType, Imm, Module, Op, RefType,
+    Value,
+};
 
 /// What an operator does with constant operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,11 +46,23 @@ impl Op {
     /// assert_eq!(divide(-7, 2), Folded::Value(Const::I32(-3)));
     /// assert_eq!(divide(i32::MIN, -1), Folded::Trap);
     /// ```
-    pub fn evaluate(self, _imm: Imm, args: &[Const]) -> Folded {
+    pub fn evaluate(self, imm: Imm, args: &[Const]) -> Folded {
         match (self, args) {
             (Op::Select, &[a, b, Const::I32(test)]) => Folded::Value(if test != 0 { a } else { b }),
+            _ if self.feature() == Features::SIMD => {
+                simd::evaluate(self, imm, args).map_or(Folded::Unknown, Folded::Value)
+            }
             _ => scalar::evaluate(self, args),
         }
+    }
+
+    /// Whether this traps if its first operand is null.
+    pub(crate) fn dereferences_first_operand(self) -> bool {
+        use Op::*;
+        matches!(self, RefAsNonNull | I31GetS | I31GetU | RefGetDesc | ThrowRef)
+            || matches!(self, StructGet | StructGetS | StructGetU | StructSet)
+            || matches!(self, ArrayGet | ArrayGetS | ArrayGetU | ArraySet | ArrayLen | ArrayFill)
+            || matches!(self, ArrayCopy | ArrayInitData | ArrayInitElem)
     }
 }
 
@@ -74,9 +90,9 @@ impl Module {
                 (Some(false), _) => Folded::Trap,
                 (None, _) => Folded::Unknown,
             },
-            (Op::AnyConvertExtern, _, [Null(_)]) => Folded::Value(Null(super::HeapType::Any)),
-            (Op::ExternConvertAny, _, [Null(_)]) => Folded::Value(Null(super::HeapType::Extern)),
-            (_, _, [Null(_), ..]) if dereferences_first_operand(op) => Folded::Trap,
+            (Op::AnyConvertExtern, _, [Null(_)]) => Folded::Value(Null(HeapType::Any)),
+            (Op::ExternConvertAny, _, [Null(_)]) => Folded::Value(Null(HeapType::Extern)),
+            (_, _, [Null(_), ..]) if op.dereferences_first_operand() => Folded::Trap,
             (Op::CallRef | Op::ReturnCallRef, _, [.., Null(_)]) => Folded::Trap,
             _ => op.evaluate(imm, args),
         }
@@ -140,12 +156,4 @@ impl Module {
         }
         stack.pop()
     }
-}
-
-fn dereferences_first_operand(op: Op) -> bool {
-    use Op::*;
-    matches!(op, RefAsNonNull | I31GetS | I31GetU | RefGetDesc | ThrowRef)
-        || matches!(op, StructGet | StructGetS | StructGetU | StructSet)
-        || matches!(op, ArrayGet | ArrayGetS | ArrayGetU | ArraySet | ArrayLen | ArrayFill)
-        || matches!(op, ArrayCopy | ArrayInitData | ArrayInitElem)
 }
