@@ -1,1 +1,19 @@
-//! The textual IR.
+//! The textual IR, which `ir-spec/syntax.md` describes.
+
+mod diagnostics;
+mod dot;
+mod format;
+#[path = "../../grammar/mod.rs"]
+mod grammar;
+mod parse;
+mod print;
+mod spelling;
+
+pub use diagnostics::{location, nearest};
+pub use dot::dot;
+pub use format::format;
+pub use parse::parse;
+pub use print::{print, print_function};
+
+#[cfg(test)]
+mod tests;

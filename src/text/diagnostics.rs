@@ -1,0 +1,128 @@
+//! Errors that point at the text, say what was expected, and guess what was meant.
+
+use std::convert::Infallible;
+
+use lalrpop_util::ParseError;
+use logos::Logos;
+
+use super::grammar::tokens::{Kind, Span, Token};
+use crate::{Error, ErrorKind, Location};
+
+/// The error is boxed to keep results small, since nearly every step of parsing returns one.
+pub(super) type Parsed<T> = Result<T, Box<Error>>;
+
+#[cold]
+pub(super) fn error(span: Span, message: impl Into<String>) -> Box<Error> {
+    let location = Location::Text { start: span.start as usize, end: span.end as usize };
+    Box::new(Error::new(ErrorKind::Invalid, message).at(location))
+}
+
+#[cold]
+pub(super) fn advise(
+    span: Span,
+    message: impl Into<String>,
+    help: impl Into<String>,
+) -> Box<Error> {
+    Box::new(error(span, message).with_help(help))
+}
+
+/// Says that the text at `span` is no `noun`, and suggests the nearest that is.
+#[cold]
+pub(super) fn unknown<'a>(
+    text: &str,
+    span: Span,
+    noun: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Box<Error> {
+    let mut error = error(span, format!("unknown {noun} `{}`", span.of(text)));
+    error.help = suggestion(span.of(text), known);
+    error
+}
+
+fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    nearest(word, known).map(|meant| format!("did you mean `{meant}`?"))
+}
+
+/// The candidate that `word` is most likely a misspelling of, if any is close. The order of the
+/// candidates does not matter.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const LONGEST_COMPARED: usize = 200;
+    let tolerance = (word.len() / 3).max(1);
+    let comparable = |candidate: &&str| {
+        word.len() <= LONGEST_COMPARED && word.len().abs_diff(candidate.len()) <= tolerance
+    };
+    let score = |candidate: &'a str| {
+        (strsim::osa_distance(word, candidate), !candidate.starts_with(word), candidate)
+    };
+    let (distance, _, best) = candidates.into_iter().filter(comparable).map(score).min()?;
+    (distance <= tolerance).then_some(best)
+}
+
+/// The token that starts at a source offset, such as the verifier reports.
+pub fn location(text: &str, offset: u32) -> Location {
+    let start = text.floor_char_boundary(offset as usize);
+    let length = Kind::lexer(&text[start..]).spanned().next().map_or(0, |(_, span)| span.end);
+    Location::Text { start, end: start + length }
+}
+
+/// `1 operand`, `2 operands`
+pub(super) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Puts a grammar's complaint into words.
+pub(super) fn syntax_error(text: &str, fault: ParseError<u32, Token, Infallible>) -> Box<Error> {
+    let (kind, span, expected) = match fault {
+        ParseError::UnrecognizedToken { token: (_, token, _), expected } => {
+            (token.kind, token.span, expected)
+        }
+        ParseError::ExtraToken { token: (_, token, _) } => (token.kind, token.span, Vec::new()),
+        ParseError::UnrecognizedEof { location: end, expected } => {
+            (Kind::Newline, Span { start: end, end }, expected)
+        }
+        ParseError::InvalidToken { location: end } => {
+            (Kind::Invalid, Span { start: end, end }, Vec::new())
+        }
+    };
+    let found = match (kind, span.of(text)) {
+        (Kind::Invalid, "{") => return error(span, "this `{` is never closed"),
+        (Kind::Invalid, found) if found.starts_with('"') || found.starts_with("$\"") => {
+            return error(span, "this string does not end on its line");
+        }
+        (Kind::Invalid, found) if found.starts_with(['/', '#']) => {
+            return advise(span, format!("unexpected `{found}`"), "a comment starts with `;`");
+        }
+        (Kind::Invalid, found) => {
+            return error(span, format!("unexpected `{}`", found.escape_debug()));
+        }
+        (Kind::Newline, _) => "the end of the line".to_owned(),
+        (Kind::Body, _) => "`{`".to_owned(),
+        (_, found) => format!("`{}`", found.trim_end()),
+    };
+    let span = if kind == Kind::Body { Span { end: span.start + 1, ..span } } else { span };
+    let mut error = error(span, format!("expected {}, found {found}", alternatives(&expected)));
+    if kind == Kind::Word {
+        let keywords = expected.iter().filter_map(|name| name.strip_prefix('"')?.strip_suffix('"'));
+        error.help = suggestion(span.of(text), keywords.filter(|keyword| keyword.len() > 2));
+    }
+    error
+}
+
+fn alternatives(terminals: &[String]) -> String {
+    let describe = |terminal: &String| match terminal.as_str() {
+        "NEWLINE" => "the end of the line".to_owned(),
+        "VALUE" => "a %value".to_owned(),
+        "NAME" => "a $name".to_owned(),
+        "WORD" => "a word".to_owned(),
+        "NUMBER" => "a number".to_owned(),
+        "STRING" => "a string".to_owned(),
+        "BODY" => "`{`".to_owned(),
+        quoted => quoted.replace('"', "`"),
+    };
+    let mut words: Vec<String> = terminals.iter().map(describe).collect();
+    match words.pop() {
+        None => "nothing more".to_owned(),
+        Some(only) if words.is_empty() => only,
+        Some(last) => format!("{} or {last}", words.join(", ")),
+    }
+}
