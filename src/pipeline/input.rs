@@ -51,8 +51,7 @@ pub(super) fn as_text(input: &[u8]) -> Result<&str, Error> {
 }
 
 pub(super) fn parse_ir(input: &[u8]) -> Result<Module, Error> {
-    as_text(input)?;
-    Err(Error::new(ErrorKind::Unsupported, "textual IR cannot be read yet"))
+    crate::text::parse(as_text(input)?)
 }
 
 /// The global with this debug name, export name or index.

@@ -52,8 +52,8 @@ pub fn print(args: Selection) -> Result<()> {
 
 pub fn cfg(args: Selection) -> Result<()> {
     args.show(|module, func| {
-        listing::each_body(module, func, |id, body| listing::function(module, id, body))
-    }) // TEXT
+        listing::each_body(module, func, |id, body| irtool::text::dot(module, id, body))
+    })
 }
 
 pub fn verify(args: VerifyArgs) -> Result<bool> {
@@ -78,7 +78,7 @@ pub fn fmt(args: FmtArgs) -> Result<bool> {
             input.name
         );
         let before = std::str::from_utf8(&input.bytes)?;
-        let after = before.to_owned(); // TEXT
+        let after = irtool::text::format(before).map_err(|error| input.blame(error))?;
         if args.check && after != before {
             files::print(format!("{}\n{}", input.name, listing::diff(before, &after)))?;
             return Ok(false);

@@ -12,13 +12,13 @@ use crate::report::{Style, paint};
 /// The whole module, or only the function `func`.
 pub fn module(module: &Module, func: Option<&str>) -> Result<String, Error> {
     match func {
-        None => Ok(format!("{module:?}")), // TEXT
+        None => Ok(irtool::text::print(module)),
         Some(_) => each_body(module, func, |id, body| function(module, id, body)),
     }
 }
 
-pub fn function(_module: &Module, _id: FuncId, body: &Function) -> String {
-    format!("{body:?}") // TEXT
+pub fn function(module: &Module, id: FuncId, body: &Function) -> String {
+    irtool::text::print_function(module, id, body)
 }
 
 /// What `show` makes of every function with a body, or only of `func`.

@@ -6,6 +6,7 @@
 
 mod cursor;
 mod declarations;
+mod dispatch;
 mod features;
 mod function;
 mod immediates;
@@ -39,6 +40,7 @@ fn read_module(text: &str) -> Parsed<Module> {
     if module.features.contains(exact) && !declared.with(Features::MVP).contains(exact) {
         module = build(text, &items, &declared, module.features)?;
     }
+    dispatch::make_reducible(&mut module);
     Ok(module)
 }
 
