@@ -1,8 +1,10 @@
 //! Passes on the values and memory of one function.
 
 pub mod dce;
+pub mod gvn;
 mod params;
 pub mod phi_elim;
+pub mod scalar_replace;
 pub mod sccp;
 
 use super::Pass;
@@ -16,4 +18,14 @@ pub const PASSES: &[Pass] = &[
         phi_elim::run,
     ),
     Pass::function("sccp", "Propagate constants and fold the branches that they decide", sccp::run),
+    Pass::function(
+        "gvn",
+        "Reuse equal values and loads, decide repeated tests, remove dead stores",
+        gvn::run,
+    ),
+    Pass::function(
+        "scalar-replace",
+        "Replace structs that do not escape by their fields",
+        scalar_replace::run,
+    ),
 ];

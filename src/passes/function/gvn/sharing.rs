@@ -1,0 +1,82 @@
+//! Which redundant instructions to replace.
+//!
+//! Wasm computes a value where it is used for free, but keeping one for a second use costs a
+//! `local.tee` and a `local.get`. So replacing every repeated `i32.add %x, 4` makes a module larger.
+//! Unless the goal is speed, an instruction goes only if it and the operands that die with it take
+//! more bytes than that. The walk goes backwards, to judge a whole expression before its parts.
+
+use cranelift_entity::SecondaryMap;
+
+use super::Numbers;
+use crate::analysis::use_counts;
+use crate::ir::size::{self, LOCAL_ACCESS};
+use crate::ir::{Function, Op, Value};
+use crate::passes::{Changed, Context, Goal};
+
+/// Replaces those of `redundant`, in which operands come first, that are better shared.
+pub(super) fn share(
+    func: &mut Function,
+    cx: &Context<'_>,
+    numbers: &Numbers,
+    redundant: &[Value],
+) -> Changed {
+    let mut changed = Changed::NOTHING;
+    if redundant.is_empty() {
+        return changed;
+    }
+    let mut uses = use_counts(func);
+    // The bytes that go with each redundant instruction.
+    let mut sizes = func.value_map(0u32);
+    // For each number, its redundant instructions that are not part of a larger one.
+    let mut repeats = func.value_map(0u32);
+    for &inst in redundant {
+        let mut bytes = size::instruction(func.op(inst), func.imm(inst));
+        for &arg in func.args(inst) {
+            bytes = bytes.saturating_add(if let Some(constant) = func.as_const(arg) {
+                size::constant(constant)
+            } else if uses[arg] == 1 && numbers.of(arg) != arg {
+                repeats[numbers.of(arg)] -= 1;
+                sizes[arg]
+            } else {
+                LOCAL_ACCESS
+            });
+        }
+        sizes[inst] = bytes;
+        repeats[numbers.of(inst)] += 1;
+    }
+    for &inst in redundant.iter().rev() {
+        let number = numbers.of(inst);
+        if uses[inst] == 0
+            || cx.settings.goal == Goal::Speed
+            || pays(func, &uses, inst, sizes[inst], number, repeats[number])
+        {
+            func.args(inst).iter().for_each(|&arg| uses[arg] -= 1);
+            uses[number] += uses[inst];
+            func.replace(inst, number);
+            changed |= Changed::VALUES;
+        }
+    }
+    changed
+}
+
+fn pays(
+    func: &Function,
+    uses: &SecondaryMap<Value, u32>,
+    inst: Value,
+    size: u32,
+    number: Value,
+    repeats: u32,
+) -> bool {
+    // An instruction with several uses has a `local.tee` of its own.
+    let saved = size.saturating_add(if uses[inst] > 1 { LOCAL_ACCESS } else { 0 });
+    if let Some(constant) = func.as_const(number) {
+        return size::constant(constant) <= saved;
+    }
+    if func.op(inst) == Op::Select && func.op(number) != Op::Select {
+        return true;
+    }
+    if uses[number] > 1 || func.op(number) == Op::Param {
+        return saved > LOCAL_ACCESS;
+    }
+    size::sharing_pays(saved, 1 + repeats.max(1))
+}

@@ -1,0 +1,111 @@
+//! Removes stores that are overwritten before anything can see them.
+//!
+//! A trap counts as seeing every store, since the host can look at the instance afterwards. So
+//! nothing between the two stores may trap, nor may the second. The first may: if the second follows
+//! it with no other write in between and has the same address, it traps in its stead.
+//!
+//! Blocks are scanned backwards in postorder, each starting with the places that all its successors
+//! overwrite. Only a few places are tracked at once.
+
+use std::ops::Range;
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+
+use super::Numbers;
+use super::place::{Access, Place};
+use crate::analysis::Cfg;
+use crate::ir::{Block, Effects, Function, Op, Value};
+use crate::passes::{Changed, Context};
+
+const MAX_PLACES: usize = 16;
+
+/// Removes the dead stores, given the accesses that cannot trap where they now stand.
+pub(super) fn remove_dead(
+    func: &mut Function,
+    cx: &Context<'_>,
+    cfg: &Cfg,
+    numbers: &Numbers,
+    cannot_trap: &EntitySet<Value>,
+) -> Changed {
+    let module = cx.module;
+    let mut exposing = Effects::THROW | Effects::DIVERGE | Effects::ATOMIC;
+    if !cx.settings.assume.traps_never_happen {
+        exposing |= Effects::TRAP;
+    }
+    let mut changed = Changed::NOTHING;
+    let mut at_entry = AtEntry { places: Vec::new(), ranges: SecondaryMap::new() };
+    let mut overwritten: Vec<Place> = Vec::new();
+    for &block in cfg.reverse_postorder().iter().rev() {
+        at_entry.common_to_successors(func, block, &mut overwritten);
+        // The next write in the block, if it is a store.
+        let mut next_store = None;
+        for index in (0..func[block].insts.len()).rev() {
+            let inst = func[block].insts[index];
+            let most = func.op(inst).effects();
+            if most.is_pure() || overwritten.is_empty() && !most.intersects(Effects::WRITES) {
+                continue;
+            }
+            let Some(Access { place, stored }) = Access::of(module, func, numbers, inst) else {
+                let effects = module.effects(func, inst);
+                overwritten.retain(|place| !effects.intersects(exposing | place.read_effect()));
+                next_store = next_store.filter(|_| !effects.intersects(Effects::WRITES | exposing));
+                continue;
+            };
+            let may_trap = !cannot_trap.contains(inst);
+            let is_covered = overwritten.iter().any(|later| later.position_of(place).is_some());
+            let is_dead = stored.is_some()
+                && is_covered
+                && (!may_trap
+                    || next_store.is_some_and(|next| traps_alike(func, numbers, inst, next)));
+            if may_trap {
+                overwritten.clear();
+            }
+            if is_dead {
+                func.remove(inst);
+                changed |= Changed::VALUES;
+            } else if stored.is_none() {
+                overwritten.retain(|later| !later.may_overlap(place, module, func));
+            } else {
+                next_store = Some(inst);
+                if !may_trap {
+                    if overwritten.len() == MAX_PLACES {
+                        overwritten.remove(0);
+                    }
+                    overwritten.push(place);
+                }
+            }
+        }
+        let start = at_entry.places.len();
+        at_entry.places.extend(&overwritten);
+        at_entry.ranges[block] = start..at_entry.places.len();
+    }
+    changed
+}
+
+/// Whether two stores trap on exactly the same executions.
+fn traps_alike(func: &Function, numbers: &Numbers, a: Value, b: Value) -> bool {
+    let target = |store| {
+        let args = func.args(store);
+        args[..args.len() - 1].iter().map(|&arg| numbers.of(arg))
+    };
+    func.op(a) == func.op(b) && func.imm(a) == func.imm(b) && target(a).eq(target(b))
+}
+
+/// The places that are overwritten unseen from the start of each block.
+struct AtEntry {
+    places: Vec<Place>,
+    ranges: SecondaryMap<Block, Range<usize>>,
+}
+
+impl AtEntry {
+    /// The target of a back edge has not been scanned yet, so it contributes none, as it must.
+    fn common_to_successors(&self, func: &Function, block: Block, common: &mut Vec<Place>) {
+        common.clear();
+        if matches!(func.terminator_op(block), Op::Jump | Op::BrIf | Op::BrTable) {
+            let edges = func[block].edges().iter();
+            let mut lists = edges.map(|edge| &self.places[self.ranges[edge.target].clone()]);
+            common.extend(lists.next().unwrap_or_default());
+            lists.for_each(|list| common.retain(|place| list.contains(place)));
+        }
+    }
+}
