@@ -1,6 +1,6 @@
 //! What control flow costs once the back end has structured it, in bytes.
 
-use crate::ir::{Function, Op, Value, size};
+use crate::ir::{Const, Function, Op, Value, size};
 
 /// `block`, its type and its `end`: what a block with several predecessors needs.
 pub const LABEL: i32 = 3;
@@ -14,9 +14,14 @@ pub fn instruction(func: &Function, inst: Value) -> i32 {
     size::instruction(func.op(inst), func.imm(inst)) as i32
 }
 
+/// Pushing a constant.
+pub fn constant(constant: Const) -> i32 {
+    size::constant(constant) as i32
+}
+
 /// Pushing a value that is not on the stack already.
 pub fn push(func: &Function, value: Value) -> i32 {
-    func.as_const(value).map_or(LOCAL, |constant| size::constant(constant) as i32)
+    func.as_const(value).map_or(LOCAL, constant)
 }
 
 /// Whether passing `arg` for `param` is likely to take a copy. Values that came from one local

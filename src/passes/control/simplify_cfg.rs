@@ -265,7 +265,9 @@ impl Simplifier<'_, '_> {
             }
             _ => return,
         };
-        if self.is_empty(edge.target) {
+        // An empty block is better skipped, so that a `br_if` can share the exit.
+        let will_be_skipped = args.is_empty() && self.is_empty(block);
+        if self.is_empty(edge.target) && !will_be_skipped {
             self.counts.terminate(self.func, block, op, &args, []);
             self.changed |= Changed::CONTROL_FLOW;
         }
