@@ -1,8 +1,285 @@
-//! SSA construction.
+//! SSA construction: variables become values and block parameters.
+//!
+//! Parameters go on the iterated dominance frontier of a variable's writes, pruned to where it is
+//! live (Cytron et al. 1991). Both sets are found for 64 variables at a time with one word per block,
+//! so there is no table of variables by blocks. Renaming walks the dominator tree with an undo log.
+//!
+//! Even pruned SSA can be quadratic in size, so the work is budgeted. The variables that do not fit
+//! keep their `var.get` and `var.set`.
 
-use super::{Cfg, Dominators};
-use crate::ir::Function;
+use cranelift_entity::packed_option::PackedOption;
+use cranelift_entity::{EntityRef, SecondaryMap};
+
+use super::{Cfg, Dominators, Lists};
+use crate::ir::{Block, Const, Function, Imm, Op, Value, Var};
+
+const BUDGET_PER_VALUE: usize = 64;
+const BUDGET_FLOOR: usize = 500_000;
+/// An edge argument stays in memory and burdens every pass, unlike a step of the analysis.
+const ARGUMENT_COST: usize = 8;
 
 /// Turns `var.get` and `var.set` into values and block parameters, and commits. The control flow
-/// stays as it is, and every block must be reachable. Variables that would take too much work stay.
-pub fn promote_variables(_func: &mut Function, _cfg: &Cfg, _dominators: &Dominators) {}
+/// stays as it is, and every block must be reachable.
+///
+/// A variable stays if it would take too much work, or if it has no default and may be read unset.
+pub fn promote_variables(func: &mut Function, cfg: &Cfg, dominators: &Dominators) {
+    if func.vars.is_empty() {
+        return func.commit();
+    }
+    let accesses = Accesses::collect(func);
+    let mut stays = SecondaryMap::new();
+    let mut placed = Vec::new();
+    if !accesses.crossing.is_empty() {
+        let mut placer = Placer::new(func, cfg, dominators);
+        for (index, vars) in accesses.crossing.chunks(64).enumerate() {
+            let kept = placer.place(vars, &accesses.by_batch[Batch::new(index)], &mut placed);
+            bits(kept).take_while(|&bit| bit < vars.len()).for_each(|bit| stays[vars[bit]] = true);
+        }
+    }
+    for &(block, var) in &placed {
+        let param = func.add_param(block, func.vars[var]);
+        accesses.origins[var].inspect(|&origin| func.suggest_origin(param, origin));
+    }
+    rename(func, dominators, &Lists::group(func.block_count(), &placed), &stays);
+    func.commit();
+    if !stays.values().any(|&stays| stays) {
+        func.vars.clear();
+        func.names.vars.clear();
+    }
+}
+
+/// The positions of the set bits.
+fn bits(mut word: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (word != 0).then(|| word.trailing_zeros() as usize);
+        word &= word.wrapping_sub(1);
+        bit
+    })
+}
+
+/// A group of 64 variables.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Batch(u32);
+cranelift_entity::entity_impl!(Batch);
+
+/// A write, or a read that no write in its block comes before.
+#[derive(Clone, Copy)]
+struct Access {
+    block: Block,
+    bit: u8,
+    is_write: bool,
+}
+
+struct Accesses {
+    /// The variables whose values cross from one block to another.
+    crossing: Vec<Var>,
+    by_batch: Lists<Batch, Access>,
+    origins: SecondaryMap<Var, Option<u32>>,
+}
+
+impl Accesses {
+    fn collect(func: &Function) -> Accesses {
+        let mut written_in = SecondaryMap::<Var, PackedOption<Block>>::new();
+        let mut numbers = SecondaryMap::<Var, Option<u32>>::new();
+        let mut origins = SecondaryMap::<Var, Option<u32>>::new();
+        let (mut crossing, mut all) = (Vec::new(), Vec::new());
+        for block in func.blocks() {
+            for &inst in &func[block].insts {
+                let Imm::Var(var) = func.imm(inst) else { continue };
+                if written_in[var] == block.into() {
+                    continue;
+                }
+                let is_write = func.op(inst) == Op::VarSet;
+                if is_write {
+                    written_in[var] = block.into();
+                    origins[var] =
+                        origins[var].or(func.origin(inst)).or(func.origin(func.arg(inst, 0)));
+                } else if numbers[var].is_none() {
+                    numbers[var] = Some(crossing.len() as u32);
+                    crossing.push(var);
+                }
+                all.push((var, block, is_write));
+            }
+        }
+        let batched = all.iter().filter_map(|&(var, block, is_write)| {
+            let number = numbers[var]?;
+            Some((Batch(number / 64), Access { block, bit: (number % 64) as u8, is_write }))
+        });
+        let by_batch = Lists::group(crossing.len().div_ceil(64), &batched.collect::<Vec<_>>());
+        Accesses { crossing, by_batch, origins }
+    }
+}
+
+/// What one block means to the variables of one batch.
+#[derive(Clone, Copy, Default)]
+struct Masks {
+    written: u64,
+    live_in: u64,
+    params: u64,
+    dirty: bool,
+}
+
+struct Placer<'a> {
+    func: &'a Function,
+    cfg: &'a Cfg,
+    frontiers: Lists<Block, Block>,
+    masks: SecondaryMap<Block, Masks>,
+    /// What is left; `None` once it has run out.
+    budget: Option<usize>,
+}
+
+impl<'a> Placer<'a> {
+    fn new(func: &'a Function, cfg: &'a Cfg, dominators: &Dominators) -> Placer<'a> {
+        let budget = BUDGET_FLOOR + BUDGET_PER_VALUE * func.value_count();
+        let mut frontiers = Vec::new();
+        let mut last_added = func.block_map(PackedOption::default());
+        for &merge in cfg.reverse_postorder().iter().filter(|&&b| cfg.incoming(b).len() > 1) {
+            for edge in cfg.incoming(merge) {
+                let mut runner = edge.from;
+                while Some(runner) != dominators.parent(merge) && last_added[runner] != merge.into()
+                {
+                    last_added[runner] = merge.into();
+                    frontiers.push((runner, merge));
+                    runner = dominators.parent(runner).expect("the merge's dominator comes first");
+                }
+            }
+            if frontiers.len() > budget {
+                break;
+            }
+        }
+        let budget = budget.checked_sub(frontiers.len());
+        let frontiers = Lists::group(func.block_count(), &frontiers);
+        Placer { func, cfg, frontiers, masks: func.block_map(Masks::default()), budget }
+    }
+
+    fn spend(&mut self, work: usize) -> Option<()> {
+        self.budget = self.budget?.checked_sub(work);
+        self.budget.map(drop)
+    }
+
+    /// Lists where `vars` need parameters, and returns the mask of those that must stay variables.
+    fn place(&mut self, vars: &[Var], accesses: &[Access], placed: &mut Vec<(Block, Var)>) -> u64 {
+        if self.solve(accesses).is_none() {
+            return u64::MAX;
+        }
+        let unset = bits(self.masks[self.func.entry()].live_in);
+        let undefined = unset.filter(|&bit| Const::zero(self.func.vars[vars[bit]]).is_none());
+        let stay = undefined.fold(0, |mask, bit| mask | 1 << bit);
+        for &block in self.cfg.reverse_postorder() {
+            placed.extend(bits(self.masks[block].params & !stay).map(|bit| (block, vars[bit])));
+        }
+        stay
+    }
+
+    fn solve(&mut self, accesses: &[Access]) -> Option<()> {
+        self.spend(self.func.block_count())?;
+        self.masks.values_mut().for_each(|masks| *masks = Masks::default());
+        for access in accesses {
+            let masks = &mut self.masks[access.block];
+            *if access.is_write { &mut masks.written } else { &mut masks.live_in } |=
+                1 << access.bit;
+        }
+        self.masks.values_mut().for_each(|masks| masks.dirty = masks.live_in != 0);
+        while self.spread_liveness()? {}
+        self.masks.values_mut().for_each(|masks| masks.dirty = masks.written != 0);
+        while self.spread_definitions()? {}
+
+        let size = self.masks.iter().map(|(block, masks)| {
+            let arguments = masks.params.count_ones() as usize * self.cfg.incoming(block).len();
+            masks.live_in.count_ones() as usize + ARGUMENT_COST * arguments
+        });
+        self.spend(size.sum())
+    }
+
+    /// One backward sweep. Returns whether a back edge calls for another.
+    fn spread_liveness(&mut self) -> Option<bool> {
+        self.spend(self.func.block_count())?;
+        let mut again = false;
+        for &block in self.cfg.reverse_postorder().iter().rev() {
+            if !std::mem::take(&mut self.masks[block].dirty) {
+                continue;
+            }
+            let live = self.masks[block].live_in;
+            for edge in self.cfg.incoming(block) {
+                let source = &mut self.masks[edge.from];
+                if live & !source.written & !source.live_in != 0 {
+                    source.live_in |= live & !source.written;
+                    source.dirty = true;
+                    again |= self.cfg.is_back_edge(edge.from, block);
+                }
+            }
+        }
+        Some(again)
+    }
+
+    /// One forward sweep. Returns whether a back edge calls for another.
+    fn spread_definitions(&mut self) -> Option<bool> {
+        let (mut again, mut work) = (false, self.func.block_count());
+        for &block in self.cfg.reverse_postorder() {
+            if !std::mem::take(&mut self.masks[block].dirty) {
+                continue;
+            }
+            let defined = self.masks[block].written | self.masks[block].params;
+            work += self.frontiers[block].len();
+            for &merge in &self.frontiers[block] {
+                let masks = &mut self.masks[merge];
+                if defined & masks.live_in & !masks.params != 0 {
+                    masks.params |= defined & masks.live_in;
+                    masks.dirty = true;
+                    again |= self.cfg.is_back_edge(block, merge);
+                }
+            }
+        }
+        self.spend(work).map(|()| again)
+    }
+}
+
+/// `placed` lists the variables behind each block's last parameters.
+fn rename(
+    func: &mut Function,
+    dominators: &Dominators,
+    placed: &Lists<Block, Var>,
+    stays: &SecondaryMap<Var, bool>,
+) {
+    let mut current = vec![PackedOption::<Value>::default(); func.vars.len()];
+    let mut undo: Vec<(Var, PackedOption<Value>)> = Vec::new();
+    let mut scopes: Vec<(Block, usize)> = Vec::new();
+    let read = |func: &mut Function, current: &[PackedOption<Value>], var: Var| {
+        current[var.index()].expand().unwrap_or_else(|| {
+            func.constant(Const::zero(func.vars[var]).expect("a variable read unset has a default"))
+        })
+    };
+    for &block in dominators.preorder() {
+        while let Some((_, mark)) = scopes.pop_if(|scope| !dominators.dominates(scope.0, block)) {
+            undo.drain(mark..).rev().for_each(|(var, old)| current[var.index()] = old);
+        }
+        scopes.push((block, undo.len()));
+
+        for (&var, &param) in placed[block].iter().rev().zip(func[block].params.iter().rev()) {
+            undo.push((var, std::mem::replace(&mut current[var.index()], param.into())));
+        }
+        for position in 0..func[block].insts.len() {
+            let inst = func[block].insts[position];
+            match (func.op(inst), func.imm(inst)) {
+                (Op::VarGet, Imm::Var(var)) if !stays[var] => {
+                    let value = read(func, &current, var);
+                    func.replace(inst, value);
+                }
+                (Op::VarSet, Imm::Var(var)) if !stays[var] => {
+                    let value = func.arg(inst, 0).into();
+                    undo.push((var, std::mem::replace(&mut current[var.index()], value)));
+                    func.remove(inst);
+                }
+                _ => {}
+            }
+        }
+        for index in 0..func[block].edges().len() {
+            let vars = &placed[func[block].edges()[index].target];
+            func[block].terminator.edges[index].args.reserve_exact(vars.len());
+            for &var in vars {
+                let value = read(func, &current, var);
+                func[block].terminator.edges[index].args.push(value);
+            }
+        }
+    }
+}

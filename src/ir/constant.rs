@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{FuncId, HeapType, Imm, Mentions, Op, Space, Type};
+use super::{Features, FuncId, HeapType, Imm, Mentions, Op, Space, Type};
 
 /// A value known at compile time. Floats are held, and compared, as bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +32,16 @@ impl Const {
             Const::V128(_) => Type::V128,
             Const::Null(heap) => heap.nullable().into(),
             Const::Func(_, heap) => heap.non_null().into(),
+        }
+    }
+
+    /// The features that a module needs in order to spell this constant.
+    #[inline]
+    pub fn features(self) -> Features {
+        match self {
+            Const::Func(..) => Features::REFERENCE_TYPES,
+            Const::Null(_) | Const::V128(_) => self.ty().features(),
+            _ => Features::MVP,
         }
     }
 

@@ -82,6 +82,22 @@ impl Features {
         Features(self.0 & !other.0)
     }
 
+    /// This set and the features that its members cannot work without.
+    pub fn with_prerequisites(mut self) -> Features {
+        for (feature, prerequisite) in [
+            (Features::CUSTOM_DESCRIPTORS, Features::GC),
+            (Features::GC, Features::FUNCTION_REFERENCES),
+            (Features::FUNCTION_REFERENCES, Features::REFERENCE_TYPES),
+            (Features::RELAXED_SIMD, Features::SIMD),
+            (Features::LEGACY_EXCEPTIONS, Features::TAGS),
+        ] {
+            if self.contains(feature) {
+                self |= prerequisite;
+            }
+        }
+        self
+    }
+
     /// The validator's configuration that allows exactly these features.
     pub(crate) fn for_validator(self) -> WasmFeatures {
         WasmFeatures::MVP | WasmFeatures::from_bits_retain(self.0)

@@ -1,10 +1,98 @@
 //! From wasm to SSA.
+//!
+//! Each body is validated, decoded into blocks whose locals are variables, and then promoted.
 
-use crate::ir::Module;
-use crate::{Error, Warning};
+mod body;
+mod control;
+mod customs;
+mod decode;
+mod exceptions;
+mod features;
+mod sections;
+
+use rayon::prelude::*;
+use wasmparser::{
+    FuncToValidate, FunctionBody, Parser, ValidPayload, Validator, ValidatorResources,
+};
+
+use crate::ir::{Features, FuncId, Module};
+use crate::{Error, ErrorKind, Location, Warning};
 
 /// Validates a binary core module and lifts it, with its functions in parallel.
 /// Every custom section but `name` is in [`Module::customs`] or was dropped as stale.
-pub fn lift(_bytes: &[u8], _warnings: &mut Vec<Warning>) -> Result<Module, Error> {
-    unimplemented!()
+pub fn lift(bytes: &[u8], warnings: &mut Vec<Warning>) -> Result<Module, Error> {
+    if Parser::is_component(bytes) {
+        return Err(Error::new(ErrorKind::Unsupported, "this is a component, not a core module"));
+    }
+    // Custom descriptors loosen the typing of `br_on_cast`, so they are on only where needed.
+    let plain = Features::ALL.without(Features::CUSTOM_DESCRIPTORS);
+    let (module, found) = lift_with(bytes, plain).or_else(|_| lift_with(bytes, Features::ALL))?;
+    warnings.extend(found);
+    Ok(module)
+}
+
+fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), Error> {
+    let bodies = validate_declarations(bytes, allowed)?;
+    let mut declarations = sections::Declarations::read(bytes)?;
+    let customs = customs::apply(&mut declarations)?;
+    let sections::Declarations { mut module, type_ids, .. } = declarations;
+    if allowed.contains(Features::CUSTOM_DESCRIPTORS) {
+        module.features = Features::CUSTOM_DESCRIPTORS;
+        sections::retype_function_references(&mut module);
+    }
+
+    let lift_body = |(unchecked, body): UncheckedBody<'_>| {
+        let id = FuncId::from_u32(unchecked.index);
+        unchecked.into_validator(Default::default()).validate(&body)?;
+        let hints = customs.branch_hints.get(&id).map_or(&[][..], Vec::as_slice);
+        Ok((id, body::lift_body(&module, &type_ids, id, &body, hints)?))
+    };
+    let lifted: Vec<Result<_, Error>> =
+        bodies.into_par_iter().with_max_len(1).map(lift_body).collect();
+    for result in lifted {
+        let (id, (body, features)) = result?;
+        module.funcs[id].body = Some(body);
+        module.features |= features;
+    }
+    module.features = features::complete(bytes, module.features | customs.listed_features);
+    Ok((module, customs.warnings))
+}
+
+type UncheckedBody<'a> = (FuncToValidate<ValidatorResources>, FunctionBody<'a>);
+
+/// Validates everything but the function bodies, and returns those.
+fn validate_declarations(
+    bytes: &[u8],
+    features: Features,
+) -> wasmparser::Result<Vec<UncheckedBody<'_>>> {
+    let mut validator = Validator::new_with_features(features.for_validator());
+    let mut parser = Parser::new(0);
+    parser.set_features(features.for_validator());
+    let mut bodies = Vec::new();
+    for payload in parser.parse_all(bytes) {
+        if let ValidPayload::Func(unchecked, body) = validator.payload(&payload?)? {
+            bodies.push((unchecked, body));
+        }
+    }
+    Ok(bodies)
+}
+
+impl From<wasmparser::Error> for Error {
+    fn from(error: wasmparser::Error) -> Error {
+        let missing = error.missing_wasm_feature().and_then(|missing| missing.iter_names().next());
+        let (kind, message) = match missing {
+            Some((name, _)) => {
+                let proposal = name.to_lowercase().replace('_', "-");
+                (
+                    ErrorKind::Unsupported,
+                    format!("the {proposal} proposal is not supported: {}", error.message()),
+                )
+            }
+            None if error.message().starts_with("too many locals") => {
+                (ErrorKind::Unsupported, "too many locals: the limit is 50,000 per function".into())
+            }
+            None => (ErrorKind::Invalid, error.message().to_owned()),
+        };
+        Error::new(kind, message).at(Location::Binary(error.offset() as usize))
+    }
 }

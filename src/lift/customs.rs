@@ -1,0 +1,130 @@
+//! Custom sections: which are understood, which rewriting makes stale, and which are copied.
+//!
+//! A malformed custom section never invalidates a module, so reading one stops quietly at a fault.
+
+use cranelift_entity::{EntityRef, PrimaryMap};
+use rustc_hash::FxHashMap;
+use wasmparser::{BinaryReader, KnownCustom, Name, NameMap, NameSectionReader, Result};
+
+use super::sections::Declarations;
+use crate::ir::{Custom, Features, FuncId};
+use crate::{Error, ErrorKind, Location, Warning};
+
+/// A branch's offset in its body, and whether it is usually taken.
+pub type BranchHint = (u32, bool);
+
+/// What the custom sections say about the code.
+#[derive(Default)]
+pub struct Findings {
+    pub listed_features: Features,
+    pub branch_hints: FxHashMap<FuncId, Vec<BranchHint>>,
+    pub warnings: Vec<Warning>,
+}
+
+/// Names the module's entities and hands it the sections to keep.
+pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
+    let mut findings = Findings::default();
+    let mut debug_section = None;
+    for section in std::mem::take(&mut declarations.customs) {
+        let name = section.name();
+        match section.as_known() {
+            _ if name == "linking" || name.starts_with("reloc.") => {
+                let message = format!("this is an object file: it has a `{name}` section");
+                return Err(Error::new(ErrorKind::Unsupported, message)
+                    .at(Location::Binary(section.range().start as usize))
+                    .with_help("link it first, then optimize the result"));
+            }
+            KnownCustom::Name(names) => _ = read_names(names, declarations),
+            KnownCustom::BranchHints(functions) => {
+                for function in functions.into_iter().map_while(Result::ok) {
+                    let hints = function.hints.into_iter().map_while(Result::ok);
+                    let hints = hints.map(|hint| (hint.func_offset, hint.taken)).collect();
+                    if (function.func as usize) < declarations.module.funcs.len() {
+                        findings.branch_hints.insert(FuncId::from_u32(function.func), hints);
+                    }
+                }
+            }
+            _ if name.starts_with(".debug_")
+                || ["external_debug_info", "sourceMappingURL"].contains(&name) =>
+            {
+                debug_section = debug_section.or(Some(name));
+            }
+            _ if name == "name" || name == "build_id" || name.starts_with("metadata.code.") => {}
+            _ => {
+                if name == "target_features" {
+                    _ = read_features(section.data_reader(), &mut findings.listed_features);
+                }
+                declarations.module.customs.push(Custom::new(name.into(), section.data().to_vec()));
+            }
+        }
+    }
+    findings.warnings.extend(debug_section.map(|name| {
+        Warning::new(format!("dropped debug information (`{name}`), which optimizing makes stale"))
+    }));
+    Ok(findings)
+}
+
+fn read_features(mut reader: BinaryReader<'_>, listed: &mut Features) -> Result<()> {
+    for _ in 0..reader.read_var_u32()? {
+        let (prefix, name) = (reader.read_u8()?, reader.read_string()?);
+        // Descriptors change the types of existing operators, so only their use turns them on.
+        let feature = Features::from_name(name).filter(|&f| f != Features::CUSTOM_DESCRIPTORS);
+        *listed |= feature.filter(|_| prefix == b'+').unwrap_or_default();
+    }
+    Ok(())
+}
+
+fn read_names(
+    subsections: NameSectionReader<'_>,
+    declarations: &mut Declarations<'_>,
+) -> Result<()> {
+    let module = &mut declarations.module;
+    let type_id = |index: u32| declarations.type_ids.0.get(index as usize).copied();
+    for subsection in subsections {
+        match subsection? {
+            Name::Module { name, .. } => module.name = Some(name.into()),
+            Name::Function(names) => name_each(names, &mut module.funcs, |e| &mut e.name)?,
+            Name::Table(names) => name_each(names, &mut module.tables, |e| &mut e.name)?,
+            Name::Memory(names) => name_each(names, &mut module.memories, |e| &mut e.name)?,
+            Name::Global(names) => name_each(names, &mut module.globals, |e| &mut e.name)?,
+            Name::Tag(names) => name_each(names, &mut module.tags, |e| &mut e.name)?,
+            Name::Element(names) => name_each(names, &mut module.elems, |e| &mut e.name)?,
+            Name::Data(names) => name_each(names, &mut module.datas, |e| &mut e.name)?,
+            Name::Type(names) => {
+                for naming in names {
+                    let naming = naming?;
+                    if let Some(id) = type_id(naming.index) {
+                        module.types.names[id].name.get_or_insert_with(|| naming.name.into());
+                    }
+                }
+            }
+            Name::Field(types) => {
+                for naming in types {
+                    let naming = naming?;
+                    if let Some(id) = type_id(naming.index) {
+                        let fields =
+                            naming.names.into_iter().map(|f| f.map(|f| (f.index, f.name.into())));
+                        module.types.names[id].fields = fields.collect::<Result<_>>()?;
+                    }
+                }
+            }
+            // Locals and labels do not survive the trip through SSA.
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn name_each<K: EntityRef, V>(
+    names: NameMap<'_>,
+    entities: &mut PrimaryMap<K, V>,
+    name_of: impl Fn(&mut V) -> &mut Option<String>,
+) -> Result<()> {
+    for naming in names {
+        let naming = naming?;
+        if (naming.index as usize) < entities.len() {
+            *name_of(&mut entities[K::new(naming.index as usize)]) = Some(naming.name.into());
+        }
+    }
+    Ok(())
+}

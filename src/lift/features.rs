@@ -1,0 +1,24 @@
+//! Finds the features that a module's declarations need, by asking the validator.
+
+use super::validate_declarations;
+use crate::ir::Features;
+
+/// Adds to `features` what the declarations of a valid module need besides.
+pub fn complete(bytes: &[u8], features: Features) -> Features {
+    let fault = |features| {
+        let error = validate_declarations(bytes, features).err()?;
+        Some((error.offset(), error.message().to_owned()))
+    };
+    let mut features = features.with_prerequisites();
+    let mut current = fault(features);
+    while current.is_some() {
+        // Simpler features are named first, so the first one that helps is the least that does.
+        let candidates =
+            Features::NAMED.iter().map(|named| (features | named.0).with_prerequisites());
+        let mut tried =
+            candidates.filter(|&wider| wider != features).map(|wider| (wider, fault(wider)));
+        let Some(progress) = tried.find(|(_, outcome)| *outcome != current) else { break };
+        (features, current) = progress;
+    }
+    features
+}
