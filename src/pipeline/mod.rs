@@ -68,6 +68,14 @@ pub fn optimize(input: &[u8], options: &Options) -> Result<Output, Error> {
     }
 }
 
+/// A core module, given as binary or as WebAssembly text, as a binary that is known to be valid.
+pub fn checked_binary(input: &[u8]) -> Result<Vec<u8>, Error> {
+    let options = Options::default();
+    let mut pipeline = Pipeline::new(&options);
+    pipeline.read(input)?;
+    Ok(pipeline.assembled.map_or_else(|| input.to_vec(), |assembled| assembled.binary))
+}
+
 /// Optimizes a binary core module. The levels that promise small code never make it larger.
 fn optimize_module(input: &[u8], options: &Options) -> Result<Output, Error> {
     let mut pipeline = Pipeline::new(options);

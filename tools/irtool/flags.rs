@@ -105,10 +105,12 @@ impl Probes {
 
 /// Rewrites the spellings that clap cannot declare: a bare `-O`, `--enable-X` and `--disable-X`.
 pub fn respell(args: impl IntoIterator<Item = OsString>) -> impl Iterator<Item = OsString> {
-    let mut literal = false;
+    let (mut literal, mut takes_flags) = (false, false);
     args.into_iter().map(move |arg| {
-        literal |= arg == "--";
-        match arg.to_str().filter(|_| !literal) {
+        literal |= arg == "--" || arg == "wasm-opt";
+        let is_value =
+            std::mem::replace(&mut takes_flags, arg == "--binaryen-args" || arg == "--irtool-args");
+        match arg.to_str().filter(|_| !literal && !is_value) {
             Some("-O") => "-Os".into(),
             Some(flag) if let Some(name) = flag.strip_prefix("--enable-") => {
                 format!("--enable={name}").into()

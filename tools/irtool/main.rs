@@ -1,5 +1,6 @@
 //! The `irtool` command: arguments, files and messages around the library.
 
+mod compare;
 mod files;
 mod flags;
 mod inspect;
@@ -9,8 +10,11 @@ mod report;
 mod run;
 mod source_map;
 mod statistics;
+mod wasm_opt;
 mod watch;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -42,6 +46,14 @@ Examples:
 enum Command {
     /// Optimize a module or a component
     Opt(opt::Args),
+    /// Compare irtool with wasm-opt, or one module with another
+    Compare(compare::Args),
+    /// Take wasm-opt's command line, as a link named wasm-opt does
+    #[command(disable_help_flag = true)]
+    WasmOpt {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        args: Vec<OsString>,
+    },
     /// Run the named passes, and print the IR
     Run(run::Args),
     /// Print a module as IR
@@ -56,6 +68,11 @@ enum Command {
     Passes,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Measure {
+        #[arg(required = true)]
+        command: Vec<OsString>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -69,7 +86,12 @@ fn main() -> ExitCode {
 
 /// Runs the command, and returns whether what it checked holds.
 fn dispatch() -> Result<bool> {
-    let cli = match Cli::try_parse_from(flags::respell(std::env::args_os())) {
+    let mut args: Vec<OsString> = std::env::args_os().collect();
+    if args.first().and_then(|program| Path::new(program).file_stem()) == Some("wasm-opt".as_ref())
+    {
+        args.splice(..1, ["irtool", "wasm-opt", "--"].map(OsString::from));
+    }
+    let cli = match Cli::try_parse_from(flags::respell(args)) {
         Ok(cli) => cli,
         Err(message) => {
             message.print()?;
@@ -81,6 +103,9 @@ fn dispatch() -> Result<bool> {
     }
     match cli.command {
         Command::Opt(args) => opt::run(args)?,
+        Command::Compare(args) => compare::run(args)?,
+        Command::Measure { command } => return compare::measure(&command),
+        Command::WasmOpt { args } => wasm_opt::run(args)?,
         Command::Run(args) => run::run(args)?,
         Command::Print(args) => inspect::print(args)?,
         Command::Verify(args) => return inspect::verify(args),

@@ -1,0 +1,272 @@
+//! `irtool compare`: irtool against wasm-opt, or one module against another.
+
+mod code;
+mod contest;
+mod difference;
+mod html;
+mod profile;
+mod render;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use irtool::pipeline::{Format, nearest};
+use irtool::{Level, Options, Pipeline};
+
+use crate::files::{self, Input};
+use crate::run::Request;
+use code::{Notation, Viewer};
+pub use contest::measure;
+use contest::{Binaryen, Cost};
+use difference::Difference;
+use profile::Profile;
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// .wasm, .wat or .ir files; with pass=NAME, irtool runs those passes and no level
+    #[arg(required = true, value_name = "FILE")]
+    words: Vec<PathBuf>,
+    /// The level that both tools run at
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "s", overrides_with = "level")]
+    level: Level,
+    /// Optimize nothing: compare FILE with this module
+    #[arg(long, value_name = "OTHER")]
+    #[arg(conflicts_with_all = ["level", "wasm_opt", "binaryen_args", "irtool_args"])]
+    against: Option<PathBuf>,
+    /// Binaryen's optimizer [default: wasm-opt on PATH]
+    #[arg(long, value_name = "PATH")]
+    wasm_opt: Option<PathBuf>,
+    /// What wasm-opt gets in place of the level, separated by spaces
+    #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
+    binaryen_args: Option<String>,
+    /// More flags for irtool, separated by spaces
+    #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
+    irtool_args: Option<String>,
+    /// Show both versions of this function next to each other
+    #[arg(long, value_name = "NAME", conflicts_with = "json")]
+    func: Option<String>,
+    /// How code is shown
+    #[arg(long = "as", value_name = "NOTATION", default_value = "wat")]
+    notation: Notation,
+    /// How many functions to list for each side
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    top: usize,
+    /// Print JSON, with every function
+    #[arg(long)]
+    json: bool,
+    /// Also write a self-contained page, with charts and the code of the listed functions
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  irtool compare -Oz app.wasm --html report.html
+  irtool compare app.wasm --func main
+  irtool compare pass=sccp --binaryen-args=--precompute-propagate f.ir
+  irtool compare --against old.wasm new.wasm";
+
+/// Two versions of one module. Ours, or FILE, is the first.
+pub struct Comparison {
+    file: String,
+    labels: [String; 2],
+    profiles: [Profile; 2],
+    difference: Difference,
+    /// Present if we ran the optimizers.
+    contest: Option<Contest>,
+}
+
+struct Contest {
+    input: Profile,
+    commands: [String; 2],
+    costs: [Cost; 2],
+}
+
+/// A figure for each side.
+struct Measure {
+    name: &'static str,
+    key: &'static str,
+    unit: Unit,
+    input: Option<f64>,
+    sides: [f64; 2],
+}
+
+#[derive(Clone, Copy)]
+enum Unit {
+    Bytes,
+    Seconds,
+    Memory,
+}
+
+pub fn run(mut args: Args) -> Result<()> {
+    let passes = Request::take(&mut args.words)?;
+    ensure!(!args.words.is_empty(), "name a file to compare");
+    let comparisons: Vec<Comparison> = if let Some(other) = &args.against {
+        ensure!(passes.is_none(), "`--against` compares modules as they are, and runs no pass");
+        args.words.iter().map(|path| against(path, other)).collect::<Result<_>>()?
+    } else {
+        let arguments = arguments(&args, passes)?;
+        let binaryen = Binaryen::find(args.wasm_opt.as_deref())?;
+        args.words.iter().map(|path| contest(path, &binaryen, &arguments)).collect::<Result<_>>()?
+    };
+
+    if let Some(name) = &args.func {
+        for comparison in &comparisons {
+            let function = comparison.function(name)?;
+            let lines = Viewer::new(&comparison.profiles, args.notation)?.align(function);
+            files::print(render::side_by_side(&comparison.labels, function, &lines))?;
+        }
+        if args.html.is_none() {
+            return Ok(());
+        }
+    }
+    let measured: Vec<_> = comparisons.iter().map(|each| (each, each.measures())).collect();
+    if let Some(path) = &args.html {
+        files::write(path, html::page(&measured, args.top, args.notation)?.as_bytes())?;
+    }
+    match (args.json, &args.func) {
+        (true, _) => files::print(format!("{:#}\n", render::json(&measured))),
+        (false, None) => files::print(render::text(&measured, args.top)),
+        (false, Some(_)) => Ok(()),
+    }
+}
+
+/// The arguments of irtool and of wasm-opt, but for files and features.
+fn arguments(args: &Args, passes: Option<Request>) -> Result<[Vec<String>; 2]> {
+    let split = |text: &str| Vec::from_iter(text.split_whitespace().map(String::from));
+    let command = match passes {
+        None => "opt".to_owned(),
+        Some(Request { stage: Some(stage), .. }) => bail!("`{stage}` is not a pass, but a stage"),
+        Some(_) if args.binaryen_args.is_none() => {
+            bail!("say with `--binaryen-args` what wasm-opt should run against these passes")
+        }
+        Some(Request { passes, .. }) => {
+            format!("run pass={}", Vec::from_iter(passes.iter().map(|pass| pass.name)).join(","))
+        }
+    };
+    let (level, extra) = (args.level.to_string(), args.irtool_args.as_deref().unwrap_or_default());
+    let theirs = args.binaryen_args.as_deref().unwrap_or(&level);
+    Ok([split(&format!("{command} {level} {extra}")), split(theirs)])
+}
+
+/// The input as a valid binary core module.
+fn load(input: &Input) -> Result<Vec<u8>> {
+    let mut options = Options::new(Level::O0);
+    options.keep_names = true;
+    let convert = || match Format::of(&input.bytes)? {
+        Format::Ir => Ok(irtool::optimize(&input.bytes, &options)?.bytes),
+        _ => irtool::pipeline::checked_binary(&input.bytes),
+    };
+    convert().map_err(|error| input.blame(error))
+}
+
+fn against(path: &Path, other: &Path) -> Result<Comparison> {
+    let [ours, theirs] = [Input::read(path)?, Input::read(other)?];
+    let profiles = [Profile::of(load(&ours)?)?, Profile::of(load(&theirs)?)?];
+    let difference = Difference::between(&profiles);
+    let labels = [ours.name.clone(), theirs.name];
+    Ok(Comparison { file: ours.name, labels, profiles, difference, contest: None })
+}
+
+fn contest(path: &Path, binaryen: &Binaryen, arguments: &[Vec<String>; 2]) -> Result<Comparison> {
+    let input = Input::read(path)?;
+    let binary = load(&input)?;
+    let module = Pipeline::new(&Options::default()).read(&binary).map_err(|e| input.blame(e))?;
+    let prepared = contest::prepare(&binary, &module);
+    let their_arguments = [binaryen.feature_flags(&module), arguments[1].clone()].concat();
+    drop(module);
+
+    let run = |program: &Path, arguments| {
+        let (output, cost) = contest::run(program, arguments, &prepared)?;
+        let mut profile = Profile::of(output)?;
+        // The names are there for our sake, and neither tool is judged on them.
+        profile.sections.retain(|name, _| !name.starts_with("custom"));
+        anyhow::Ok((profile, cost))
+    };
+    let ours = run(&std::env::current_exe()?, &arguments[0]).context(input.name.clone())?;
+    let theirs = run(&binaryen.path, &their_arguments).context(input.name.clone())?;
+    let profiles = [ours.0, theirs.0];
+    let commands = [
+        format!("irtool {}", arguments[0].join(" ")),
+        format!("{} {}", binaryen.version, arguments[1].join(" ")),
+    ];
+    Ok(Comparison {
+        file: input.name,
+        labels: ["irtool", "wasm-opt"].map(String::from),
+        difference: Difference::between(&profiles),
+        profiles,
+        contest: Some(Contest { input: Profile::of(binary)?, commands, costs: [ours.1, theirs.1] }),
+    })
+}
+
+impl Comparison {
+    fn title(&self) -> String {
+        match &self.contest {
+            Some(Contest { commands: [ours, theirs], .. }) => {
+                format!("{}: {ours} against {theirs}", self.file)
+            }
+            None => self.labels.join(" against "),
+        }
+    }
+
+    /// Sizes leave out custom sections. Only a contest waits for Brotli.
+    fn measures(&self) -> Vec<Measure> {
+        let size = |name, of: fn(&Profile) -> usize| {
+            let input = || self.contest.as_ref().map(|contest| of(&contest.input) as f64);
+            let sides = || rayon::join(|| of(&self.profiles[0]), || of(&self.profiles[1]));
+            let (input, (ours, theirs)) = rayon::join(input, sides);
+            Measure {
+                name,
+                key: name,
+                unit: Unit::Bytes,
+                input,
+                sides: [ours as f64, theirs as f64],
+            }
+        };
+        let mut measures = vec![
+            size("size", |profile| profile.stripped().len()),
+            size("code", |profile| profile.sections.get("code").copied().unwrap_or(0)),
+            size("gzip", |profile| gzip_size(&profile.stripped())),
+        ];
+        if let Some(contest) = &self.contest {
+            let cost = |name, key, unit, of: fn(Cost) -> f64| Measure {
+                name,
+                key,
+                unit,
+                input: None,
+                sides: contest.costs.map(of),
+            };
+            measures.extend([
+                size("brotli", |profile| brotli_size(&profile.stripped())),
+                cost("time", "seconds", Unit::Seconds, |cost| cost.seconds),
+                cost("CPU time", "cpu_seconds", Unit::Seconds, |cost| cost.cpu_seconds),
+                cost("peak memory", "peak_memory", Unit::Memory, |cost| cost.peak_bytes),
+            ]);
+        }
+        measures
+    }
+
+    /// The function with this name, or with this index on the first side.
+    fn function(&self, name: &str) -> Result<&difference::Row> {
+        let (rows, name) = (&self.difference.functions, name.strip_prefix('$').unwrap_or(name));
+        let index = |row: &difference::Row| Some(self.profiles[0].bodies[row.bodies[0]?].index);
+        let by_index = || rows.iter().find(|row| index(row).is_some_and(|i| i.to_string() == name));
+        rows.iter().find(|row| row.name == name).or_else(by_index).with_context(|| {
+            let near = nearest(name, rows.iter().map(|row| row.name.as_str()));
+            let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+            format!("{}: neither side has a function `{name}`{hint}", self.file)
+        })
+    }
+}
+
+fn gzip_size(bytes: &[u8]) -> usize {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("a Vec takes any bytes").len()
+}
+
+fn brotli_size(mut bytes: &[u8]) -> usize {
+    brotli::BrotliCompress(&mut bytes, &mut std::io::sink(), &Default::default())
+        .expect("a sink takes any bytes")
+}
