@@ -1,7 +1,7 @@
 //! Tells the input formats apart by their content.
 
-use super::nearest;
 use crate::ir::{GlobalId, Module};
+use crate::text::nearest;
 use crate::{Error, ErrorKind, Location};
 
 /// The ways to write down a module.
@@ -64,7 +64,7 @@ pub(super) fn find_global(module: &Module, name: &str) -> Result<GlobalId, Error
     let by_name = names.iter().find(|named| named.0 == name).map(|named| named.1);
     by_name.or_else(|| module.globals.keys().nth(name.parse().ok()?)).ok_or_else(|| {
         let message = format!("there is no global `{name}` to use as the stack pointer");
-        let help = match nearest(name, names.iter().map(|named| named.0)) {
+        let help = match nearest(name, names.iter().map(|named| named.0.as_str())) {
             Some(near) => format!("did you mean `{near}`?"),
             None => format!("give a name, or an index below {}", module.globals.len()),
         };

@@ -18,7 +18,7 @@ use std::time::Instant;
 pub use input::Format;
 pub use options::{Level, Observer, Options};
 pub use panics::catch as catch_panic;
-pub use registry::{all_passes, find_pass, nearest};
+pub use registry::{all_passes, find_pass};
 pub use sections::{Section, sections, size_without_customs};
 pub use statistics::{PassStatistics, Statistics};
 
@@ -177,7 +177,11 @@ impl<'a> Pipeline<'a> {
             }
         }
         self.prepare(module)?;
-        self.run(module, &schedule, Some(&clean_up))
+        self.run(module, &schedule, Some(&clean_up))?;
+        // A pass that runs again, or on an inlined copy, sees the same thing again.
+        let mut seen = rustc_hash::FxHashSet::default();
+        self.warnings.retain(|warning| seen.insert((warning.message.clone(), warning.source)));
+        Ok(())
     }
 
     /// Runs exactly these passes, in order.

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::nearest;
 use crate::ir::{Features, FuncId, Function, Module};
 use crate::passes::{Assumptions, Goal, Settings};
+use crate::text::nearest;
 use crate::{Error, ErrorKind};
 
 /// How hard to optimize, and for what.

@@ -1,6 +1,7 @@
 //! Every pass, by name.
 
 use crate::passes::{Pass, control, function, module, peephole, size, target};
+use crate::text::nearest;
 use crate::{Error, ErrorKind};
 
 /// Every pass, folder by folder.
@@ -25,13 +26,6 @@ pub fn find_pass(name: &str) -> Result<Pass, Error> {
         };
         Error::new(ErrorKind::Usage, format!("unknown pass `{name}`")).with_help(help)
     })
-}
-
-/// The candidate that `typed` is most likely a misspelling of.
-pub fn nearest<T: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
-    let scored = candidates.into_iter().map(|c| (strsim::osa_distance(typed, c.as_ref()), c));
-    let (distance, best) = scored.min_by_key(|scored| scored.0)?;
-    (distance <= typed.len().div_ceil(3)).then_some(best)
 }
 
 #[cfg(test)]

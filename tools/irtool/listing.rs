@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use irtool::ir::{FuncId, Function, Module, Space};
-use irtool::pipeline::nearest;
+use irtool::text::nearest;
 use irtool::{Error, ErrorKind};
 use similar::{ChangeTag, TextDiff};
 
@@ -50,9 +50,10 @@ fn find_function(module: &Module, name: &str) -> Result<FuncId, Error> {
         None => {
             let labels = module.bodies().map(|(id, _)| module.func_label(id));
             let exports = module.exports.iter().filter(|export| export.space == Space::Func);
+            let names = Vec::from_iter(labels.chain(exports.map(|export| export.name.clone())));
+            let near = nearest(name, names.iter().map(String::as_str));
             let mut error = usage(format!("there is no function `{name}`"));
-            error.help = nearest(name, labels.chain(exports.map(|export| export.name.clone())))
-                .map(|near| format!("did you mean `{near}`?"));
+            error.help = near.map(|near| format!("did you mean `{near}`?"));
             Err(error)
         }
     }

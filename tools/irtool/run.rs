@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use irtool::lower::STAGES;
-use irtool::pipeline::{Format, all_passes, nearest};
+use irtool::pipeline::{Format, all_passes};
+use irtool::text::nearest;
 use irtool::{Error, Options, Output, Pass, Pipeline, find_pass};
 
 use crate::files::{self, Input};

@@ -11,7 +11,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use irtool::pipeline::{Format, nearest};
+use irtool::pipeline::Format;
+use irtool::text::nearest;
 use irtool::{Level, Options, Pipeline};
 
 use crate::files::{self, Input};
