@@ -5,6 +5,7 @@
 mod block;
 mod constant;
 mod copy;
+mod demands;
 mod edit;
 mod effects;
 mod entities;
@@ -19,6 +20,7 @@ mod opcode_table;
 mod renumber;
 #[doc(hidden)]
 pub mod size;
+mod survey;
 mod types;
 mod typing;
 mod value_type;

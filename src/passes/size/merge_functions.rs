@@ -116,12 +116,7 @@ fn references_can_leave(module: &Module) -> bool {
         let signature = module.types.func(ty);
         signature.params.iter().chain(&signature.results).any(|&ty| carries(ty))
     };
-    let imports = Space::ALL.iter().flat_map(|&space| {
-        let indices = 0..module.count(space) as u32;
-        indices.filter(move |&i| module.import(space, i).is_some()).map(move |i| (space, i))
-    });
-    let exports = module.exports.iter().map(|export| (export.space, export.index));
-    imports.chain(exports).any(|(space, index)| match space {
+    module.interface().any(|(space, index)| match space {
         Space::Func => passes(module.funcs[FuncId::from_u32(index)].ty),
         Space::Tag => passes(module.tags[TagId::from_u32(index)].ty),
         Space::Table => carries(module.tables[TableId::from_u32(index)].element.into()),

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rayon::prelude::*;
 
-use crate::ir::{ConstExpr, FuncId, GlobalId, Imm, Mentions, Mode, Module, Space};
+use crate::ir::{FuncId, GlobalId, Imm, Mentions, Module, Space};
 
 /// How many indices fit in one byte.
 pub const SHORT_INDICES: usize = 128;
@@ -44,7 +44,7 @@ impl Usage {
             mentions.into_iter().for_each(|(space, index)| usage.note(space, index));
             callees.into_iter().for_each(|callee| usage.calls[callee] += 1);
         }
-        for expr in constant_expressions(module) {
+        for expr in module.constant_expressions() {
             expr.visit_entities(&mut |space, index| usage.note(space, index));
         }
         module.exports.iter().for_each(|export| usage.note(export.space, export.index));
@@ -64,15 +64,4 @@ impl Usage {
     pub fn is_only_called(&self, func: FuncId) -> bool {
         self.funcs[func] == self.calls[func]
     }
-}
-
-fn constant_expressions(module: &Module) -> impl Iterator<Item = &ConstExpr> {
-    fn offset<T>(mode: &Mode<T>) -> Option<&ConstExpr> {
-        if let Mode::Active(_, offset) = mode { Some(offset) } else { None }
-    }
-    let tables = module.tables.values().filter_map(|table| table.init.as_ref());
-    let globals = module.globals.values().filter_map(|global| global.init.as_ref());
-    let elems = module.elems.values().flat_map(|elem| elem.items.iter().chain(offset(&elem.mode)));
-    let datas = module.datas.values().filter_map(|data| offset(&data.mode));
-    tables.chain(globals).chain(elems).chain(datas)
 }

@@ -59,7 +59,7 @@ fn build(
     for (source, body) in sources.iter().zip(bodies) {
         module.funcs[source.id].body = Some(body?);
     }
-    module.features = declared.with(scope.used() | features::of_declarations(&module));
+    module.features = declared.with(scope.used() | module.declared_features());
     Ok(module)
 }
 

@@ -1,0 +1,27 @@
+//! Lists that cut across a module's index spaces.
+
+use super::{ConstExpr, Mode, Module, Space};
+
+impl Module {
+    /// Every imported entity, then every exported one.
+    pub(crate) fn interface(&self) -> impl Iterator<Item = (Space, u32)> {
+        let all = Space::ALL
+            .iter()
+            .flat_map(|&space| (0..self.count(space) as u32).map(move |index| (space, index)));
+        let imports = all.filter(|&(space, index)| self.import(space, index).is_some());
+        imports.chain(self.exports.iter().map(|export| (export.space, export.index)))
+    }
+
+    /// Every initialiser, element and segment offset.
+    pub(crate) fn constant_expressions(&self) -> impl Iterator<Item = &ConstExpr> {
+        fn offset<T>(mode: &Mode<T>) -> Option<&ConstExpr> {
+            if let Mode::Active(_, offset) = mode { Some(offset) } else { None }
+        }
+        let tables = self.tables.values().filter_map(|table| table.init.as_ref());
+        let globals = self.globals.values().filter_map(|global| global.init.as_ref());
+        let elems =
+            self.elems.values().flat_map(|elem| elem.items.iter().chain(offset(&elem.mode)));
+        let datas = self.datas.values().filter_map(|data| offset(&data.mode));
+        tables.chain(globals).chain(elems).chain(datas)
+    }
+}

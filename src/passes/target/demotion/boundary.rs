@@ -1,0 +1,161 @@
+//! What the host sees: the signatures that cannot change, and the exports that get a wrapper.
+
+use cranelift_entity::SecondaryMap;
+
+use super::super::emit::Emitter;
+use super::is_demoted;
+use super::layout::{Home, Layout, Layouts, add_carrier};
+use super::retype::Survey;
+use crate::ir::{
+    Const, Export, Features, FuncId, Function, GlobalId, HeapType, Imm, Mentions, Mode, Module, Op,
+    Space, TableId, TagId, Type, TypeId, Values,
+};
+use crate::{Error, ErrorKind, Warning};
+
+/// Fails, naming the import or export, if the host could meet a type that is about to change.
+pub fn check(module: &Module, survey: &Survey) -> Result<(), Error> {
+    let changes = changing_types(module);
+    let travels = module.types.iter().any(|(id, _)| {
+        changes[id] && (survey.roles[id].is_expected || survey.roles[id].is_offered)
+    });
+    // An untyped function reference could be to anything that is referenced or called indirectly.
+    let is_affected = |ty: Type| {
+        ty.reference().is_some_and(|ty| match ty.heap.defined() {
+            Some(id) => changes[id],
+            None => travels && ty.heap == HeapType::Func,
+        })
+    };
+    let passes_affected = |ty: TypeId| {
+        let signature = module.types.func(ty);
+        signature.params.iter().chain(&signature.results).any(|&ty| is_affected(ty))
+    };
+    let conflict = module.interface().find(|&(space, index)| match space {
+        Space::Func => {
+            let func = &module.funcs[FuncId::from_u32(index)];
+            passes_affected(func.ty) || func.import.is_some() && changes[func.ty]
+        }
+        Space::Tag => {
+            let ty = module.tags[TagId::from_u32(index)].ty;
+            passes_affected(ty) || changes[ty]
+        }
+        Space::Global => is_affected(module.globals[GlobalId::from_u32(index)].ty),
+        Space::Table => {
+            let table = TableId::from_u32(index);
+            let element = module.tables[table].element;
+            is_affected(element.into())
+                && (element.heap != HeapType::Func || may_exchange(module, table, &changes))
+        }
+        _ => false,
+    });
+    let Some((space, index)) = conflict else { return Ok(()) };
+
+    let kind =
+        if space == Space::Func { "function".into() } else { format!("{space:?}").to_lowercase() };
+    let name = match module.import(space, index) {
+        Some(import) => format!("imported {kind} `{}.{}`", import.module, import.field),
+        None => {
+            let export = module.exports.iter().find(|e| (e.space, e.index) == (space, index));
+            format!("exported {kind} `{}`", export.map_or("", |export| &export.name))
+        }
+    };
+    let message =
+        format!("cannot demote results: the host would see a signature change in the {name}");
+    Err(Error::new(ErrorKind::Unsupported, message)
+        .with_help("keep functions with several results out of it, or allow `multivalue`"))
+}
+
+/// The demoted types, and those whose recursion group mentions one that changes.
+fn changing_types(module: &Module) -> SecondaryMap<TypeId, bool> {
+    let mut changes = SecondaryMap::with_default(false);
+    for (id, def) in module.types.iter() {
+        let mut is_changed = is_demoted(def);
+        def.visit_entities(&mut |_, index| is_changed |= changes[TypeId::from_u32(index)]);
+        if is_changed && !changes[id] {
+            module.types.group(id).for_each(|member| changes[TypeId::from_u32(member)] = true);
+        }
+    }
+    changes
+}
+
+/// Whether a function whose type changes may be put in a `funcref` table, or expected there.
+fn may_exchange(module: &Module, table: TableId, changes: &SecondaryMap<TypeId, bool>) -> bool {
+    let active = module
+        .elems
+        .values()
+        .filter(|elem| matches!(elem.mode, Mode::Active(to, _) if to == table));
+    let mut entries = active.flat_map(|elem| &elem.items).chain(&module.tables[table].init);
+    let is_filled = entries.any(|entry| match entry.as_const() {
+        Some(Const::Func(func, _)) => changes[module.funcs[func].ty],
+        other => other.is_none(),
+    });
+    let is_used = |func: &Function| {
+        func.insts().any(|inst| match func.imm(inst) {
+            Imm::Indirect(ty, used) => used == table && changes[ty],
+            Imm::Table(used) | Imm::TableElem(used, _) => {
+                used == table && func.op(inst) != Op::TableSize
+            }
+            Imm::TablePair(to, from) => to == table || from == table,
+            _ => false,
+        })
+    };
+    is_filled || module.bodies().any(|(_, func)| is_used(func))
+}
+
+/// Points each export of a demoted function at one that returns the address of the results.
+pub fn wrap_exports(module: &mut Module, layouts: &Layouts, warnings: &mut Vec<Warning>) {
+    let mut wrappers: SecondaryMap<FuncId, Option<(FuncId, Vec<String>)>> = SecondaryMap::new();
+    for position in 0..module.exports.len() {
+        let Export { name, space: Space::Func, index } = module.exports[position].clone() else {
+            continue;
+        };
+        let func = FuncId::from_u32(index);
+        let Some(layout) = &layouts.of_type[module.funcs[func].ty] else { continue };
+        let (wrapper, places) = wrappers[func]
+            .get_or_insert_with(|| wrap(module, func, &name, layouts.pointer, layout));
+        module.exports[position].index = wrapper.as_u32();
+        warnings.push(Warning::new(format!(
+            "export `{name}` now returns the address of its results, valid until the next call: {}",
+            places.join(", "),
+        )));
+    }
+}
+
+/// Adds the wrapper, and says where it leaves each result. They lie in its own frame, which stays
+/// as it is until the module next runs.
+fn wrap(
+    module: &mut Module,
+    inner: FuncId,
+    name: &str,
+    pointer: Type,
+    layout: &Layout,
+) -> (FuncId, Vec<String>) {
+    let mut func = Function::new(&module.signature(inner).params, &[pointer]);
+    let (entry, mut args) = (func.entry(), Values::from_slice(func.params()));
+    let slot = (layout.storage.size > 0).then(|| func.slots.push(layout.storage));
+    let mut emit = Emitter::new(module, &mut func, entry);
+    let zero = emit.number(pointer, 0);
+    let address = slot.map_or(zero, |slot| emit.with(Op::SlotAddr, Imm::Slot(slot), &[]));
+    args.extend((0..layout.added_params).map(|n| if n == 0 { address } else { zero }));
+    emit.func.push(entry, Op::Call, &args, Imm::Func(inner), &[]);
+    emit.ret(&[address]);
+
+    let describe = |(position, &(ty, home)): (usize, &(Type, Home))| match home {
+        Home::Memory { offset } => format!("{ty} at offset {offset}"),
+        Home::Global { global, .. } => {
+            let mut exported = format!("{name}.result{position}");
+            while module.exports.iter().any(|export| export.name == exported) {
+                exported.push('_');
+            }
+            let own = add_carrier(module, ty);
+            let value = func.push(entry, Op::GlobalGet, &[], Imm::Global(global), &[ty.or_null()]);
+            func.push(entry, Op::GlobalSet, &[value], Imm::Global(own), &[]);
+            module.exports.push(Export::new(exported.clone(), Space::Global, own.as_u32()));
+            module.features |= Features::MUTABLE_GLOBAL;
+            format!("{ty} in the exported global `{exported}`")
+        }
+    };
+    let places = layout.results.iter().enumerate().map(describe).collect();
+    let wrapper = module.add_function(func);
+    module.funcs[wrapper].name = Some(format!("{name}.entry"));
+    (wrapper, places)
+}

@@ -1,0 +1,202 @@
+//! Gives each function with slots a frame on the shadow stack, which grows down in memory 0.
+//!
+//! The frame is taken on entry, before the function reads the stack pointer itself, so what it keeps
+//! below that pointer lies below the frame. It is given back before each return and tail call, and
+//! by a catch-all handler around the whole body if the module has exceptions. Linear.
+
+use cranelift_entity::SecondaryMap;
+
+use super::emit::{ADD, Emitter, SUB};
+use crate::ir::{
+    Block, Cases, Clause, Edge, Effects, Features, Function, GlobalId, HeapType, Imm, Module, Op,
+    Slot, Terminator, Type, Value,
+};
+use crate::passes::ModuleContext;
+use crate::passes::module::globals::stack_pointer;
+use crate::{Error, ErrorKind};
+
+/// The alignment of the stack pointer in the C ABI.
+const STACK_ALIGN: u64 = 16;
+/// How far below the stack pointer LLVM lets a function keep data without moving it.
+const RED_ZONE: u64 = 128;
+/// Offsets within a frame are positive `i32` constants.
+const MAX_FRAME: u64 = i32::MAX as u64;
+
+pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+    let Some((first, _)) = module.bodies().find(|(_, func)| !func.slots.is_empty()) else {
+        return Ok(());
+    };
+    let pointer = find_stack(module, &module.func_label(first))?;
+    let has_tenant = module.bodies().any(|(_, func)| calls_from_red_zone(func, pointer));
+    let stack = Stack {
+        pointer,
+        gap: if has_tenant { RED_ZONE } else { 0 },
+        catch: exception_dialect(module),
+    };
+    for (_, lowered) in module.for_each_body(|module, id, func| {
+        stack.lower(module, func).ok_or_else(|| {
+            let message = format!("the slots of `{}` take over 2 GiB", module.func_label(id));
+            Error::new(ErrorKind::Unsupported, message)
+        })
+    }) {
+        cx.rewrites += lowered?;
+    }
+    super::forget_summaries(module);
+    Ok(())
+}
+
+/// The stack pointer, or an error which says that `user` needs one.
+pub fn find_stack(module: &Module, user: &str) -> Result<GlobalId, Error> {
+    let fail = |problem: &str| {
+        let message = format!("function `{user}` needs a stack slot, but {problem}");
+        Error::new(ErrorKind::Unsupported, message)
+    };
+    let memory = module.memories.values().next().ok_or_else(|| fail("the module has no memory"))?;
+    let help = "pass `--stack-pointer NAME` or `--stack-pointer INDEX` to say which global it is";
+    let pointer = stack_pointer(module)
+        .ok_or_else(|| fail("no global is named `__stack_pointer`").with_help(help))?;
+    let (global, address) = (&module.globals[pointer], memory.limits.address);
+    if !global.mutable || global.ty != address {
+        return Err(fail(&format!("the stack pointer is not a mutable {address}")).with_help(help));
+    }
+    Ok(pointer)
+}
+
+fn accesses(func: &Function, op: Op, global: GlobalId) -> bool {
+    func.insts().any(|inst| func.op(inst) == op && func.imm(inst) == Imm::Global(global))
+}
+
+/// Whether `func` may keep data below the stack pointer across a call. That was safe while its
+/// callees had no frames.
+fn calls_from_red_zone(func: &Function, pointer: GlobalId) -> bool {
+    accesses(func, Op::GlobalGet, pointer)
+        && !accesses(func, Op::GlobalSet, pointer)
+        && func.any_op(Op::is_call)
+}
+
+/// The operator that the module catches exceptions with, or would.
+fn exception_dialect(module: &Module) -> Option<Op> {
+    let uses = |dialect| module.bodies().any(|(_, func)| func.any_op(|op| op == dialect));
+    let legacy = module.features.contains(Features::LEGACY_EXCEPTIONS);
+    [Op::Catch, Op::CatchLegacy].into_iter().find(|&dialect| uses(dialect)).or_else(|| {
+        let throws = !module.tags.is_empty() || uses(Op::ThrowRef);
+        throws.then_some(if legacy { Op::CatchLegacy } else { Op::Catch })
+    })
+}
+
+struct Stack {
+    pointer: GlobalId,
+    /// What each frame leaves free above itself.
+    gap: u64,
+    catch: Option<Op>,
+}
+
+impl Stack {
+    /// Returns the number of slots lowered, unless they are too large.
+    fn lower(&self, module: &Module, func: &mut Function) -> Option<u32> {
+        let slots = std::mem::take(&mut func.slots);
+        if slots.is_empty() {
+            return Some(0);
+        }
+        let mut offsets: SecondaryMap<Slot, u64> = SecondaryMap::new();
+        let (mut size, mut align) = (0u64, STACK_ALIGN);
+        for (slot, data) in &slots {
+            offsets[slot] = size.next_multiple_of(data.align.into());
+            size = offsets[slot] + u64::from(data.size);
+            align = align.max(data.align.into());
+        }
+        let size =
+            Some(size.next_multiple_of(align) + self.gap).filter(|&size| size <= MAX_FRAME)?;
+        func.names.slots.clear();
+        let moves_pointer = accesses(func, Op::GlobalSet, self.pointer);
+
+        let (entry, pointer) = (func.entry(), Imm::Global(self.pointer));
+        let first_insts = std::mem::take(&mut func[entry].insts);
+        let mut emit = Emitter::new(module, func, entry);
+        let saved = emit.with(Op::GlobalGet, pointer, &[]);
+        let lowered = emit.int_const(SUB, saved, size as i64);
+        let frame = emit.int_const([Op::I32And, Op::I64And], lowered, -(align as i64));
+        emit.with(Op::GlobalSet, pointer, &[frame]);
+        emit.func[entry].insts.extend(first_insts);
+
+        let is_wide = emit.func.ty(frame) == Type::I64;
+        for inst in emit.func.insts().collect::<Vec<_>>() {
+            match emit.func.imm(inst) {
+                Imm::Slot(slot) if offsets[slot] == 0 => emit.func.replace(inst, frame),
+                Imm::Slot(slot) => {
+                    let offset = emit.number(emit.func.ty(frame), offsets[slot] as i64);
+                    emit.func.rewrite(inst, ADD[usize::from(is_wide)], &[frame, offset], Imm::None);
+                }
+                _ => {}
+            }
+        }
+        for block in emit.func.block_ids() {
+            let op = emit.func.terminator_op(block);
+            if op == Op::Return || op.is_tail_call() {
+                emit.block = block;
+                // A function that returns with the pointer moved, as an allocator does, means to.
+                let restored = moves_pointer.then(|| {
+                    let current = emit.with(Op::GlobalGet, pointer, &[]);
+                    let is_balanced = emit.int([Op::I32Eq, Op::I64Eq], &[current, frame]);
+                    emit.op(Op::Select, &[saved, current, is_balanced])
+                });
+                emit.with(Op::GlobalSet, pointer, &[restored.unwrap_or(saved)]);
+            }
+        }
+        if let Some(catch) = self.catch {
+            self.restore_when_unwinding(module, func, catch, saved);
+        }
+        func.commit();
+        Some(slots.len() as u32)
+    }
+
+    fn restore_when_unwinding(
+        &self,
+        module: &Module,
+        func: &mut Function,
+        catch: Op,
+        saved: Value,
+    ) {
+        let blocks = func.block_ids();
+        let [pad, handler] = [(); 2].map(|()| func.add_block());
+        let mut is_needed = false;
+        for block in blocks {
+            is_needed |= unwind_to(module, func, block, pad);
+        }
+        if !is_needed {
+            return [pad, handler].into_iter().for_each(|block| func.remove_block(block));
+        }
+        func.terminate(pad, catch, &[], Imm::None, [Edge::new(handler, &[])]);
+        func[pad].terminator.cases = Cases::Catch([Clause { tag: None, captures: true }].into());
+        let (ty, rethrow) = match catch {
+            Op::Catch => (HeapType::Exn.non_null().into(), Op::ThrowRef),
+            _ => (Type::TOKEN, Op::Rethrow),
+        };
+        let exception = func.push(handler, Op::Receive, &[], Imm::None, &[ty]);
+        func.push(handler, Op::GlobalSet, &[saved], Imm::Global(self.pointer), &[]);
+        func.terminate(handler, rethrow, &[exception], Imm::None, []);
+    }
+}
+
+/// Sends to `pad` every exception that would leave the function from `block`, if there is any.
+fn unwind_to(module: &Module, func: &mut Function, block: Block, pad: Block) -> bool {
+    let op = func.terminator_op(block);
+    let catches_all = func[block].terminator.clauses().last().is_some_and(|c| c.tag.is_none());
+    let mut changed =
+        (op.is_throw() || op.is_catch() && !catches_all) && func.unwind_edge(block).is_none();
+    if changed {
+        func[block].terminator.edges.push(Edge::new(pad, &[]));
+    }
+    // From the end, so that each split moves only what follows the call.
+    for position in (0..func[block].insts.len()).rev() {
+        let call = func[block].insts[position];
+        if func.op(call).is_call() && module.effects(func, call).contains(Effects::THROW) {
+            let landing = func.split_block(block, position + 1);
+            func[block].insts.pop();
+            func[block].terminator =
+                Terminator::new(call, [landing, pad].map(|to| Edge::new(to, &[])));
+            changed = true;
+        }
+    }
+    changed
+}
