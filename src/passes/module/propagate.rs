@@ -1,72 +1,221 @@
-//! Propagates constants across the calls of private functions.
+//! Sparse conditional constant propagation across direct calls.
 //!
-//! A parameter that every call gives the same constant or immutable global becomes that value, and so
-//! does a result that every `return` gives it. The solver is optimistic, so a value that is only
-//! handed on, even around a recursion, stays constant. Arithmetic and branches on the way are left to
-//! `sccp`, and `dead-args` removes what is then unused. Linear.
+//! Each function has a [`Solver`], whose parameters and call results are seeded with what the others
+//! have found so far. Only a call that can run says anything about its callee. Parameters and results
+//! that end up constant are replaced; `sccp` then folds the same branches, and `dead-args` removes
+//! what is unused. A parameter that is always the same immutable global is replaced too.
+//!
+//! A function's calls are read again each time that it is resumed. After [`MAX_RESUMES`] it assumes
+//! nothing more of its callees, which keeps the pass linear.
+
+use std::collections::VecDeque;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::bodies::{edit, survey};
-use super::flow::{Places, Source, solve};
+use super::flow::{Place, Places, Source, solve};
 use crate::Error;
-use crate::analysis::{CallGraph, use_counts};
-use crate::ir::{Const, Function, GlobalId, Imm, Module, Op, Value};
+use crate::analysis::{CallGraph, Lists, use_counts};
+use crate::ir::{Const, FuncId, Function, GlobalId, Imm, Module, Op, Value};
+use crate::passes::function::sccp::{Lattice, Solver};
 use crate::passes::{Changed, ModuleContext};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Fact {
-    Const(Const),
-    Global(GlobalId),
-    Varies,
-}
+/// How often a function waits for news of its callees.
+const MAX_RESUMES: u32 = 16;
+
+/// Each value of a function that is a parameter or the result of a direct call, with its place.
+type Reads = PrimaryMap<FuncId, Vec<(Value, Place)>>;
 
 /// Runs the pass.
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
     let places = Places::new(module);
-    let flows = survey(module, |id, func| {
-        let (reads, writes) = (places.reads(&graph, id, func), places.writes(&graph, id, func));
-        let describe = |value| describe(module, func, value);
-        places.flows(module, id, func, (&reads, &writes), describe, |_| Fact::Varies)
-    });
-    let public = places.public(&graph).map(|place| (Source::Fact(Fact::Varies), place));
-    let flows = flows.values().flatten().copied().chain(public);
-    let facts = solve(&places, flows, |a, b| if a == b { a } else { Fact::Varies });
+    let reads = survey(module, |id, func| places.reads(&graph, id, func));
+    let constants = Propagation::solve(module, &graph, &places, &reads);
+    let globals = constant_globals(module, &graph, &places, &reads);
 
     edit(module, cx, |module, id, func| {
-        let mut reads = places.reads(&graph, id, func);
-        reads.retain(|&(_, place)| facts[place].is_some_and(|fact| fact != Fact::Varies));
-        if reads.is_empty() {
-            return Changed::NOTHING;
-        }
-        let uses = use_counts(func);
         let mut changed = Changed::NOTHING;
-        let mut prologue = Vec::new();
-        for (value, place) in reads.into_iter().filter(|&(value, _)| uses[value] > 0) {
-            let known = match facts[place] {
-                Some(Fact::Const(constant)) => func.constant(constant),
-                // A result is better left in place than held in a local from the entry on.
-                Some(Fact::Global(global)) if func.op(value) == Op::Param => {
-                    let ty = module.globals[global].ty;
-                    let read = func.create(Op::GlobalGet, &[], Imm::Global(global), &[ty]);
-                    prologue.push(read);
-                    read
+        let mut uses = None;
+        for &(value, place) in &reads[id] {
+            // A result is better left in place than held in a local from the entry on.
+            let global = globals[place].flatten().filter(|_| func.op(value) == Op::Param);
+            let is_known = global.is_some() || matches!(constants[place], Lattice::Constant(_));
+            if !is_known || uses.get_or_insert_with(|| use_counts(func))[value] == 0 {
+                continue;
+            }
+            let known = match (constants[place], global) {
+                // Nulls are all one value, but each is spelt with a type.
+                (Lattice::Constant(Const::Null(_)), _) => {
+                    Const::zero(func.ty(value)).map(|null| func.constant(null))
                 }
-                _ => continue,
+                (Lattice::Constant(constant), _) => Some(func.constant(constant)),
+                (_, global) => global.map(|global| read_on_entry(module, func, global)),
             };
-            func.replace_uses(value, known);
-            changed |= Changed::VALUES;
+            if let Some(known) = known {
+                func.replace_uses(value, known);
+                changed |= Changed::VALUES;
+            }
         }
-        let entry = func.entry();
-        func[entry].insts.splice(0..0, prologue);
         changed
     });
     Ok(())
 }
 
-fn describe(module: &Module, func: &Function, value: Value) -> Fact {
-    match (func.as_const(value), func.imm(value)) {
-        (Some(constant), _) => Fact::Const(constant),
-        (_, Imm::Global(global)) if !module.globals[global].mutable => Fact::Global(global),
-        _ => Fact::Varies,
+fn read_on_entry(module: &Module, func: &mut Function, global: GlobalId) -> Value {
+    let read = func.create(Op::GlobalGet, &[], Imm::Global(global), &[module.globals[global].ty]);
+    let entry = func.entry();
+    func[entry].insts.insert(0, read);
+    read
+}
+
+struct Propagation<'a> {
+    graph: &'a CallGraph,
+    places: &'a Places,
+    states: SecondaryMap<Place, Lattice>,
+    /// The functions to resume when a place changes.
+    readers: Lists<Place, FuncId>,
+    is_reached: SecondaryMap<FuncId, bool>,
+    is_queued: SecondaryMap<FuncId, bool>,
+    queue: VecDeque<FuncId>,
+    resumes: SecondaryMap<FuncId, u32>,
+}
+
+impl<'a> Propagation<'a> {
+    fn solve(
+        module: &Module,
+        graph: &'a CallGraph,
+        places: &'a Places,
+        reads: &Reads,
+    ) -> SecondaryMap<Place, Lattice> {
+        let mut readers = Vec::new();
+        for func in module.funcs.keys() {
+            let results = graph.sites(func).iter().flat_map(|site| places.results(site.callee));
+            readers.extend(results.map(|place| (place, func)));
+        }
+        let mut this = Propagation {
+            graph,
+            places,
+            states: SecondaryMap::with_default(Lattice::None),
+            readers: Lists::group(places.types.len(), &readers),
+            is_reached: SecondaryMap::new(),
+            is_queued: SecondaryMap::new(),
+            queue: VecDeque::new(),
+            resumes: SecondaryMap::new(),
+        };
+        for func in module.funcs.keys().filter(|&func| !graph.is_private(func)) {
+            if module.funcs[func].body.is_none() {
+                places.results(func).for_each(|place| this.states[place] = Lattice::Any);
+            }
+            this.call(func, std::iter::repeat(Lattice::Any));
+        }
+
+        let mut solvers = survey(module, |_, func| Some(Solver::new(func)));
+        while let Some(id) = this.queue.pop_front() {
+            this.is_queued[id] = false;
+            let (Some(func), Some(solver)) = (&module.funcs[id].body, &mut solvers[id]) else {
+                continue;
+            };
+            this.resumes[id] += 1;
+            for &(value, place) in &reads[id] {
+                let is_param = func.op(value) == Op::Param;
+                solver.seed(
+                    value,
+                    if is_param { this.states[place] } else { this.result(id, place) },
+                );
+            }
+            solver.solve(module, func);
+            this.publish(id, func, solver);
+        }
+        this.states
     }
+
+    /// What `caller` takes a callee's result to be.
+    fn result(&self, caller: FuncId, place: Place) -> Lattice {
+        if self.is_listening(caller) { self.states[place] } else { Lattice::Any }
+    }
+
+    fn is_listening(&self, func: FuncId) -> bool {
+        self.resumes[func] < MAX_RESUMES
+    }
+
+    /// Passes on the arguments and the returned values of the instructions that can run.
+    fn publish(&mut self, id: FuncId, func: &Function, solver: &Solver) {
+        let operands = |inst| func.args(inst).iter().map(|&arg| solver.state(func, arg));
+        for site in self.graph.sites(id) {
+            if solver.executed(func, site.block).nth(site.position as usize).is_some() {
+                self.call(site.callee, operands(site.inst));
+            }
+        }
+        for block in func.blocks().filter(|&block| func[block].edges().is_empty()) {
+            let Some(inst) = solver.executed(func, block).nth(func[block].insts.len()) else {
+                continue;
+            };
+            match (func.op(inst), func.imm(inst)) {
+                (Op::Return, _) => self.give_back(id, operands(inst)),
+                (Op::ReturnCall, Imm::Func(callee)) => {
+                    let results = self.places.results(callee).map(|place| self.result(id, place));
+                    self.give_back(id, results.collect::<Vec<_>>());
+                }
+                (op, _) if op.is_tail_call() => self.give_back(id, std::iter::repeat(Lattice::Any)),
+                _ => {}
+            }
+        }
+    }
+
+    fn call(&mut self, callee: FuncId, args: impl Iterator<Item = Lattice>) {
+        let mut is_news = !std::mem::replace(&mut self.is_reached[callee], true);
+        for (place, state) in self.places.params(callee).zip(args) {
+            is_news |= self.lower(place, state);
+        }
+        if is_news {
+            self.enqueue(callee);
+        }
+    }
+
+    fn give_back(&mut self, func: FuncId, results: impl IntoIterator<Item = Lattice>) {
+        for (place, state) in self.places.results(func).zip(results) {
+            if self.lower(place, state) {
+                for index in 0..self.readers[place].len() {
+                    let caller = self.readers[place][index];
+                    if self.is_reached[caller] && self.is_listening(caller) {
+                        self.enqueue(caller);
+                    }
+                }
+            }
+        }
+    }
+
+    fn lower(&mut self, place: Place, to: Lattice) -> bool {
+        let lowered = self.states[place].meet(to);
+        std::mem::replace(&mut self.states[place], lowered) != lowered
+    }
+
+    fn enqueue(&mut self, func: FuncId) {
+        if !std::mem::replace(&mut self.is_queued[func], true) {
+            self.queue.push_back(func);
+        }
+    }
+}
+
+/// For each place that anything reaches, the immutable global that it always holds, if any.
+fn constant_globals(
+    module: &Module,
+    graph: &CallGraph,
+    places: &Places,
+    reads: &Reads,
+) -> SecondaryMap<Place, Option<Option<GlobalId>>> {
+    if module.globals.values().all(|global| global.mutable) {
+        return SecondaryMap::new();
+    }
+    let flows = survey(module, |id, func| {
+        let describe = |value| match func.imm(value) {
+            Imm::Global(global) if !module.globals[global].mutable => Some(global),
+            _ => None,
+        };
+        let writes = places.writes(graph, id, func);
+        places.flows(module, id, func, (&reads[id], &writes), describe, |_| None)
+    });
+    let public = places.public(graph).map(|place| (Source::Fact(None), place));
+    solve(places, flows.values().flatten().copied().chain(public), |a, b| a.filter(|_| a == b))
 }
