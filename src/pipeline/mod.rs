@@ -170,7 +170,7 @@ impl<'a> Pipeline<'a> {
         let plan = levels::plan(self.options.level);
         let clean_up = self.resolve(plan.clean_up)?;
         let mut schedule = Vec::new();
-        for &name in plan.schedule {
+        for name in plan.schedule {
             match name {
                 levels::CLEAN_UP => schedule.extend(&clean_up),
                 _ => schedule.extend(self.resolve(&[name])?),

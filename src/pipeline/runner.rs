@@ -28,6 +28,7 @@ impl Pipeline<'_> {
         clean_up: Option<&[Pass]>,
     ) -> Result<(), Error> {
         self.options.observe(|observer| observer.planned(passes.len()));
+        module.funcs.values_mut().for_each(|func| func.settled = false);
         if !passes.is_empty() {
             self.stage("tidy", |_| {
                 module.for_each_body(|_, _, func| crate::passes::tidy(func, Changed::CONTROL_FLOW));
@@ -78,12 +79,15 @@ impl Pipeline<'_> {
             let rank = ids.partition_point(|&other| other < id) as u64;
             let share = func.value_count() as f64 / values as f64;
             let count = allowed.saturating_sub(rank).div_ceil(width) as usize;
-            let warnings = series.run(module, id, func, count);
+            let is_done = skip_reruns && module.funcs[id].settled;
+            let warnings =
+                if is_done { Ok(Vec::new()) } else { series.run(module, id, func, count) };
             self.options.observe(|observer| observer.advanced(share * passes.len() as f64));
             warnings
         });
         series.into_totals().for_each(|total| self.statistics.add(total));
-        for (_, warnings) in results {
+        for (id, warnings) in results {
+            module.funcs[id].settled = skip_reruns;
             self.warnings.extend(warnings?);
         }
         Ok(())
