@@ -32,7 +32,14 @@ pub fn plan(level: Level) -> Plan {
     Plan { clean_up: FUNCTION_PASSES, schedule: phases.concat() }
 }
 
-const FUNCTION_PASSES: Passes = &["sccp", "phi-elim", "simplify-cfg", "dce"];
+#[rustfmt::skip]
+const FUNCTION_PASSES: Passes = &[
+    "sccp", "simplify-cfg", "phi-elim",
+    "jump-thread", "simplify-cfg", "phi-elim",
+    "scalar-replace", "gvn", "sccp", "simplify-cfg", "phi-elim", "dce",
+    // These count uses, and merging tails hides what is known on each path.
+    "tail-merge", "simplify-cfg", "phi-elim", "form-select", "dce", "sink",
+];
 
 /// Drops what is dead or duplicated before any time is spent on it, then optimizes the rest.
 const PRUNE: Passes =
