@@ -76,6 +76,8 @@ declarations! {
         body: Option<Function> = None,
         /// The most that a call to it can do.
         effects: Effects = Effects::CALL,
+        /// Whether every call to it is known to trap, throw or run for ever.
+        never_returns: bool = false,
         /// Whether the function passes have run since a module pass last changed the body.
         #[doc(hidden)]
         settled: bool = false,

@@ -7,7 +7,7 @@
 use super::bodies::survey;
 use crate::Error;
 use crate::analysis::{CallGraph, Cfg};
-use crate::ir::{Effects, Function, ImmKind, Module};
+use crate::ir::{Effects, Function, ImmKind, Module, Op};
 use crate::passes::ModuleContext;
 
 /// What does not outlast the callee's frame.
@@ -18,6 +18,9 @@ const LOCAL: Effects =
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
     let own = survey(module, |_, body| own_effects(module, body));
+    for (id, &never_returns) in &survey(module, |_, body| never_returns(body)) {
+        module.funcs[id].never_returns = never_returns;
+    }
     for component in graph.components() {
         if module.funcs[component[0]].import.is_some() {
             continue;
@@ -57,4 +60,10 @@ fn own_effects(module: &Module, func: &Function) -> Effects {
         }
     }
     effects.without(LOCAL)
+}
+
+fn never_returns(func: &Function) -> bool {
+    func.blocks()
+        .map(|block| func.terminator_op(block))
+        .all(|op| op != Op::Return && !op.is_tail_call())
 }
