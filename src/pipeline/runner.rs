@@ -133,7 +133,7 @@ impl Pipeline<'_> {
             encoded_size: &lower::encoded_size,
         };
         let mut total = PassStatistics::new(name);
-        let mut work = || {
+        let mut work = || -> Result<(), Error> {
             let before = measure_module(module, options);
             let start = Instant::now();
             run(module, &mut context)?;
@@ -205,7 +205,7 @@ impl<'a> Series<'a> {
         let culprit = || format!("`{}` on function `{}`", running.get(), module.func_label(id));
         let mut context = Context::new(module, id, self.settings);
         let mut rows = self.blank.clone();
-        let work = || {
+        let work = || -> Result<(), Error> {
             // Which passes have seen the function as it now is.
             let mut current: SmallVec<[bool; 24]> = smallvec![false; rows.len()];
             let mut size = measure(module, func, self.options);
