@@ -11,6 +11,8 @@ mod registry;
 mod runner;
 mod sections;
 mod statistics;
+#[cfg(test)]
+mod tests;
 mod wat;
 
 use std::time::Instant;

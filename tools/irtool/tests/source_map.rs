@@ -1,0 +1,70 @@
+//! Source maps.
+
+use sourcemap::{SourceMap, SourceMapBuilder};
+use wasmparser::{Operator, Parser, Payload};
+
+use crate::{Folder, custom_sections};
+
+/// Once `$unused` is gone and `$divide` is inlined, no instruction is where it was.
+const MODULE: &str = r#"(module
+  (func $unused (result i32) (i32.const 1))
+  (func $divide (param i32 i32) (result i32) (i32.div_u (local.get 0) (local.get 1)))
+  (func (export "main") (param i32) (result i32)
+    (call $divide (i32.mul (i32.const 6) (i32.const 7)) (local.get 0))))"#;
+
+fn operators(binary: &[u8]) -> Vec<(Operator<'_>, u32)> {
+    let mut all = Vec::new();
+    for payload in Parser::new(0).parse_all(binary) {
+        if let Payload::CodeSectionEntry(body) = payload.unwrap() {
+            let operators = body.get_operators_reader().unwrap().into_iter_with_offsets();
+            all.extend(operators.map(Result::unwrap).map(|(op, offset)| (op, offset as u32)));
+        }
+    }
+    all
+}
+
+fn offset_of_division(binary: &[u8]) -> u32 {
+    operators(binary).iter().find(|(op, _)| matches!(op, Operator::I32DivU)).unwrap().1
+}
+
+/// A folder with the module, and a map that gives each of its instructions a line of its own.
+fn mapped() -> Folder {
+    let folder = Folder::new();
+    folder.assemble("in.wasm", MODULE);
+    let mut map = SourceMapBuilder::new(None);
+    for (_, offset) in operators(&folder.read("in.wasm")) {
+        map.add(0, offset, offset, 0, Some("main.c"), None, false);
+    }
+    let mut json = Vec::new();
+    map.into_sourcemap().to_writer(&mut json).unwrap();
+    folder.write("in.map", json);
+    folder
+}
+
+#[test]
+fn an_instruction_that_traps_keeps_its_line() {
+    let folder = mapped();
+    let line = offset_of_division(&folder.read("in.wasm"));
+    for command in [
+        "opt -Oz in.wasm -o out --input-source-map in.map --output-source-map out.map",
+        "wasm-opt -O3 in.wasm -o out -ism in.map -osm out.map -osu out.map",
+    ] {
+        folder.succeed(command);
+        let (output, map) = (folder.read("out"), folder.read("out.map"));
+        let (offset, map) = (offset_of_division(&output), SourceMap::from_slice(&map).unwrap());
+        assert_ne!(offset, line);
+        let token = map.lookup_token(0, offset).unwrap();
+        assert_eq!((token.get_source(), token.get_src_line()), (Some("main.c"), line));
+        assert_eq!(custom_sections(&output), ["sourceMappingURL"]);
+        assert!(output.ends_with(b"\x07out.map"));
+    }
+}
+
+#[test]
+fn a_broken_map_stops_the_run() {
+    let folder = mapped();
+    folder.write("in.map", "{");
+    let line = "opt in.wasm -o out --input-source-map in.map --output-source-map out.map";
+    assert!(folder.failures(&[line]).contains("in.map is not a source map"));
+    assert!(!folder.path("out").exists() && !folder.path("out.map").exists());
+}
