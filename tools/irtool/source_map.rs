@@ -59,6 +59,8 @@ impl<'a> Rewriter<'a> {
         translate(&self.map, &output.positions).to_writer(&mut json)?;
         files::write(self.path, &json)?;
 
+        // The section that pointed to the old map is replaced, not lost.
+        output.warnings.retain(|warning| !warning.message.contains(URL_SECTION));
         let file_name = self.path.file_name().unwrap_or_default().to_string_lossy();
         let mut data = Vec::new();
         self.url.unwrap_or(&file_name).encode(&mut data);
