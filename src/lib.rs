@@ -92,6 +92,8 @@ pub mod passes;
 #[doc(hidden)]
 pub mod pipeline;
 #[doc(hidden)]
+pub mod testing;
+#[doc(hidden)]
 pub mod text;
 
 pub use error::{Error, ErrorKind, Location, Warning};

@@ -1,5 +1,7 @@
 //! The `irtool` command: arguments, files and messages around the library.
 
+#[cfg(feature = "wasmtime")]
+mod check;
 mod compare;
 mod files;
 mod flags;
@@ -10,6 +12,7 @@ mod report;
 mod run;
 mod source_map;
 mod statistics;
+mod test;
 mod wasm_opt;
 mod watch;
 
@@ -60,6 +63,11 @@ enum Command {
     Print(inspect::Selection),
     /// Check that modules are valid
     Verify(inspect::VerifyArgs),
+    /// Run two modules side by side, and report the first difference
+    #[cfg(feature = "wasmtime")]
+    Check(check::Args),
+    /// Run filetests
+    Test(test::Args),
     /// Lay out IR files in the standard way, keeping comments
     Fmt(inspect::FmtArgs),
     /// Print control-flow graphs for Graphviz
@@ -109,6 +117,9 @@ fn dispatch() -> Result<bool> {
         Command::Run(args) => run::run(args)?,
         Command::Print(args) => inspect::print(args)?,
         Command::Verify(args) => return inspect::verify(args),
+        #[cfg(feature = "wasmtime")]
+        Command::Check(args) => return check::run(args),
+        Command::Test(args) => return test::run(args),
         Command::Fmt(args) => return inspect::fmt(args),
         Command::Cfg(args) => inspect::cfg(args)?,
         Command::Passes => inspect::passes()?,

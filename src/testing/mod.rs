@@ -1,0 +1,38 @@
+//! What `irtool test`, `irtool check` and the development tools share. Not part of the stable API.
+
+#[cfg(feature = "wasmtime")]
+pub mod compare;
+#[cfg(feature = "wasmtime")]
+pub mod engine;
+#[cfg(feature = "cli")]
+pub mod filetest;
+mod random;
+#[cfg(feature = "wasmtime")]
+mod sandbox;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use random::Random;
+#[cfg(feature = "wasmtime")]
+pub use wasmtime;
+
+/// The file itself, or the files with this extension below a folder in the order of their names.
+pub fn files_below(path: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
+    if !path.metadata()?.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let (mut found, mut folders) = (Vec::new(), vec![path.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for entry in folder.read_dir()? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                folders.push(entry.path());
+            } else if entry.path().extension().is_some_and(|own| own == extension) {
+                found.push(entry.path());
+            }
+        }
+    }
+    found.sort();
+    Ok(found)
+}
