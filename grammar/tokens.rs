@@ -42,7 +42,7 @@ pub enum Kind {
     #[regex(r"(?&string)")]
     String,
     /// Being one token keeps `b (ref $t)` from reading as an edge with arguments.
-    #[regex(r"\([ \t]*ref[ \t]")]
+    #[regex(r"\([ \t]*ref[ \t\r\n]")]
     OpenRef,
     #[token("(")]
     Open,

@@ -96,6 +96,12 @@ pub(super) fn syntax_error(text: &str, fault: ParseError<u32, Token, Infallible>
             return error(span, format!("unexpected `{}`", found.escape_debug()));
         }
         (Kind::Newline, _) => "the end of the line".to_owned(),
+        (Kind::Body, _)
+            if text[..span.start as usize].trim_end_matches([' ', '\t']).ends_with('\n') =>
+        {
+            let brace = Span { end: span.start + 1, ..span };
+            return error(brace, "a body must open on the line of its `func`");
+        }
         (Kind::Body, _) => "`{`".to_owned(),
         (_, found) => format!("`{}`", found.trim_end()),
     };

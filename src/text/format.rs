@@ -83,14 +83,16 @@ impl<'a> Layout<'a> {
         usize::from(self.in_braces) + self.brackets
     }
 
-    /// A comment at the margin stays there, and one after code keeps its column if it can.
+    /// A comment at the margin stays there, and one that was aligned after code keeps its column.
     fn comment(&mut self, comment: &'a str, text_before: &str) {
         let column = text_before.chars().count();
         if self.line.is_empty() {
             self.start_line(if column == 0 { 0 } else { self.depth() });
         } else {
             let width = self.out[self.line_start..].chars().count();
-            self.out.push_str(&" ".repeat(column.saturating_sub(width).max(1)));
+            let is_aligned = text_before.ends_with("  ");
+            let gap = if is_aligned { column.saturating_sub(width) } else { 0 };
+            self.out.push_str(&" ".repeat(gap.max(1)));
         }
         self.out.push_str(comment);
         self.line.push((Kind::Comment, comment));

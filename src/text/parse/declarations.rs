@@ -225,9 +225,7 @@ fn set_once<T>(slot: &mut Option<T>, value: Option<T>, span: Span, what: &str) -
 fn check_origin(head: &Head, entity: &Entity, imported: bool) -> Parsed<()> {
     let message = match (entity, imported) {
         (Entity::Func { body: Some(_), .. }, true) => "an imported function cannot have a body",
-        (Entity::Func { body: None, .. }, false) => {
-            "a function needs an `import`, or a body that opens on the same line"
-        }
+        (Entity::Func { body: None, .. }, false) => "a function needs an `import` or a body",
         (Entity::Func { exact: true, .. }, false) => "only an imported function can be `exact`",
         (Entity::Global { init: None, .. }, false) => "a global needs an `import` or an `=`",
         (Entity::Global { init: Some(_), .. } | Entity::Table { init: Some(_), .. }, true) => {

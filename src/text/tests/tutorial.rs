@@ -1,0 +1,21 @@
+//! The pass in `docs/adding-a-pass.md` compiles, and does what the page says.
+
+#[path = "mul_to_shift.rs"]
+mod mul_to_shift;
+
+use super::{fixpoint, valid};
+use crate::passes::{Context, Settings};
+
+#[test]
+fn the_example_pass_meets_its_checks() {
+    let page = include_str!("../../../docs/adding-a-pass.md");
+    assert!(page.contains(include_str!("mul_to_shift.rs")));
+    let test = page.split("```").nth(1).unwrap().strip_prefix("ir").unwrap();
+    let mut module = valid(test);
+    module.for_each_body(|module, id, func| {
+        mul_to_shift::run(func, &mut Context::new(module, id, &Settings::default()))
+    });
+    let printed = fixpoint(&module);
+    let checks = test.lines().filter_map(|line| line.strip_prefix("; check")?.split_once(": "));
+    assert_eq!(checks.filter(|(_, expected)| printed.contains(expected)).count(), 2, "{printed}");
+}
