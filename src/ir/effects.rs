@@ -148,6 +148,17 @@ impl Module {
         if most.is_pure() { most } else { self.refine_effects(func, inst, most) }
     }
 
+    /// Whether two neighbouring instructions may change places, leaving aside each other's results.
+    pub fn commute(&self, func: &Function, a: Value, b: Value) -> bool {
+        if let (Imm::Global(a), Imm::Global(b)) = (func.imm(a), func.imm(b)) {
+            // Two imports may be one global.
+            if a != b && (self.globals[a].import.is_none() || self.globals[b].import.is_none()) {
+                return true;
+            }
+        }
+        self.effects(func, a).commutes_with(self.effects(func, b))
+    }
+
     fn refine_effects(&self, func: &Function, inst: Value, most: Effects) -> Effects {
         let unless = |ruled_out: bool, effect| if ruled_out { effect } else { Effects::PURE };
         let non_null = |index| func.ty(func.arg(inst, index)).is_non_null();

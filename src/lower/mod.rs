@@ -1,7 +1,33 @@
-//! From SSA to wasm.
+//! From SSA to wasm. Each stage is a file, and `lower_function` lists them in order.
 
-use crate::Error;
-use crate::ir::{FuncId, Function, Module};
+mod check;
+mod coalesce;
+mod code;
+mod copies;
+mod encode;
+mod flow;
+mod liveness;
+mod locals;
+mod moves;
+mod order;
+mod prepare;
+mod ranges;
+mod regions;
+mod rewrite;
+mod schedule;
+mod show;
+mod stackify;
+mod storage;
+mod structure;
+
+use cranelift_entity::SecondaryMap;
+
+use self::code::{BlockCode, Structured};
+use self::encode::types::TypeIndices;
+use self::locals::Locals;
+use self::show::Listing;
+use crate::ir::{Block, FuncId, Function, Module};
+use crate::{Error, ErrorKind};
 
 /// How to write a module.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,19 +51,115 @@ pub struct Lowered {
 }
 
 /// The name and summary of each stage that [`show_stage`] prints, in the order in which they run.
-pub const STAGES: &[(&str, &str)] = &[];
+pub const STAGES: &[(&str, &str)] = &[
+    ("schedule", "Show each block as stack code, with a register for each value that needs one"),
+    ("coalesce", "Show which local every value got, and the copies that are left"),
+    ("structure", "Show the blocks nested in `if`, `loop` and labels"),
+    ("stackify", "Show the code once values stay on the stack across statements"),
+    ("assign-locals", "Show the final code, with its locals"),
+];
 
 /// Lowers every function, in parallel, and encodes the module. No function may have slots.
-pub fn lower(_module: Module, _options: LowerOptions) -> Result<Lowered, Error> {
-    unimplemented!()
+pub fn lower(mut module: Module, options: LowerOptions) -> Result<Lowered, Error> {
+    encode::put_imports_first(&mut module);
+    let types = TypeIndices::assign(&mut module, options.prune_types);
+    let check = options.check || cfg!(debug_assertions);
+    let results = module.for_each_body(|module, id, body| {
+        // Taking the body frees it as soon as its bytes exist.
+        let mut func = std::mem::replace(body, Function::new(&[], &[]));
+        let finished =
+            lower_function(module, &mut func, check, &mut Trace::default()).map_err(|fault| {
+                let message =
+                    format!("wrong allocation of locals in `{}`: {fault}", module.func_label(id));
+                Error::new(ErrorKind::Internal, message)
+            })?;
+        Ok(encode::body::encode(module, &types, &func, &finished, options.track_positions))
+    });
+    let bodies =
+        results.into_iter().map(|(id, body)| Ok((id, body?))).collect::<Result<Vec<_>, Error>>()?;
+    Ok(encode::assemble(&module, &types, &bodies, options.keep_names))
 }
 
 /// The size of a function's encoded body.
-pub fn encoded_size(_module: &Module, _func: &Function) -> u32 {
-    unimplemented!()
+pub fn encoded_size(module: &Module, func: &Function) -> u32 {
+    let mut func = func.clone();
+    let finished = lower_function(module, &mut func, false, &mut Trace::default())
+        .expect("only the checker fails");
+    encode::body::encode(module, &TypeIndices::default(), &func, &finished, false).bytes.len()
+        as u32
 }
 
 /// What the back end has made of a function by the end of the named stage, as text.
-pub fn show_stage(_module: &Module, _id: FuncId, _stage: &str) -> String {
-    unimplemented!()
+pub fn show_stage(module: &Module, id: FuncId, stage: &str) -> String {
+    let Some(mut func) = module.funcs[id].body.clone() else { return String::new() };
+    let mut trace = Trace { stage, text: String::new() };
+    let fault = lower_function(module, &mut func, true, &mut trace).err();
+    let fault = fault.map_or(String::new(), |fault| format!("; wrong allocation: {fault}\n"));
+    format!("func ${} {{\n{}{fault}}}\n", module.func_label(id), trace.text)
+}
+
+/// Collects the listing of one stage.
+#[derive(Default)]
+struct Trace<'a> {
+    stage: &'a str,
+    text: String,
+}
+
+impl Trace<'_> {
+    fn after(&mut self, stage: &str, listing: impl FnOnce() -> String) {
+        if self.stage == stage {
+            self.text = listing();
+        }
+    }
+}
+
+/// A function that is ready to be encoded.
+struct Finished {
+    code: Structured,
+    blocks: SecondaryMap<Block, BlockCode>,
+    locals: Locals,
+}
+
+/// Runs the stages. `func` is used up: afterwards it only serves to look things up in.
+fn lower_function(
+    module: &Module,
+    func: &mut Function,
+    check: bool,
+    trace: &mut Trace<'_>,
+) -> Result<Finished, String> {
+    let plan = prepare::prepare(module, func);
+    let (mut blocks, registers) = schedule::schedule(module, func, &plan);
+    trace.after("schedule", || Listing { func, locals: None }.blocks(&blocks));
+
+    let moves = moves::collect(func, &plan);
+    let storage = storage::compute(module, func, &registers, &moves);
+    let mut liveness = liveness::compute(func, &plan, &blocks, &registers);
+    let mut classes = coalesce::coalesce(module, func, &registers, &mut liveness, storage, &moves);
+    let mut copies =
+        copies::place(func, &plan, &blocks, &registers, &liveness, &mut classes, &moves);
+    rewrite::rewrite(func, &mut blocks, &registers, &classes, &mut copies);
+    let out_of_ssa = check.then(|| (func.clone(), blocks.clone()));
+
+    let reads = flow::count_reads(func, &blocks, &copies.read_by_edge);
+    let exit = flow::settle(func, &mut blocks, &reads);
+    let order = order::compute(func, exit, &plan.uses);
+    let mut code = structure::structure(func, &blocks, &order, &plan.uses);
+    trace.after("structure", || Listing { func, locals: None }.nested(&code));
+
+    stackify::stackify(func, &blocks, reads, &mut code);
+    regions::place_regions(func, &mut code);
+    trace.after("stackify", || Listing { func, locals: None }.nested(&code));
+
+    let locals = locals::assign(module, func, &classes, &mut code);
+    trace.after("assign-locals", || Listing { func, locals: Some(&locals) }.nested(&code));
+    if let Some((func, blocks)) = &out_of_ssa {
+        trace.after("coalesce", || {
+            let homes: Vec<_> =
+                registers.values.iter().map(|(reg, &value)| (value, classes.of(reg))).collect();
+            let listing = Listing { func, locals: Some(&locals) };
+            listing.homes(&homes) + &listing.blocks(blocks)
+        });
+        check::check_allocation(func, blocks, &locals)?;
+    }
+    Ok(Finished { code, blocks: blocks.blocks, locals })
 }

@@ -1,0 +1,8 @@
+//! Writes the binary format.
+
+pub mod body;
+mod names;
+mod sections;
+pub mod types;
+
+pub use sections::{assemble, put_imports_first};

@@ -1,0 +1,128 @@
+//! Where each register's value is needed, found by walking back from its uses to its definition.
+//! The cost is the total size of the live sets, which SSA construction has already bounded.
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+
+use super::code::{Reg, StackCode, Step};
+use super::prepare::Plan;
+use super::ranges::{Point, Ranges, Span};
+use super::schedule::Registers;
+use crate::analysis::Lists;
+use crate::ir::{Block, EdgeKind, Function};
+
+/// Numbers the places in the code, block after block in source order.
+///
+/// A block starts with a point at which its parameters are set. Before each step, and after the last,
+/// is a gap where a copy can go. The last point is where a pad's parameters are set before a throw.
+pub struct Points(SecondaryMap<Block, (Point, Point)>);
+
+impl Points {
+    fn number(func: &Function, code: &StackCode) -> Points {
+        let mut bounds = func.block_map((0, 0));
+        let mut next = 0;
+        for block in func.blocks() {
+            bounds[block] = (next, next + 2 * code.of(block).len() as u32 + 3);
+            next = bounds[block].1;
+        }
+        Points(bounds)
+    }
+
+    #[inline]
+    pub fn start(&self, block: Block) -> Point {
+        self.0[block].0
+    }
+
+    #[inline]
+    pub fn gap_before(&self, block: Block, step: usize) -> Point {
+        self.start(block) + 1 + 2 * step as u32
+    }
+
+    #[inline]
+    pub fn before_throw(&self, block: Block) -> Point {
+        self.end(block) - 1
+    }
+
+    #[inline]
+    pub fn end(&self, block: Block) -> Point {
+        self.0[block].1
+    }
+}
+
+pub struct Liveness {
+    pub points: Points,
+    pub definitions: PrimaryMap<Reg, (Block, Point)>,
+    pub ranges: PrimaryMap<Reg, Ranges>,
+}
+
+const BUDGET_PER_STEP: usize = 256;
+const BUDGET_FLOOR: usize = 4_000_000;
+
+pub fn compute(func: &Function, plan: &Plan, code: &StackCode, registers: &Registers) -> Liveness {
+    let points = Points::number(func, code);
+    // What nothing writes is a parameter or a zero, and there from the start.
+    let mut definitions: PrimaryMap<Reg, _> =
+        registers.values.keys().map(|_| (func.entry(), 0)).collect();
+    let mut uses = Vec::with_capacity(code.steps.len() / 2);
+    for block in func.blocks() {
+        for reg in func[block].params.iter().filter_map(|&param| registers.of_value[param].expand())
+        {
+            definitions[reg] = (block, points.start(block));
+        }
+        for (index, step) in code.of(block).iter().enumerate() {
+            let point = points.gap_before(block, index) + 1;
+            match *step {
+                Step::Get(access) => uses.push((access.reg, (block, point))),
+                Step::Set(access) | Step::Tee(access) => definitions[access.reg] = (block, point),
+                _ => {}
+            }
+        }
+        for (index, edge) in
+            func[block].edges().iter().enumerate().filter(|(_, e)| !e.args.is_empty())
+        {
+            let throws = func.edge_kind(block, index) == EdgeKind::Unwind;
+            let point = if throws { points.before_throw(block) } else { points.end(block) };
+            let passed =
+                (0..).zip(&edge.args).filter(|arg| Some(arg.0) != plan.carried[edge.target]);
+            let regs = passed.filter_map(|(_, &arg)| registers.of_value[arg].expand());
+            uses.extend(regs.map(|reg| (reg, (block, point))));
+        }
+    }
+    let uses = Lists::group(registers.values.len(), &uses);
+
+    let mut budget = BUDGET_FLOOR + BUDGET_PER_STEP * code.steps.len();
+    // For the register at hand: how far into each block it is needed, or 0.
+    let mut needed_until = func.block_map(0);
+    let mut touched: Vec<(Point, Block)> = Vec::new();
+    let mut all = PrimaryMap::with_capacity(registers.values.len());
+    for (reg, &value) in &registers.values {
+        let (home, defined_at) = definitions[reg];
+        needed_until[home] = defined_at + 1;
+        touched.push((defined_at, home));
+        let mut need = |touched: &mut Vec<_>, block: Block, until: Point| {
+            if needed_until[block] == 0 {
+                touched.push((points.start(block), block));
+            }
+            needed_until[block] = needed_until[block].max(until);
+        };
+        uses[reg].iter().for_each(|&(block, point)| need(&mut touched, block, point));
+        let mut next = 1;
+        while next < touched.len() && budget > 0 {
+            let incoming = plan.cfg.incoming(touched[next].1);
+            incoming.iter().for_each(|edge| need(&mut touched, edge.from, points.end(edge.from)));
+            budget = budget.saturating_sub(incoming.len());
+            next += 1;
+        }
+
+        let mut ranges = Ranges::default();
+        if next < touched.len() {
+            // Out of budget: the value keeps a local to itself.
+            ranges.append(Span { start: 0, end: Point::MAX, value });
+        }
+        touched.sort_unstable_by_key(|entry| entry.0);
+        for (start, block) in touched.drain(..) {
+            ranges.append(Span { start, end: std::mem::take(&mut needed_until[block]), value });
+        }
+        all.push(ranges);
+    }
+    Liveness { points, definitions, ranges: all }
+}

@@ -1,0 +1,215 @@
+//! Gives each register that is still accessed a local.
+//!
+//! Registers take the first local that is free over their ranges, in the order in which they start;
+//! dead parameters count as locals. Declarations are then grouped by type, with the most used locals
+//! below index 128, where an index is one byte.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use cranelift_entity::SecondaryMap;
+
+use super::coalesce::Classes;
+use super::code::{Reg, Step, Structured};
+use super::ranges::{Point, Span};
+use super::storage::{Storage, spellable};
+use crate::ir::{Function, Imm, Module, Op, Type, Var};
+
+const BUDGET_PER_REGISTER: usize = 64;
+const BUDGET_FLOOR: usize = 200_000;
+const SHORT_INDICES: usize = 128;
+
+/// The locals of a function, parameters included.
+#[derive(Debug, Default)]
+pub struct Locals {
+    pub types: Vec<Type>,
+    pub of_reg: SecondaryMap<Reg, Option<u32>>,
+    pub of_var: SecondaryMap<Var, Option<u32>>,
+}
+
+struct Local {
+    ty: Type,
+    accesses: u32,
+    /// When it is taken, latest first. Spans that are over get dropped.
+    taken: Vec<Span>,
+}
+
+impl Local {
+    fn is_free(&mut self, wanted: &[Span]) -> bool {
+        while self.taken.pop_if(|span| span.end <= wanted[0].start).is_some() {}
+        let mut taken = self.taken.iter().rev().peekable();
+        wanted.iter().all(|span| {
+            while taken.next_if(|other| other.end <= span.start).is_some() {}
+            taken.peek().is_none_or(|other| other.start >= span.end)
+        })
+    }
+
+    fn take(&mut self, wanted: &[Span]) {
+        let last = wanted[wanted.len() - 1].start;
+        let mixed_from = self.taken.partition_point(|span| span.start > last);
+        self.taken.extend(wanted.iter().rev());
+        if mixed_from + wanted.len() < self.taken.len() {
+            self.taken[mixed_from..].sort_by_key(|span| Reverse(span.start));
+        }
+    }
+}
+
+pub fn assign(
+    module: &Module,
+    func: &Function,
+    classes: &Classes,
+    code: &mut Structured,
+) -> Locals {
+    let mut accesses = SecondaryMap::<Reg, u32>::with_capacity(classes.ranges.len());
+    let mut var_accesses = SecondaryMap::<Var, u32>::new();
+    for step in &code.steps {
+        match *step {
+            Step::Get(access) | Step::Set(access) | Step::Tee(access) => accesses[access.reg] += 1,
+            Step::Inst(inst) if !func.vars.is_empty() => {
+                if let Imm::Var(var) = func.imm(inst) {
+                    var_accesses[var] += 1;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    let mut result = Locals::default();
+    let mut locals = Vec::new();
+    for (index, &param) in (0..).zip(func.params()) {
+        let reg = Reg::from_u32(index);
+        let taken = classes.ranges[reg].spans().iter().rev().copied().collect();
+        locals.push(Local { ty: func.ty(param), accesses: 0, taken });
+        result.of_reg[reg] = Some(index);
+    }
+    let wanted = accesses.iter().skip(locals.len()).filter(|entry| *entry.1 > 0);
+    let mut queue: Vec<(Point, Reg)> =
+        wanted.map(|(reg, _)| (classes.ranges[reg].spans()[0].start, reg)).collect();
+    queue.sort_unstable();
+
+    let mut budget = BUDGET_FLOOR + BUDGET_PER_REGISTER * queue.len();
+    // Once the budget is spent, only the local that falls free first is tried.
+    let mut by_end = BinaryHeap::new();
+    for (_, reg) in queue {
+        let (spans, storage) = (classes.ranges[reg].spans(), classes.storage[reg]);
+        let candidates = match by_end.peek() {
+            _ if budget > 0 => 0..locals.len(),
+            Some(&Reverse((_, index))) => index..index + 1,
+            None => 0..0,
+        };
+        let found = candidates.into_iter().find(|&index| {
+            budget = budget.saturating_sub(1);
+            storage.accepts(module, locals[index].ty) && locals[index].is_free(spans)
+        });
+        let index = found.unwrap_or_else(|| {
+            locals.push(Local {
+                ty: declared_type(module, storage),
+                accesses: 0,
+                taken: Vec::new(),
+            });
+            locals.len() - 1
+        });
+        locals[index].take(spans);
+        locals[index].accesses += accesses[reg];
+        result.of_reg[reg] = Some(index as u32);
+        if budget == 0 {
+            if found.is_some() {
+                by_end.pop();
+            }
+            by_end.push(Reverse((locals[index].taken[0].end, index)));
+        }
+    }
+    for (var, &accesses) in var_accesses.iter().filter(|entry| *entry.1 > 0) {
+        result.of_var[var] = Some(locals.len() as u32);
+        locals.push(Local { ty: spellable(module, func.vars[var]), accesses, taken: Vec::new() });
+    }
+
+    result.types = locals.iter().map(|local| local.ty).collect();
+    if result.types[func.params().len()..].iter().any(|ty| ty.is_non_null()) {
+        allow_null_where_unset(func, classes, code, &mut result);
+    }
+    renumber(&mut result, &locals, func.params().len());
+    result
+}
+
+fn declared_type(module: &Module, storage: Storage) -> Type {
+    let nullable = storage.narrowest.or_null();
+    if storage.accepts(module, nullable) { nullable } else { storage.narrowest }
+}
+
+/// A non-nullable local counts as set only until the end of the construct that set it, which is
+/// stricter than dominance. One that is read beyond that becomes nullable, and its reads are checked.
+fn allow_null_where_unset(
+    func: &Function,
+    classes: &Classes,
+    code: &mut Structured,
+    locals: &mut Locals,
+) {
+    // The local that a step accesses, whether it writes, and whether it pushes a non-null value.
+    let access = |step: Step| match step {
+        Step::Get(access) | Step::Set(access) | Step::Tee(access) => {
+            let pushes =
+                !matches!(step, Step::Set(_)) && classes.storage[access.reg].widest.is_non_null();
+            Some((locals.of_reg[access.reg]? as usize, !matches!(step, Step::Get(_)), pushes))
+        }
+        Step::Inst(inst) => {
+            let Imm::Var(var) = func.imm(inst) else { return None };
+            Some((
+                locals.of_var[var]? as usize,
+                func.op(inst) == Op::VarSet,
+                func.ty(inst).is_non_null(),
+            ))
+        }
+        _ => None,
+    };
+    let mut is_set: Vec<bool> = locals
+        .types
+        .iter()
+        .enumerate()
+        .map(|(index, ty)| index < func.params().len() || !ty.is_non_null())
+        .collect();
+    let mut demoted = vec![false; is_set.len()];
+    let (mut newly_set, mut marks) = (Vec::new(), Vec::new());
+    for &step in &code.steps {
+        match (step, access(step)) {
+            (Step::Open(_), _) => marks.push(newly_set.len()),
+            (Step::Else | Step::Catch { .. } | Step::End | Step::Delegate(_), _) => {
+                newly_set
+                    .drain(marks[marks.len() - 1]..)
+                    .for_each(|local: usize| is_set[local] = false);
+                marks.pop_if(|_| matches!(step, Step::End | Step::Delegate(_)));
+            }
+            (_, Some((local, true, _))) if !is_set[local] => {
+                is_set[local] = true;
+                newly_set.push(local);
+            }
+            (_, Some((local, false, _))) => demoted[local] |= !is_set[local],
+            _ => {}
+        }
+    }
+    let checked = |&step: &Step| {
+        let needs_check = access(step).is_some_and(|(local, _, pushes)| pushes && demoted[local]);
+        [Some(step), needs_check.then_some(Step::Plain(Op::RefAsNonNull))].into_iter().flatten()
+    };
+    code.steps = code.steps.iter().flat_map(checked).collect();
+    for (ty, _) in locals.types.iter_mut().zip(demoted).filter(|entry| entry.1) {
+        *ty = ty.or_null();
+    }
+}
+
+fn renumber(result: &mut Locals, locals: &[Local], param_count: usize) {
+    let mut order: Vec<usize> = (0..locals.len()).collect();
+    order[param_count..].sort_by_key(|&index| Reverse(locals[index].accesses));
+    let (short, long) = order[param_count..]
+        .split_at_mut(SHORT_INDICES.saturating_sub(param_count).min(locals.len() - param_count));
+    short.sort_by_key(|&index| result.types[index]);
+    // Mirrored, so that the type at the border is declared once.
+    long.sort_by_key(|&index| Reverse(result.types[index]));
+
+    let mut new_index = vec![0; locals.len()];
+    (0..).zip(&order).for_each(|(new, &old)| new_index[old] = new);
+    result.types = order.iter().map(|&old| result.types[old]).collect();
+    for index in result.of_reg.values_mut().chain(result.of_var.values_mut()).flatten() {
+        *index = new_index[*index as usize];
+    }
+}

@@ -1,0 +1,254 @@
+//! Readies SSA for the trip out: drops what would only be computed to be thrown away, and decides
+//! which block parameters travel on the stack and which constants get a local.
+
+use cranelift_entity::SecondaryMap;
+use cranelift_entity::packed_option::PackedOption;
+
+use crate::analysis::{Cfg, Dominators, EdgeRef, defining_blocks, use_counts};
+use crate::ir::{Block, Function, Module, Op, Type, Value, size};
+
+/// The decisions, and the analyses of the function as they left it.
+pub struct Plan {
+    pub cfg: Cfg,
+    pub dominators: Dominators,
+    pub uses: SecondaryMap<Value, u32>,
+    /// The position of the parameter that is a block's result. Only jumps lead to such a block.
+    pub carried: SecondaryMap<Block, Option<u32>>,
+    /// The constants that are read from a local. A zero among them is never written.
+    pub shared: SecondaryMap<Value, bool>,
+}
+
+impl Plan {
+    /// Whether `value` is written out again at each use.
+    #[inline]
+    pub fn is_inline_constant(&self, func: &Function, value: Value) -> bool {
+        func.op(value) == Op::Const && !self.shared[value]
+    }
+}
+
+pub fn prepare(module: &Module, func: &mut Function) -> Plan {
+    func.remove_unreachable_blocks();
+    func.commit();
+    let mut uses = use_counts(func);
+    strip_negations(func, &uses);
+    let mut cfg = Cfg::compute(func);
+    if inline_lone_arguments(func, &cfg) {
+        uses = use_counts(func);
+    }
+    drop_unused(module, func, &cfg, &mut uses);
+    let carried = choose_carried(func, &cfg, &uses);
+    if isolate_carrying_edges(func, &carried) {
+        cfg = Cfg::compute(func);
+    }
+    let dominators = Dominators::compute(func, &cfg);
+    let shared = share_constants(func, &dominators, &uses);
+    Plan { cfg, dominators, uses, carried, shared }
+}
+
+fn inline_lone_arguments(func: &mut Function, cfg: &Cfg) -> bool {
+    let mut changed = false;
+    for &block in cfg.reverse_postorder() {
+        let [edge] = *cfg.incoming(block) else { continue };
+        for position in 0..func[block].params.len() {
+            func.replace(func[block].params[position], edge.get(func).args[position]);
+            changed = true;
+        }
+    }
+    func.commit();
+    changed
+}
+
+/// Turns a branch on `i32.eqz x` into one on `x`: structuring picks the polarity afresh.
+fn strip_negations(func: &mut Function, uses: &SecondaryMap<Value, u32>) {
+    for block in func.block_ids() {
+        let branch = func[block].terminator.inst;
+        while func.op(branch) == Op::BrIf
+            && let condition = func.args(branch)[0]
+            && (func.op(condition), uses[condition]) == (Op::I32Eqz, 1)
+        {
+            func.args_mut(branch)[0] = func.args(condition)[0];
+            func[block].terminator.edges.swap(0, 1);
+            func.remove(condition);
+        }
+    }
+}
+
+fn drop_unused(
+    module: &Module,
+    func: &mut Function,
+    cfg: &Cfg,
+    uses: &mut SecondaryMap<Value, u32>,
+) {
+    for &block in cfg.reverse_postorder().iter().rev() {
+        for position in (0..func[block].insts.len()).rev() {
+            let inst = func[block].insts[position];
+            if uses[inst] == 0
+                && func.ty(inst) != Type::NONE
+                && module.effects(func, inst).is_erasable()
+            {
+                func.args(inst).iter().for_each(|&arg| uses[arg] -= 1);
+                func.remove(inst);
+            }
+        }
+    }
+    let params = cfg.reverse_postorder()[1..].iter().flat_map(|&block| &func[block].params);
+    let unused: Vec<Value> = params.copied().filter(|&param| uses[param] == 0).collect();
+    unused.iter().for_each(|&param| func.remove(param));
+    func.commit();
+    if !unused.is_empty() {
+        *uses = use_counts(func);
+    }
+}
+
+fn choose_carried(
+    func: &Function,
+    cfg: &Cfg,
+    uses: &SecondaryMap<Value, u32>,
+) -> SecondaryMap<Block, Option<u32>> {
+    let mut carried = SecondaryMap::<Block, Option<u32>>::new();
+    let homes = defining_blocks(func);
+    let mut used_in = func.value_map(PackedOption::<Block>::default());
+    for &block in &cfg.reverse_postorder()[1..] {
+        let data = &func[block];
+        let is_table = |edge: &EdgeRef| func.terminator_op(edge.from) == Op::BrTable;
+        if data.params.is_empty()
+            || cfg.is_loop_header(block)
+            || func.is_pad(block)
+            || cfg.incoming(block).iter().any(is_table)
+        {
+            continue;
+        }
+        for inst in data.all_insts() {
+            func.args(inst).iter().for_each(|&arg| used_in[arg] = block.into());
+        }
+        let estimate = CarryEstimate { func, uses, homes: &homes, carried: &carried };
+        let cost = |position: usize| {
+            let param = data.params[position];
+            let passed_on = data.insts.is_empty()
+                && matches!(data.edges(), [edge] if edge.args.len() <= 8 && edge.args.contains(&param));
+            let at_target = match (used_in[param] == block.into() || passed_on, uses[param]) {
+                (true, 1) => -2,
+                (true, _) => 0,
+                (false, _) => 2,
+            };
+            let edges =
+                cfg.incoming(block).iter().map(|&edge| estimate.edge_cost(edge, block, position));
+            at_target + edges.sum::<i32>()
+        };
+        let best = (0..data.params.len()).map(|position| (cost(position), position as u32)).min();
+        carried[block] = best.filter(|best| best.0 < 0).map(|best| best.1);
+    }
+    carried
+}
+
+struct CarryEstimate<'a> {
+    func: &'a Function,
+    uses: &'a SecondaryMap<Value, u32>,
+    homes: &'a SecondaryMap<Value, PackedOption<Block>>,
+    carried: &'a SecondaryMap<Block, Option<u32>>,
+}
+
+impl CarryEstimate<'_> {
+    /// The bytes that pushing an argument takes, beyond those of leaving it in the parameter's local.
+    fn edge_cost(&self, edge: EdgeRef, target: Block, position: usize) -> i32 {
+        let (func, from) = (self.func, edge.from);
+        let (arg, param) = (edge.get(func).args[position], func[target].params[position]);
+        let needs_copy = func.op(arg) == Op::Const
+            || func.origin(arg).zip(func.origin(param)).is_some_and(|(a, b)| a != b);
+        let in_a_local = if needs_copy { -2 } else { 2 };
+        if func.terminator_op(from) != Op::Jump {
+            // A `br_if` leaves its value to be dropped.
+            return in_a_local + 1;
+        }
+        let is_fresh = self.homes[arg] == from.into()
+            && (func.op(arg) != Op::Param
+                || self.carried[from]
+                    .is_some_and(|carried| func[from].params[carried as usize] == arg));
+        match (is_fresh, self.uses[arg]) {
+            (true, 1) => -2,
+            (true, _) if func[from].insts.last() == Some(&arg) => 0,
+            _ => in_a_local,
+        }
+    }
+}
+
+/// Gives each conditional edge that carries a value a block in which to push it.
+fn isolate_carrying_edges(func: &mut Function, carried: &SecondaryMap<Block, Option<u32>>) -> bool {
+    let before = func.block_count();
+    for block in func.block_ids() {
+        for index in
+            0..if func.terminator_op(block) == Op::Jump { 0 } else { func[block].edges().len() }
+        {
+            if carried[func[block].edges()[index].target].is_some() {
+                func.split_edge(block, index);
+            }
+        }
+    }
+    func.block_count() > before
+}
+
+/// How far up the dominator tree a constant's home is sought before the entry is taken instead.
+const MAX_CLIMB: usize = 64;
+
+/// Puts each wide constant that is used often enough at the start of a block above its uses.
+fn share_constants(
+    func: &mut Function,
+    dominators: &Dominators,
+    uses: &SecondaryMap<Value, u32>,
+) -> SecondaryMap<Value, bool> {
+    #[derive(Clone, Copy)]
+    struct Candidate {
+        home: Block,
+        used_at_home: bool,
+        count: u32,
+    }
+    let mut candidates = SecondaryMap::<Value, Option<Candidate>>::new();
+    for &block in dominators.preorder() {
+        for &arg in func[block].all_insts().flat_map(|inst| func.args(inst)) {
+            let Some(constant) = func.as_const(arg) else { continue };
+            let bytes = size::constant(constant);
+            if bytes <= size::LOCAL_ACCESS
+                || constant.ty().is_reference()
+                || (uses[arg] < 2 && !constant.is_zero())
+            {
+                continue;
+            }
+            let candidate = candidates[arg].get_or_insert(Candidate {
+                home: block,
+                used_at_home: true,
+                count: 0,
+            });
+            candidate.count += 1;
+            let ancestors = std::iter::successors(Some(candidate.home), |&b| dominators.parent(b));
+            let mut homes = ancestors.take(MAX_CLIMB).filter(|&home| !func.is_pad(home));
+            let home =
+                homes.find(|&home| dominators.dominates(home, block)).unwrap_or(func.entry());
+            candidate.used_at_home &= home == candidate.home;
+            candidate.home = home;
+        }
+    }
+
+    let mut shared = SecondaryMap::new();
+    let mut placed = Vec::new();
+    for (value, candidate) in candidates.iter() {
+        let (Some(candidate), Some(constant)) = (candidate, func.as_const(value)) else { continue };
+        let saved = (candidate.count - 1) * (size::constant(constant) - size::LOCAL_ACCESS);
+        let set_up = size::LOCAL_ACCESS * if candidate.used_at_home { 1 } else { 2 };
+        shared[value] = constant.is_zero() || saved > set_up + SHARING_MARGIN;
+        if shared[value] && !constant.is_zero() {
+            placed.push((candidate.home, value));
+        }
+    }
+    placed.sort();
+    for group in placed.chunk_by(|a, b| a.0 == b.0) {
+        let home = group[0].0;
+        let start = usize::from(
+            func[home].insts.first().is_some_and(|&first| func.op(first) == Op::Receive),
+        );
+        func[home].insts.splice(start..start, group.iter().map(|entry| entry.1));
+    }
+    shared
+}
+
+/// A repeated constant compresses better than a local does, so a small saving is not worth having.
+const SHARING_MARGIN: u32 = 2;
