@@ -49,7 +49,9 @@ pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
             {
                 debug_section = debug_section.or(Some(name));
             }
-            _ if name == "name" || name == "build_id" || name.starts_with("metadata.code.") => {}
+            // Binaryen's annotations have the format of code metadata, and go stale likewise.
+            _ if name.starts_with("metadata.code.") || name.starts_with("binaryen.") => {}
+            _ if name == "name" || name == "build_id" => {}
             _ => {
                 if name == "target_features" {
                     _ = read_features(section.data_reader(), &mut findings.listed_features);

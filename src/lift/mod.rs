@@ -32,8 +32,8 @@ pub fn lift(bytes: &[u8], warnings: &mut Vec<Warning>) -> Result<Module, Error> 
 }
 
 fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), Error> {
-    let bodies = validate_declarations(bytes, allowed)?;
-    let mut declarations = sections::Declarations::read(bytes)?;
+    let bodies = validate_declarations(bytes, allowed).map_err(refusal)?;
+    let mut declarations = sections::Declarations::read(bytes).map_err(refusal)?;
     let customs = customs::apply(&mut declarations)?;
     let sections::Declarations { mut module, type_ids, .. } = declarations;
     if allowed.contains(Features::CUSTOM_DESCRIPTORS) {
@@ -47,10 +47,10 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
         let hints = customs.branch_hints.get(&id).map_or(&[][..], Vec::as_slice);
         Ok((id, body::lift_body(&module, &type_ids, id, &body, hints)?))
     };
-    let lifted: Vec<Result<_, Error>> =
+    let lifted: Vec<wasmparser::Result<_>> =
         bodies.into_par_iter().with_max_len(1).map(lift_body).collect();
     for result in lifted {
-        let (id, (body, features)) = result?;
+        let (id, (body, features)) = result.map_err(refusal)?;
         module.funcs[id].body = Some(body);
         module.features |= features;
     }
@@ -77,22 +77,20 @@ fn validate_declarations(
     Ok(bodies)
 }
 
-impl From<wasmparser::Error> for Error {
-    fn from(error: wasmparser::Error) -> Error {
-        let missing = error.missing_wasm_feature().and_then(|missing| missing.iter_names().next());
-        let (kind, message) = match missing {
-            Some((name, _)) => {
-                let proposal = name.to_lowercase().replace('_', "-");
-                (
-                    ErrorKind::Unsupported,
-                    format!("the {proposal} proposal is not supported: {}", error.message()),
-                )
-            }
-            None if error.message().starts_with("too many locals") => {
-                (ErrorKind::Unsupported, "too many locals: the limit is 50,000 per function".into())
-            }
-            None => (ErrorKind::Invalid, error.message().to_owned()),
-        };
-        Error::new(kind, message).at(Location::Binary(error.offset() as usize))
-    }
+fn refusal(error: wasmparser::Error) -> Error {
+    let missing = error.missing_wasm_feature().and_then(|missing| missing.iter_names().next());
+    let (kind, message) = match missing {
+        Some((name, _)) => {
+            let proposal = name.to_lowercase().replace('_', "-");
+            (
+                ErrorKind::Unsupported,
+                format!("the {proposal} proposal is not supported: {}", error.message()),
+            )
+        }
+        None if error.message().starts_with("too many locals") => {
+            (ErrorKind::Unsupported, "too many locals: the limit is 50,000 per function".into())
+        }
+        None => (ErrorKind::Invalid, error.message().to_owned()),
+    };
+    Error::new(kind, message).at(Location::Binary(error.offset() as usize))
 }
