@@ -204,7 +204,10 @@ fn share_constants(
     }
     let mut candidates = SecondaryMap::<Value, Option<Candidate>>::new();
     for &block in dominators.preorder() {
-        for &arg in func[block].all_insts().flat_map(|inst| func.args(inst)) {
+        let operands = func[block].all_insts().flat_map(|inst| func.args(inst));
+        let arguments = func[block].edges().iter().flat_map(|edge| &edge.args);
+        // One copy often serves several edges, so arguments need the constant but do not count.
+        for (&arg, weight) in operands.map(|arg| (arg, 1)).chain(arguments.map(|arg| (arg, 0))) {
             let Some(constant) = func.as_const(arg) else { continue };
             let bytes = size::constant(constant);
             if bytes <= size::LOCAL_ACCESS
@@ -218,7 +221,7 @@ fn share_constants(
                 used_at_home: true,
                 count: 0,
             });
-            candidate.count += 1;
+            candidate.count += weight;
             let ancestors = std::iter::successors(Some(candidate.home), |&b| dominators.parent(b));
             let mut homes = ancestors.take(MAX_CLIMB).filter(|&home| !func.is_pad(home));
             let home =
@@ -231,6 +234,7 @@ fn share_constants(
     let mut shared = SecondaryMap::new();
     let mut placed = Vec::new();
     for (value, candidate) in candidates.iter() {
+        let candidate = candidate.filter(|candidate| candidate.count > 0);
         let (Some(candidate), Some(constant)) = (candidate, func.as_const(value)) else { continue };
         let saved = (candidate.count - 1) * (size::constant(constant) - size::LOCAL_ACCESS);
         let set_up = size::LOCAL_ACCESS * if candidate.used_at_home { 1 } else { 2 };
