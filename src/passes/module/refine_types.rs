@@ -8,7 +8,7 @@ use cranelift_entity::PrimaryMap;
 use super::bodies::{edit, set_signature, survey};
 use super::flow::{Place, Places, Source, solve};
 use crate::Error;
-use crate::analysis::{CallGraph, host_visible};
+use crate::analysis::{CallGraph, Cfg, host_visible};
 use crate::ir::{ConstExpr, ConstStep, Features, FuncId, Function, GlobalId, Imm, Module, Op};
 use crate::ir::{Type, TypeList, Value};
 use crate::passes::{Changed, ModuleContext};
@@ -18,6 +18,7 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     if !module.features.contains(Features::GC) {
         return Ok(());
     }
+    edit(module, cx, |module, _, func| narrow_merges(module, func));
     let graph = CallGraph::compute(module);
     let places = Places::new(module);
     let types = narrowest_types(module, &graph, &places);
@@ -43,6 +44,29 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     }
     module.globals.iter_mut().for_each(|(id, global)| global.ty = types[places.global(id)]);
     Ok(())
+}
+
+/// Narrows block parameters to their arguments, so that a wide local hides nothing from the solver.
+fn narrow_merges(module: &Module, func: &mut Function) -> Changed {
+    let mut changed = Changed::NOTHING;
+    let merges_references = |block| func[block].params.iter().any(|&p| func.ty(p).is_reference());
+    if !func.blocks().skip(1).any(merges_references) {
+        return changed;
+    }
+    let cfg = Cfg::compute(func);
+    for &block in &cfg.reverse_postorder()[1..] {
+        for index in 0..func[block].params.len() {
+            let param = func[block].params[index];
+            let args = cfg.incoming(block).iter().map(|edge| edge.get(func).args[index]);
+            let types = args.filter(|&arg| arg != param).map(|arg| func.ty(arg));
+            let joined = types.reduce(|a, b| module.types.join(a, b).unwrap_or(func.ty(param)));
+            if let Some(ty) = joined.filter(|&ty| ty != func.ty(param)) {
+                func.set_type(param, ty);
+                changed |= Changed::VALUES;
+            }
+        }
+    }
+    changed
 }
 
 fn narrowest_types(module: &Module, graph: &CallGraph, places: &Places) -> PrimaryMap<Place, Type> {
