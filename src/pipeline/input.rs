@@ -66,6 +66,7 @@ pub(super) fn find_global(module: &Module, name: &str) -> Result<GlobalId, Error
         let message = format!("there is no global `{name}` to use as the stack pointer");
         let help = match nearest(name, names.iter().map(|named| named.0.as_str())) {
             Some(near) => format!("did you mean `{near}`?"),
+            None if module.globals.is_empty() => "the module has no globals".to_owned(),
             None => format!("give a name, or an index below {}", module.globals.len()),
         };
         Error::new(ErrorKind::Usage, message).with_help(help)

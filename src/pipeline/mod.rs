@@ -26,6 +26,7 @@ pub use statistics::{PassStatistics, Statistics};
 
 use crate::analysis::{VerifyError, verify_module};
 use crate::ir::Module;
+use crate::passes::target::retarget;
 use crate::passes::{Pass, Settings};
 use crate::{Error, ErrorKind, Location, Warning};
 
@@ -101,8 +102,7 @@ pub struct Pipeline<'a> {
     /// What [`Function::source`](crate::ir::Function::source) counts bytes in.
     format: Format,
     assembled: Option<wat::Assembled>,
-    /// The name that is still to be looked up.
-    stack_pointer: Option<&'a str>,
+    is_prepared: bool,
     warnings: Vec<Warning>,
     statistics: Statistics,
 }
@@ -115,7 +115,7 @@ impl<'a> Pipeline<'a> {
             settings: options.settings(),
             format: Format::Ir,
             assembled: None,
-            stack_pointer: options.stack_pointer.as_deref(),
+            is_prepared: false,
             warnings: Vec::new(),
             statistics: Statistics::default(),
         }
@@ -200,17 +200,20 @@ impl<'a> Pipeline<'a> {
         wanted.map(|name| find_pass(name)).collect()
     }
 
-    /// Tells the module what the options say about it.
+    /// Fits the module to the target, once and before any other pass.
     fn prepare(&mut self, module: &mut Module) -> Result<(), Error> {
-        self.find_stack_pointer(module)
-    }
-
-    /// Looks the stack pointer up once, before passes renumber the globals.
-    fn find_stack_pointer(&mut self, module: &mut Module) -> Result<(), Error> {
-        if let Some(name) = self.stack_pointer.take() {
+        if std::mem::replace(&mut self.is_prepared, true) {
+            return Ok(());
+        }
+        if let Some(name) = &self.options.stack_pointer {
             module.stack_pointer = Some(input::find_global(module, name)?);
         }
-        Ok(())
+        let wanted = self.options.features(module.features);
+        if wanted == module.features {
+            return Ok(());
+        }
+        self.tidy(module)?;
+        self.apply_module_pass(module, "retarget", &|module, cx| retarget(module, wanted, cx), &[])
     }
 
     /// The warnings so far.

@@ -148,7 +148,9 @@ impl Options {
 
     /// The features that the output may use, given those of the input.
     pub(super) fn features(&self, input: Features) -> Features {
-        (self.target.unwrap_or(input) | self.enable).without(self.disable)
+        let asked = (self.target.unwrap_or(input) | self.enable).without(self.disable);
+        // Descriptors change the types of existing operators, so they cannot be added afterwards.
+        asked.without(Features::CUSTOM_DESCRIPTORS.without(input))
     }
 
     pub(super) fn settings(&self) -> Settings {

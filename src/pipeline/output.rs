@@ -33,10 +33,10 @@ impl Pipeline<'_> {
     /// Puts stack slots on the shadow stack, since the back end knows nothing of them.
     #[doc(hidden)]
     pub fn lower_slots(&mut self, module: &mut Module) -> Result<(), Error> {
+        self.prepare(module)?;
         if module.bodies().all(|(_, func)| func.slots.is_empty()) {
             return Ok(());
         }
-        self.find_stack_pointer(module)?;
         let pass = find_pass("lower-slots")?;
         let Run::Module(run) = pass.run else { unreachable!("`lower-slots` is a module pass") };
         self.apply_module_pass(module, pass.name, &run, &[])

@@ -30,10 +30,7 @@ impl Pipeline<'_> {
         self.options.observe(|observer| observer.planned(passes.len()));
         module.funcs.values_mut().for_each(|func| func.settled = false);
         if !passes.is_empty() {
-            self.stage("tidy", |_| {
-                module.for_each_body(|_, _, func| crate::passes::tidy(func, Changed::CONTROL_FLOW));
-                Ok(())
-            })?;
+            self.tidy(module)?;
         }
         let per_function = |pass: &Pass| matches!(pass.run, Run::Function(_));
         for chunk in passes.chunk_by(|a, b| per_function(a) && per_function(b)) {
@@ -45,6 +42,14 @@ impl Pipeline<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Establishes what passes may assume: no pending edits, and no unreachable blocks.
+    pub(super) fn tidy(&mut self, module: &mut Module) -> Result<(), Error> {
+        self.stage("tidy", |_| {
+            module.for_each_body(|_, _, func| crate::passes::tidy(func, Changed::CONTROL_FLOW));
+            Ok(())
+        })
     }
 
     /// Counts `count` more steps, and returns how many of them the bisect limit allows.

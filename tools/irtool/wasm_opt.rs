@@ -205,8 +205,7 @@ impl Flags {
             name if lists(IGNORED, name) => {}
             name if lists(IGNORED_WITH_VALUE, name) => drop(value()?),
             _ => bail!(
-                "irtool stands in for wasm-opt here, and does not have `{spelled}`; \
-                 a build that needs it has to run Binaryen's wasm-opt for that step"
+                "this wasm-opt is irtool, which lacks `{spelled}`; use Binaryen's for this step"
             ),
         }
         Ok(())

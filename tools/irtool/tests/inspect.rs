@@ -101,8 +101,10 @@ fn fmt_rewrites_unless_it_only_checks() {
 }
 
 #[test]
-fn help_and_completions_list_the_commands() {
+fn help_has_examples_and_completions_have_flags() {
     let folder = folder();
-    assert_snapshot!(folder.stdout("--help"));
+    for command in ["--help", "opt --help", "run -h", "help compare"] {
+        assert!(folder.stdout(command).contains("Examples:\n  irtool "), "{command}");
+    }
     assert!(folder.stdout("completions bash").contains("--traps-never-happen"));
 }

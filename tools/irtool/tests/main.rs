@@ -59,6 +59,7 @@ impl Folder {
     fn pipe(&self, line: &str, stdin: &[u8]) -> Outcome {
         let mut command = Command::new(IRTOOL);
         command.args(line.split(' ')).current_dir(&self.0).env("PATH", self.0.path());
+        command.env_remove("RUST_BACKTRACE");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         child.stdin.take().unwrap().write_all(stdin).unwrap();
