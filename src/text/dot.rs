@@ -7,10 +7,15 @@ use petgraph::visit::EdgeRef;
 use super::print::{BodyPrinter, Printer};
 use crate::ir::{Block, EdgeKind, FuncId, Function, Module, Op};
 
-/// One `digraph`: each block with its text, and each edge with its condition and its arguments.
-pub fn dot(module: &Module, id: FuncId, func: &Function) -> String {
+/// Draws functions of `module`. Each becomes one `digraph`: its blocks with their text, and its
+/// edges with their conditions and arguments.
+pub fn dot(module: &Module) -> impl Fn(FuncId, &Function) -> String {
     let printer = Printer::new(module);
-    let body = BodyPrinter::new(&printer, func);
+    move |id, func| draw(&printer, id, func)
+}
+
+fn draw(printer: &Printer, id: FuncId, func: &Function) -> String {
+    let body = BodyPrinter::new(printer, func);
     // petgraph escapes what DOT's strings need, but Graphviz also expands HTML entities in them.
     let literal = |text: String| text.replace('&', "&amp;");
     let mut graph = DiGraph::new();

@@ -51,9 +51,7 @@ pub fn print(args: Selection) -> Result<()> {
 }
 
 pub fn cfg(args: Selection) -> Result<()> {
-    args.show(|module, func| {
-        listing::each_body(module, func, |id, body| irtool::text::dot(module, id, body))
-    })
+    args.show(|module, func| listing::each_body(module, func, irtool::text::dot(module)))
 }
 
 pub fn verify(args: VerifyArgs) -> Result<bool> {

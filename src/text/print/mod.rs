@@ -27,7 +27,8 @@ pub fn print(module: &Module) -> String {
     Printer::new(module).module()
 }
 
-/// One function, with `func` as its body and the names that [`print`] would use.
+/// One function, with `func` as its body and the names that [`print`] would use. Choosing those
+/// takes time linear in the declarations of the module.
 pub fn print_function(module: &Module, id: FuncId, func: &Function) -> String {
     Printer::new(module).function(id, Some(func))
 }
