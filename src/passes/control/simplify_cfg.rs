@@ -15,7 +15,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::counts::{Counts, live_insts, same_edge};
 use super::{cost, jump_table};
-use crate::ir::{Block, Edge, EdgeKind, Effects, Function, Op, Value, Values};
+use crate::ir::{Block, Edge, EdgeKind, Effects, Function, Imm, Module, Op, Value, Values};
 use crate::passes::{Changed, Context};
 
 /// How many edge arguments skipping one block may add. This keeps the pass linear.
@@ -23,8 +23,10 @@ const MOST_NEW_ARGUMENTS: usize = 256;
 
 /// Runs the pass.
 pub fn simplify_cfg(func: &mut Function, context: &mut Context<'_>) -> Changed {
+    let changed = cut_after_final_calls(func, context.module);
+    context.tidy(func, changed);
     if func[func.entry()].edges().is_empty() && !context.settings.assume.traps_never_happen {
-        return Changed::NOTHING;
+        return changed;
     }
     // The sweeps only take paths away, so the order and the loop headers found now stay usable.
     let cfg = context.cfg(func);
@@ -33,7 +35,7 @@ pub fn simplify_cfg(func: &mut Function, context: &mut Context<'_>) -> Changed {
         skippable: func.block_map(false),
         position: SecondaryMap::new(),
         table_edge: SecondaryMap::new(),
-        changed: Changed::NOTHING,
+        changed,
         func,
         context,
     };
@@ -50,6 +52,32 @@ pub fn simplify_cfg(func: &mut Function, context: &mut Context<'_>) -> Changed {
         }
     }
     pass.changed
+}
+
+/// Drops whatever follows a call that never returns.
+fn cut_after_final_calls(func: &mut Function, module: &Module) -> Changed {
+    let is_final = |func: &Function, inst| {
+        func.op(inst) == Op::Call
+            && matches!(func.imm(inst), Imm::Func(callee) if module.funcs[callee].never_returns)
+    };
+    let mut changed = Changed::NOTHING;
+    let mut cursor = Some(func.entry());
+    while let Some(block) = cursor {
+        cursor = func.next_block(block);
+        let (cut, kept) = match func[block].insts.iter().position(|&inst| is_final(func, inst)) {
+            Some(position) => (block, position + 1),
+            None if is_final(func, func[block].terminator.inst) => {
+                (func[block].edges()[0].target, 0)
+            }
+            None => continue,
+        };
+        if kept < func[cut].insts.len() || func.terminator_op(cut) != Op::Unreachable {
+            func[cut].insts.truncate(kept);
+            func.terminate(cut, Op::Unreachable, &[], Imm::None, []);
+            changed |= Changed::CONTROL_FLOW;
+        }
+    }
+    changed
 }
 
 struct Simplifier<'a, 'm> {
