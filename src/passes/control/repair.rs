@@ -31,7 +31,8 @@ impl Repair {
             (func.vars.push(ty), home)
         });
         if stand_in != value {
-            func.push(copy, Op::VarSet, &[stand_in], Imm::Var(var), &[]);
+            let set = func.push(copy, Op::VarSet, &[stand_in], Imm::Var(var), &[]);
+            func.origin(value).inspect(|&local| func.suggest_origin(set, local));
         }
     }
 
