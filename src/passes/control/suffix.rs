@@ -186,7 +186,7 @@ impl Tails<'_> {
 
     /// What it adds to hand one more value to the shared block. The first may stay on the stack.
     fn passing_price(&self, others: usize) -> i32 {
-        if others == 0 { LOCAL } else { (self.blocks.len() as i32 + 1) * LOCAL }
+        if others == 0 { 1 } else { (self.blocks.len() as i32 + 1) * LOCAL }
     }
 
     /// Decides, for each operand below the cut, whether it becomes a parameter.
