@@ -317,12 +317,13 @@ impl Builder<'_> {
         if let Some(arm) = arm {
             let (other, end) = (targets[1 - arm], self.run_end(follower));
             let else_end = self.else_end(other, end);
-            if else_end.is_none() && self.branch_with_value(block, arm, condition) {
+            let other_follows = self.falls_to(end) == other;
+ if other_follows && else_end.is_none() && self.branch_with_value(block, arm, condition) {
                 return self.jump(other);
             }
             let br_if_is_shorter =
                 self.has_label(other) && test_cost(1 - arm) <= 1 + test_cost(arm);
-            if self.falls_to(end) == other && !br_if_is_shorter {
+            if other_follows && !br_if_is_shorter {
                 self.out.steps.extend_from_slice(condition);
                 self.test_for(block, arm);
                 return self.open_if(end, else_end);
