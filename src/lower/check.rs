@@ -74,3 +74,46 @@ pub fn check_allocation(func: &Function, code: &StackCode, locals: &Locals) -> R
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::{Edge, Imm, Module, Op, Type};
+    use crate::lower::{prepare, schedule};
+
+    /// `loop(i = n) { next = i + n; if next goto loop(next) }`, with `i` and `next` in these locals.
+    fn check_counter(i_local: u32, next_local: u32) -> Result<(), String> {
+        let mut func = Function::new(&[Type::I32; 2], &[]);
+        let (start, step) = (func.params()[0], func.params()[1]);
+        let (head, done) = (func.add_block(), func.add_block());
+        let i = func.add_param(head, Type::I32);
+        let next = func.push(head, Op::I32Add, &[i, step], Imm::None, &[Type::I32]);
+        func.jump(func.entry(), Edge::new(head, &[start]));
+        func.branch(head, next, Edge::new(head, &[next]), Edge::new(done, &[]));
+
+        let module = Module::default();
+        let plan = prepare::prepare(&module, &mut func);
+        let (code, registers) = schedule::schedule(&module, &mut func, &plan);
+        let mut locals = Locals::default();
+        for (value, local) in [(start, 0), (step, 1), (i, i_local), (next, next_local)] {
+            locals.of_reg[registers.of_value[value].unwrap()] = Some(local);
+        }
+        check_allocation(&func, &code, &locals)
+    }
+
+    #[test]
+    fn accepts_a_counter_that_stays_in_one_local() {
+        assert_eq!(check_counter(0, 0), Ok(()));
+    }
+
+    #[test]
+    fn refuses_a_missing_copy_on_either_edge() {
+        assert!(check_counter(2, 2).is_err());
+        assert!(check_counter(0, 2).is_err());
+    }
+
+    #[test]
+    fn refuses_a_write_over_a_live_value() {
+        assert!(check_counter(0, 1).is_err());
+    }
+}

@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 
 use super::code::{StackCode, Step};
-use crate::ir::{Block, Edge, Function, Op, Value};
+use crate::ir::{Block, Edge, Function, Imm, Module, Op, Value};
 
 /// Returns the exit: a block with no code that stands for the end of the function.
 /// From here on, edges have no arguments and a landing edge may lead to any block that takes its values.
@@ -71,6 +71,18 @@ pub fn count_reads(
         }
     }
     reads
+}
+
+/// The blocks whose `unreachable` is itself never reached, because a call before it never returns.
+///
+/// Leaving it out saves a byte, but shows the engine a path from the call back into hot code.
+pub fn dead_ends(module: &Module, func: &Function) -> SecondaryMap<Block, bool> {
+    let mut dead_ends = SecondaryMap::new();
+    for block in func.blocks().filter(|&block| func.terminator_op(block) == Op::Unreachable) {
+        let callee = func[block].insts.last().map(|&inst| func.imm(inst));
+        dead_ends[block] = matches!(callee, Some(Imm::Func(id)) if module.funcs[id].never_returns);
+    }
+    dead_ends
 }
 
 /// Whether the condition that ends `block` can be negated without adding an `i32.eqz`, and how.

@@ -36,6 +36,8 @@ pub struct LowerOptions {
     pub keep_names: bool,
     /// Leaves out unused types, and gives the most used ones the shortest indices.
     pub prune_types: bool,
+    /// Saves bytes even where the code may run slower for it.
+    pub min_size: bool,
     /// Runs the allocation checker, as debug builds always do.
     pub check: bool,
     /// Fills [`Lowered::positions`].
@@ -63,12 +65,12 @@ pub const STAGES: &[(&str, &str)] = &[
 pub fn lower(mut module: Module, options: LowerOptions) -> Result<Lowered, Error> {
     encode::put_imports_first(&mut module);
     let types = TypeIndices::assign(&mut module, options.prune_types);
-    let check = options.check || cfg!(debug_assertions);
+    let options = LowerOptions { check: options.check || cfg!(debug_assertions), ..options };
     let results = module.for_each_body(|module, id, body| {
         // Taking the body frees it as soon as its bytes exist.
         let mut func = std::mem::replace(body, Function::new(&[], &[]));
         let finished =
-            lower_function(module, &mut func, check, &mut Trace::default()).map_err(|fault| {
+            lower_function(module, &mut func, options, &mut Trace::default()).map_err(|fault| {
                 let message =
                     format!("wrong allocation of locals in `{}`: {fault}", module.func_label(id));
                 Error::new(ErrorKind::Internal, message)
@@ -83,8 +85,9 @@ pub fn lower(mut module: Module, options: LowerOptions) -> Result<Lowered, Error
 /// The size of a function's encoded body.
 pub fn encoded_size(module: &Module, func: &Function) -> u32 {
     let mut func = func.clone();
-    let finished = lower_function(module, &mut func, false, &mut Trace::default())
-        .expect("only the checker fails");
+    let finished =
+        lower_function(module, &mut func, LowerOptions::default(), &mut Trace::default())
+            .expect("only the checker fails");
     encode::body::encode(module, &TypeIndices::default(), &func, &finished, false).bytes.len()
         as u32
 }
@@ -93,7 +96,8 @@ pub fn encoded_size(module: &Module, func: &Function) -> u32 {
 pub fn show_stage(module: &Module, id: FuncId, stage: &str) -> String {
     let Some(mut func) = module.funcs[id].body.clone() else { return String::new() };
     let mut trace = Trace { stage, text: String::new() };
-    let fault = lower_function(module, &mut func, true, &mut trace).err();
+    let options = LowerOptions { check: true, ..LowerOptions::default() };
+    let fault = lower_function(module, &mut func, options, &mut trace).err();
     let fault = fault.map_or(String::new(), |fault| format!("; wrong allocation: {fault}\n"));
     format!("func ${} {{\n{}{fault}}}\n", module.func_label(id), trace.text)
 }
@@ -124,7 +128,7 @@ struct Finished {
 fn lower_function(
     module: &Module,
     func: &mut Function,
-    check: bool,
+    options: LowerOptions,
     trace: &mut Trace<'_>,
 ) -> Result<Finished, String> {
     let plan = prepare::prepare(module, func);
@@ -138,12 +142,14 @@ fn lower_function(
     let mut copies =
         copies::place(func, &plan, &blocks, &registers, &liveness, &mut classes, &moves);
     rewrite::rewrite(func, &mut blocks, &registers, &classes, &mut copies);
-    let out_of_ssa = check.then(|| (func.clone(), blocks.clone()));
+    let out_of_ssa = options.check.then(|| (func.clone(), blocks.clone()));
 
     let reads = flow::count_reads(func, &blocks, &copies.read_by_edge);
     let exit = flow::settle(func, &mut blocks, &reads);
     let order = order::compute(func, exit, &plan.uses);
-    let mut code = structure::structure(func, &blocks, &order, &plan.uses);
+    let dead_ends =
+        if options.min_size { flow::dead_ends(module, func) } else { SecondaryMap::new() };
+    let mut code = structure::structure(func, &blocks, &order, &plan.uses, &dead_ends);
     trace.after("structure", || Listing { func, locals: None }.nested(&code));
 
     stackify::stackify(func, &blocks, reads, &mut code);

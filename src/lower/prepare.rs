@@ -132,7 +132,10 @@ fn choose_carried(
                 (false, _) => 2,
             };
             let mut last_branched = None;
-let edges = cfg.incoming(block).iter().map(|&edge| estimate.edge_cost(edge, block, position, &mut last_branched));
+            let edges = cfg
+                .incoming(block)
+                .iter()
+                .map(|&edge| estimate.edge_cost(edge, block, position, &mut last_branched));
             at_target + edges.sum::<i32>()
         };
         let best = (0..data.params.len()).map(|position| (cost(position), position as u32)).min();
@@ -151,16 +154,22 @@ struct CarryEstimate<'a> {
 impl CarryEstimate<'_> {
     /// The bytes that pushing an argument takes, beyond those of leaving it in the parameter's local.
     /// `last_branched` is the argument of the conditional edge before, whose copy may serve this one too.
-fn edge_cost(&self, edge: EdgeRef, target: Block, position: usize, last_branched: &mut Option<Value>) -> i32 {
+    fn edge_cost(
+        &self,
+        edge: EdgeRef,
+        target: Block,
+        position: usize,
+        last_branched: &mut Option<Value>,
+    ) -> i32 {
         let (func, from) = (self.func, edge.from);
         let (arg, param) = (edge.get(func).args[position], func[target].params[position]);
         let needs_copy = func.op(arg) == Op::Const
             || func.origin(arg).zip(func.origin(param)).is_some_and(|(a, b)| a != b);
         let push = func.as_const(arg).map_or(size::LOCAL_ACCESS, size::constant) as i32;
-let in_a_local = if needs_copy && *last_branched != Some(arg) { -2 } else { push };
+        let in_a_local = if needs_copy && *last_branched != Some(arg) { -2 } else { push };
         if func.terminator_op(from) != Op::Jump {
             *last_branched = Some(arg);
-// A `br_if` leaves its value to be dropped.
+            // A `br_if` leaves its value to be dropped.
             return in_a_local + 1;
         }
         let is_fresh = self.homes[arg] == from.into()

@@ -105,26 +105,18 @@ impl Writer<'_> {
         }
     }
 
-    /// Where one copy's target is another's source, as in a swap, all go through the stack at once.
+    /// All sources are pushed before any target is set. That solves swaps, and also holds where a
+    /// source, which dies here, later gets the same local as a target.
     fn copy_in_parallel(&mut self, copies: &[(Reg, Value)]) {
         if copies.is_empty() {
             return;
         }
         let mut copies = SmallVec::<[_; 8]>::from_slice(copies);
-        copies.sort_unstable();
+        // In the order of their definitions, stackifying can leave sources where they were computed.
+        copies.sort_unstable_by_key(|&(reg, value)| (value, reg));
         copies.dedup();
-        let is_written = |reg| copies.binary_search_by_key(&reg, |copy| copy.0).is_ok();
-        let entangled = copies.iter().any(|copy| self.class_of(copy.1).is_some_and(is_written));
-        // Stackifying can then leave sources on the stack from where they were computed.
-        copies.sort_by_key(|copy| copy.1);
-        if entangled {
-            copies.iter().for_each(|copy| self.push(copy.1));
-        }
-        for &(reg, value) in copies.iter().rev() {
-            if !entangled {
-                self.push(value);
-            }
-            self.steps.push(Step::Set(Access { reg, value, is_copy: true }));
-        }
+        copies.iter().for_each(|copy| self.push(copy.1));
+        let writes = copies.iter().rev().map(|&(reg, value)| Access { reg, value, is_copy: true });
+        self.steps.extend(writes.map(Step::Set));
     }
 }

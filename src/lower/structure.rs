@@ -23,6 +23,7 @@ struct Builder<'a> {
     code: &'a StackCode,
     order: &'a Order,
     uses: &'a SecondaryMap<Value, u32>,
+    dead_ends: &'a SecondaryMap<Block, bool>,
     out: Structured,
     open: Vec<Open>,
     /// Where control goes on that runs into each position from the one before.
@@ -40,12 +41,14 @@ pub fn structure(
     code: &StackCode,
     order: &Order,
     uses: &SecondaryMap<Value, u32>,
+    dead_ends: &SecondaryMap<Block, bool>,
 ) -> Structured {
     let count = order.run_end.len() as u32;
     let mut builder = Builder {
         code,
         order,
         uses,
+        dead_ends,
         out: Structured::default(),
         open: Vec::new(),
         skip_to: (0..=count).collect(),
@@ -217,6 +220,7 @@ impl Builder<'_> {
                 self.emit(Step::BrOn { from: block, edge: edge as u8 });
                 self.jump(target(self, 1 - edge));
             }
+            Op::Unreachable if self.dead_ends[block] && self.can_run_on() => {}
             Op::Rethrow => {
                 self.emit(Step::Rethrow(self.order.rethrown_from[block].expect("traced")))
             }
@@ -227,6 +231,12 @@ impl Builder<'_> {
                 }
             }
         }
+    }
+
+    /// Whether the validator would let control run into whatever comes next.
+    fn can_run_on(&mut self) -> bool {
+        let next = self.falls_to(self.next);
+        self.code.blocks[next].arrivals.is_empty()
     }
 
     fn throw_to(&mut self, pad: Block, step: u32) {
@@ -290,6 +300,9 @@ impl Builder<'_> {
         if self.is_exit(target) {
             return self.emit(Step::Plain(Op::Return));
         }
+        if self.func.terminator_op(target) == Op::Unreachable && self.code.of(target).is_empty() {
+            return self.emit(Step::Plain(Op::Unreachable));
+        }
         self.use_label(target);
         self.emit(Step::Br(target));
     }
@@ -318,7 +331,8 @@ impl Builder<'_> {
             let (other, end) = (targets[1 - arm], self.run_end(follower));
             let else_end = self.else_end(other, end);
             let other_follows = self.falls_to(end) == other;
- if other_follows && else_end.is_none() && self.branch_with_value(block, arm, condition) {
+            if other_follows && else_end.is_none() && self.branch_with_value(block, arm, condition)
+            {
                 return self.jump(other);
             }
             let br_if_is_shorter =

@@ -21,6 +21,7 @@ impl Pipeline<'_> {
         let options = LowerOptions {
             keep_names: self.options.keep_names && !self.options.strip.iter().any(|s| s == "name"),
             prune_types: self.options.level != Level::O0,
+            min_size: self.options.level == Level::Oz,
             check: self.options.verify_each,
             track_positions: self.options.track_positions,
         };
