@@ -157,3 +157,6 @@ impl Module {
         stack.pop()
     }
 }
+
+#[cfg(all(test, feature = "wasmtime"))]
+mod tests;
