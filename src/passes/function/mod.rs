@@ -4,6 +4,7 @@ pub mod dce;
 pub mod gvn;
 mod params;
 pub mod phi_elim;
+pub mod reread_globals;
 pub mod scalar_replace;
 pub mod sccp;
 
@@ -27,5 +28,10 @@ pub const PASSES: &[Pass] = &[
         "scalar-replace",
         "Replace structs that do not escape by their fields",
         scalar_replace::run,
+    ),
+    Pass::function(
+        "reread-globals",
+        "Read a global again instead of keeping it in a local",
+        reread_globals::run,
     ),
 ];

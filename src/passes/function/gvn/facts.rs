@@ -9,7 +9,8 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::Numbers;
-use super::place::{Place, address_mask, identity, split_address};
+use super::offsets::as_sum;
+use super::place::{Place, address_mask, identity};
 use crate::analysis::{Dominators, EdgeRef};
 use crate::ir::{Block, Function, Imm, MemoryId, Module, Op, Terminator, Value};
 
@@ -322,6 +323,40 @@ impl Facts {
         }
     }
 
+    fn extent(&self, address: Value, memory: MemoryId) -> u64 {
+        let Extent(known_in, bytes) = self.extents[address];
+        if known_in == memory { bytes.into() } else { 0 }
+    }
+
+    /// Learns that `bytes` from `address` are in bounds. Returns whether that was known.
+    fn extend(&mut self, address: Value, memory: MemoryId, bytes: u64) -> bool {
+        let was_known = bytes <= self.extent(address, memory);
+        if !was_known && let Ok(bytes) = u32::try_from(bytes) {
+            self.undo.push(Undo::Extent(address, self.extents[address]));
+            self.extents[address] = Extent(memory, bytes);
+        }
+        was_known
+    }
+
+    /// `address` as a value number plus a constant, if that sum cannot wrap around.
+    pub fn exact_sum(
+        &self,
+        module: &Module,
+        func: &Function,
+        numbers: &Numbers,
+        address: Value,
+        memory: MemoryId,
+    ) -> Option<(Value, u64)> {
+        let (base, added) = as_sum(func, address)?;
+        let base = numbers.of(base);
+        let extent = Some(self.extent(base, memory)).filter(|&bytes| bytes > 0)?;
+        // The addresses above the memory's maximum size are room to spare.
+        let (declared, highest) = (&module.memories[memory], address_mask(module, memory));
+        let page = 1 << declared.page_size_log2.unwrap_or(16);
+        let most = declared.limits.max.map_or(u64::MAX, |pages| pages.saturating_mul(page));
+        (added < extent.saturating_add(highest.saturating_sub(most))).then_some((base, added))
+    }
+
     /// Learns from an access to `place`. Returns whether it was already known not to trap.
     #[inline]
     pub fn note_access(
@@ -336,25 +371,19 @@ impl Facts {
             (Place::Bytes { size, .. }, Imm::MemArg(arg)) => {
                 let end = arg.offset.saturating_add(size.into());
                 let address = numbers.of(func.args(inst)[0]);
-                let extent = |address: Value| match self.extents[address] {
-                    Extent(memory, bytes) if memory == arg.memory => u64::from(bytes),
-                    _ => 0,
-                };
-                if end <= extent(address) {
-                    return true;
+                let mut was_known = self.extend(address, arg.memory, end);
+                if let Some(constant) = func.as_int(address) {
+                    let memory = &module.memories[arg.memory];
+                    let start = constant as u64 & address_mask(module, arg.memory);
+                    let least_size =
+                        u128::from(memory.limits.min) << memory.page_size_log2.unwrap_or(16);
+                    was_known |= u128::from(start) + u128::from(end) <= least_size;
+                } else if let Some((base, added)) =
+                    self.exact_sum(module, func, numbers, address, arg.memory)
+                {
+                    was_known |= self.extend(base, arg.memory, end.saturating_add(added));
                 }
-                let memory = &module.memories[arg.memory];
-                let page = 1 << memory.page_size_log2.unwrap_or(16);
-                let (base, added) = split_address(func, numbers, address);
-                let room = base.map_or(memory.limits.min.saturating_mul(page), extent);
-                let is_within = (added & address_mask(module, arg.memory))
-                    .checked_add(end)
-                    .is_some_and(|end| end <= room);
-                if let Ok(end) = u32::try_from(end) {
-                    self.undo.push(Undo::Extent(address, self.extents[address]));
-                    self.extents[address] = Extent(arg.memory, end);
-                }
-                is_within
+                was_known
             }
             (Place::Field { object, .. }, _) => {
                 let is_not_null = Test::is_not_zero(object);

@@ -14,13 +14,14 @@
 //!
 //! An instruction whose number is another value is redundant: if it could trap, the earlier one has.
 //! Whether to drop it is a separate question, since a shared value needs a local; [`sharing`] answers
-//! it in bytes. Last, [`stores`] removes the writes that are overwritten unseen.
+//! it in bytes. [`offsets`] shortens addresses, and [`stores`] removes writes that are overwritten unseen.
 //!
 //! Accesses to shared memory and atomics are never numbered, and end all knowledge of memory.
 //! Every search has a fixed bound, so the pass is linear.
 
 mod facts;
 mod history;
+mod offsets;
 mod place;
 mod sharing;
 mod stores;
@@ -35,7 +36,7 @@ use rustc_hash::FxHashMap;
 use self::facts::Facts;
 use self::history::{History, Version};
 use self::place::{Access, Place};
-use crate::analysis::{Cfg, Dominators};
+use crate::analysis::{Cfg, Dominators, use_counts};
 use crate::ir::{Block, Const, Effects, Function, Imm, Module, Op, Type, Value};
 use crate::passes::{Changed, Context};
 
@@ -55,14 +56,19 @@ pub fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         history: History::new(cx.module, func, &cfg, &dominators),
         cannot_trap: EntitySet::with_capacity(func.value_count()),
         redundant: Vec::new(),
+        exact_sums: Vec::new(),
         decided: Vec::new(),
         changed: Changed::NOTHING,
     };
     for &block in dominators.preorder() {
         walk.visit(func, &cfg, block);
     }
-    let Walk { numbers, cannot_trap, redundant, decided, mut changed, .. } = walk;
-    changed |= sharing::share(func, cx, &numbers, &redundant);
+    let Walk { numbers, cannot_trap, redundant, exact_sums, decided, mut changed, .. } = walk;
+    if !exact_sums.is_empty() || !redundant.is_empty() {
+        let mut uses = use_counts(func);
+        changed |= offsets::fold(func, &mut uses, &exact_sums);
+        changed |= sharing::share(func, cx, &numbers, uses, &redundant);
+    }
     changed |= stores::remove_dead(func, cx, &cfg, &numbers, &cannot_trap);
     for (block, edge) in decided {
         let mut edge = func[block].edges()[edge].clone();
@@ -141,6 +147,8 @@ struct Walk<'a> {
     cannot_trap: EntitySet<Value>,
     /// The instructions that are not their own number, in the order of the walk.
     redundant: Vec<Value>,
+    /// The accesses whose address is a sum that does not wrap around.
+    exact_sums: Vec<Value>,
     /// The branches that always take one edge.
     decided: Vec<(Block, usize)>,
     changed: Changed,
@@ -233,8 +241,20 @@ impl Walk<'_> {
 
     fn access(&mut self, func: &mut Function, inst: Value, access: Access) -> Option<Value> {
         let Access { place, stored } = access;
-        let cannot_trap = self.traps_never_happen
-            || self.facts.note_access(self.module, func, &self.numbers, inst, place);
+        if let Imm::MemArg(arg) = func.imm(inst)
+            && let Some((_, added)) = self.facts.exact_sum(
+                self.module,
+                func,
+                &self.numbers,
+                func.args(inst)[0],
+                arg.memory,
+            )
+            && arg.offset.saturating_add(added) <= u32::MAX.into()
+        {
+            self.exact_sums.push(inst);
+        }
+        let cannot_trap = self.facts.note_access(self.module, func, &self.numbers, inst, place)
+            || self.traps_never_happen;
         if cannot_trap {
             self.cannot_trap.insert(inst);
         }

@@ -8,7 +8,6 @@
 use cranelift_entity::SecondaryMap;
 
 use super::Numbers;
-use crate::analysis::use_counts;
 use crate::ir::size::{self, LOCAL_ACCESS};
 use crate::ir::{Function, Op, Value};
 use crate::passes::{Changed, Context, Goal};
@@ -18,13 +17,10 @@ pub(super) fn share(
     func: &mut Function,
     cx: &Context<'_>,
     numbers: &Numbers,
+    mut uses: SecondaryMap<Value, u32>,
     redundant: &[Value],
 ) -> Changed {
     let mut changed = Changed::NOTHING;
-    if redundant.is_empty() {
-        return changed;
-    }
-    let mut uses = use_counts(func);
     // The bytes that go with each redundant instruction.
     let mut sizes = func.value_map(0u32);
     // For each number, its redundant instructions that are not part of a larger one.
@@ -35,7 +31,7 @@ pub(super) fn share(
             bytes = bytes.saturating_add(if let Some(constant) = func.as_const(arg) {
                 size::constant(constant)
             } else if uses[arg] == 1 && numbers.of(arg) != arg {
-                repeats[numbers.of(arg)] -= 1;
+                repeats[numbers.of(arg)] = repeats[numbers.of(arg)].saturating_sub(1);
                 sizes[arg]
             } else {
                 LOCAL_ACCESS
