@@ -607,9 +607,9 @@ opcodes! {
         I32x4RelaxedDotI8x16I7x16AddS "i32x4.relaxed_dot_i8x16_i7x16_add_s" [0xfd 0x113] None (V128 V128 V128 -> V128) PURE;
     }
     WIDE_ARITHMETIC {
-        I64Add128 "i64.add128" [0xfc] None (I64 I64 I64 I64 -> I64 I64) PURE;
-        I64Sub128 "i64.sub128" [0xfc] None (I64 I64 I64 I64 -> I64 I64) PURE;
-        I64MulWideS "i64.mul_wide_s" [0xfc] None (I64 I64 -> I64 I64) PURE;
-        I64MulWideU "i64.mul_wide_u" [0xfc] None (I64 I64 -> I64 I64) PURE;
+        I64Add128 "i64.add128" [0xfc 0x13] None (I64 I64 I64 I64 -> I64 I64) PURE;
+        I64Sub128 "i64.sub128" [0xfc 0x14] None (I64 I64 I64 I64 -> I64 I64) PURE;
+        I64MulWideS "i64.mul_wide_s" [0xfc 0x15] None (I64 I64 -> I64 I64) PURE;
+        I64MulWideU "i64.mul_wide_u" [0xfc 0x16] None (I64 I64 -> I64 I64) PURE;
     }
 }

@@ -61,7 +61,7 @@ fn busiest_global(module: &Module, func: &Function) -> Option<GlobalId> {
             counts[global] += 1;
         }
     }
-    counts.iter().filter(|entry| *entry.1 > 0).max_by_key(|entry| entry.1).map(|entry| entry.0)
+    counts.iter().filter(|entry| *entry.1 > 1).max_by_key(|entry| entry.1).map(|entry| entry.0)
 }
 
 /// Which value one global holds, where that is known.
