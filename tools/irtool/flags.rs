@@ -105,12 +105,13 @@ impl Probes {
 
 /// Rewrites the spellings that clap cannot declare: a bare `-O`, `--enable-X` and `--disable-X`.
 pub fn respell(args: impl IntoIterator<Item = OsString>) -> impl Iterator<Item = OsString> {
-    let (mut literal, mut takes_flags) = (false, false);
+    const TAKE_ANY_TEXT: [&str; 4] = ["--binaryen-args", "--irtool-args", "--wasm-opt", "-o"];
+    let (mut rest_is_literal, mut next_is_value) = (false, false);
     args.into_iter().map(move |arg| {
-        literal |= arg == "--" || arg == "wasm-opt";
-        let is_value =
-            std::mem::replace(&mut takes_flags, arg == "--binaryen-args" || arg == "--irtool-args");
-        match arg.to_str().filter(|_| !literal && !is_value) {
+        let takes_text = TAKE_ANY_TEXT.iter().any(|flag| arg == *flag);
+        let is_value = std::mem::replace(&mut next_is_value, takes_text);
+        rest_is_literal |= !is_value && (arg == "--" || arg == "wasm-opt");
+        match arg.to_str().filter(|_| !rest_is_literal && !is_value) {
             Some("-O") => "-Os".into(),
             Some(flag) if let Some(name) = flag.strip_prefix("--enable-") => {
                 format!("--enable={name}").into()

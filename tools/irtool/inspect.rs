@@ -58,7 +58,8 @@ pub fn verify(args: VerifyArgs) -> Result<bool> {
     let mut options = Options::new(Level::O0);
     options.verify_each = true;
     Ok(for_each_file(&args.files, |_, input| {
-        let checked = if wasmparser::Parser::is_component(&input.bytes) {
+        let binary = wat::parse_bytes(&input.bytes).unwrap_or_default();
+        let checked = if wasmparser::Parser::is_component(&binary) {
             irtool::optimize(&input.bytes, &options).map(drop)
         } else {
             Pipeline::new(&options).read(&input.bytes).map(drop)

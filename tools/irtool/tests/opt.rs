@@ -47,6 +47,7 @@ fn bad_input_is_explained_and_leaves_the_output_alone() {
     folder.write("photo", [0xff, 0xd8, 0xff]);
     folder.write("syntax.wat", "\u{feff}(module\n  (func i32.cnst 1))");
     folder.write("types.wat", "(module\n  (func (result i32)\n    (i32.eqz (i64.const 1))))");
+    folder.write("limits.wat", "(module\n  (memory (export \"m\") 1)\n  (memory 2 1))");
     folder.write("types.ir", "func $f(%x: i64) -> i32 {\n    %y = i32.eqz %x\n    return %y\n}");
     assert_snapshot!(folder.failures(&[
         "opt empty -o out",
@@ -56,6 +57,7 @@ fn bad_input_is_explained_and_leaves_the_output_alone() {
         "opt photo -o out",
         "opt syntax.wat -o out",
         "opt types.wat -o out",
+        "opt limits.wat -o out",
         "opt types.ir -o out",
         "opt in.wasm -o out -O7",
         "opt in.wasm -o out --no-pass scp",
@@ -129,7 +131,8 @@ fn modules_are_optimized_at_any_depth_of_a_component() {
     );
     folder.assemble("in.wasm", &text);
     folder.succeed("opt in.wasm -o out");
-    folder.succeed("verify out");
+    folder.write("in.wat", &text);
+    folder.succeed("verify in.wat out");
     let text = folder.disassemble("out");
     assert_eq!(text.matches("i32.const 42").count(), 2, "{text}");
     assert!(text.contains("canon lift") && text.contains("kept"), "{text}");
