@@ -1,8 +1,10 @@
 //! Facts about a function that passes and the back end share. None recurses on input depth.
 
+pub(crate) mod bits;
 mod call_graph;
 mod cfg;
 mod dominators;
+pub(crate) mod facts;
 mod lists;
 mod loops;
 mod promote;

@@ -36,7 +36,7 @@ pub fn plan(level: Level) -> Plan {
 const FUNCTION_PASSES: Passes = &[
     "sccp", "simplify-cfg", "phi-elim",
     "jump-thread", "simplify-cfg", "phi-elim",
-    "scalar-replace", "gvn", "sccp", "simplify-cfg", "phi-elim", "dce",
+    "scalar-replace", "gvn", "peephole", "sccp", "simplify-cfg", "phi-elim", "dce",
     // These count uses, and merging tails hides what is known on each path.
     "tail-merge", "simplify-cfg", "phi-elim", "form-select", "dce", "sink",
 ];

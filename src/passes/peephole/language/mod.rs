@@ -1,0 +1,189 @@
+//! The rule language. `ir-spec/passes/peephole.md` is its reference.
+//!
+//! One line of a rule file stands for a [`Rule`] at each width and for each alternative that it
+//! lists. The matcher and the prover in `tools/prove` both start from those, so what is proved is
+//! what runs. The files are compiled once, when the pass first runs.
+
+mod elaborate;
+mod syntax;
+
+use crate::ir::{Const, Features, Op, Type};
+
+macro_rules! topics {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../rules/", $name)))),*] };
+}
+
+/// The name and text of each rule file.
+pub const TOPICS: &[(&str, &str)] = topics! {
+    "arithmetic.rules" "bitwise.rules" "shifts.rules" "compares.rules" "booleans.rules"
+    "selects.rules" "widths.rules" "demanded.rules" "floats.rules"
+};
+
+/// A rewrite at one width.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// The heading that it stands under.
+    pub family: &'static str,
+    /// The line that it comes from, which all its siblings share.
+    pub text: &'static str,
+    /// What [`Term::Var`] and [`Term::Fact`] index.
+    pub variables: Vec<Variable>,
+    /// What it matches: operators, literals and variables.
+    pub pattern: Term,
+    /// What must all be non-zero.
+    pub guards: Vec<Term>,
+    /// What takes the pattern's place.
+    pub result: Term,
+    /// The type of the pattern and of the result.
+    pub ty: Type,
+    /// How much of the value the result preserves.
+    pub scope: Scope,
+    /// When the rewrite is worth making.
+    pub payoff: Payoff,
+    /// Whether it needs `--fast-math`.
+    pub fast_math: bool,
+}
+
+/// A name that a pattern binds.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Variable {
+    pub name: &'static str,
+    pub ty: Type,
+}
+
+impl Variable {
+    /// Whether it only matches constants.
+    pub fn is_constant(self) -> bool {
+        self.name.starts_with(char::is_uppercase)
+    }
+}
+
+/// How much of a value a rule preserves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// All of it.
+    Value,
+    /// The bits of [`Term::Demanded`].
+    Bits,
+    /// Whether it is zero.
+    Truth,
+}
+
+/// When a rewrite that builds instructions is worth making.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Payoff {
+    /// It must not add bytes. The result is the canonical form.
+    NoLonger,
+    /// It must save bytes. The pattern is the canonical form.
+    Shorter,
+    /// It may add bytes if the goal is speed.
+    Faster,
+}
+
+/// A typed expression.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Term {
+    /// A number.
+    Literal(Const),
+    /// What the pattern bound.
+    Var(u8),
+    /// An operator of wasm, with wasm's meaning.
+    Apply(Op, Box<[Term]>),
+    /// A bound that the analysis has found for a variable.
+    Fact(Fact, u8),
+    /// The bits of the matched value that its users can see.
+    Demanded,
+    /// The number with the shortest encoding that equals the first in the bits of the second.
+    Shortest(Box<[Term; 2]>),
+}
+
+/// The closed set of things that a guard can ask about a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Fact {
+    /// The bits that may be 1.
+    Ones,
+    /// The bits that may be 0.
+    Zeros,
+    SignedMin,
+    SignedMax,
+    UnsignedMin,
+    UnsignedMax,
+}
+
+impl Rule {
+    /// Whether a match settles the value of `term`, so that it needs no code.
+    pub fn is_static(&self, term: &Term) -> bool {
+        match term {
+            Term::Var(var) => self.variables[*var as usize].is_constant(),
+            Term::Apply(_, operands) => operands.iter().all(|operand| self.is_static(operand)),
+            _ => true,
+        }
+    }
+
+    /// The features that the code for `term` needs.
+    pub(super) fn features(&self, term: &Term) -> Features {
+        match term {
+            Term::Apply(op, operands) if !self.is_static(term) => {
+                operands.iter().fold(op.feature(), |all, operand| all | self.features(operand))
+            }
+            _ => Features::MVP,
+        }
+    }
+}
+
+/// Compiles a rule file. An error names the line.
+pub fn compile(source: &'static str) -> Result<Vec<Rule>, String> {
+    let mut rules = Vec::new();
+    let mut heading = None;
+    for (number, line) in (1..).zip(source.lines()) {
+        let text = line.split('#').next().unwrap_or(line).trim();
+        let located = |message| format!("line {number}: {message}, in `{text}`");
+        if let Some(title) = text.strip_suffix(':') {
+            heading = Some(syntax::heading(title).map_err(located)?);
+        } else if !text.is_empty() {
+            let heading = heading.as_ref().ok_or_else(|| located("no heading yet".into()))?;
+            let line = syntax::line(text).map_err(located)?;
+            elaborate::expand(heading, &line, &mut rules).map_err(located)?;
+        }
+    }
+    Ok(rules)
+}
+
+/// The rules of all the [`TOPICS`], in order of priority.
+pub fn built_in() -> Vec<Rule> {
+    let compiled = |&(name, source)| compile(source).unwrap_or_else(|why| panic!("{name}: {why}"));
+    TOPICS.iter().flat_map(compiled).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_stands_for_each_width_and_alternative() {
+        let rules = compile("flip:\n !(x {== <s} y) => x {!= >=s} y # why").unwrap();
+        let root = |term: &Term| if let Term::Apply(op, _) = term { op.name() } else { "" };
+        let results: Vec<_> = rules.iter().map(|rule| root(&rule.result)).collect();
+        assert_eq!(results, ["i32.ne", "i64.ne", "i32.ge_s", "i64.ge_s"]);
+        assert_eq!(compile("once:\n wrap(zext(x)) => x").unwrap().len(), 1);
+    }
+
+    #[test]
+    fn mistakes_are_reported_with_their_line() {
+        for (source, expected) in [
+            ("x + 0 => x", "line 1: no heading"),
+            ("a:\n\n x + => x", "line 3: expected an expression"),
+            ("a:\n x + 0 => y", "the pattern does not bind `y`"),
+            ("a:\n x + y if y == 0 => x", "a guard can only read constants and facts"),
+            ("a:\n zext(x) => x", "`x` is i32, not i64"),
+            ("a:\n frob(x) => x", "no operator `i32.frob`"),
+            ("a:\n x {+ -} {0 1 2} => x", "lists differ in length"),
+            ("a:\n x & ones(x) => x", "a pattern holds only"),
+        ] {
+            let message = compile(source).unwrap_err();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! Loads, stores, bulk memory and globals.
+//!
+//! An access keeps its place, its bytes and so its bounds check; only how it is spelled changes. A
+//! bulk operation becomes one access at most, since a trap must leave memory untouched.
+
+use super::engine::{Engine, typed};
+use crate::analysis::bits::{width, zero_extend};
+use crate::ir::Op::{self, *};
+use crate::ir::{Const, Features, Imm, MemArg, MemoryId, Type, Value, size};
+use crate::passes::Goal;
+
+/// How many bytes `--low-memory-unused` speaks of.
+const LOW_MEMORY: u64 = 1024;
+
+/// The store that does the work of `store` on the operand of `conversion`.
+fn store_before(store: Op, conversion: Op) -> Option<Op> {
+    Some(match (store, conversion) {
+        (I32Store, I32WrapI64) => I64Store32,
+        (I32Store16, I32WrapI64) => I64Store16,
+        (I32Store8, I32WrapI64) => I64Store8,
+        (I64Store32, I64ExtendI32S | I64ExtendI32U) => I32Store,
+        (I64Store16, I64ExtendI32S | I64ExtendI32U) => I32Store16,
+        (I64Store8, I64ExtendI32S | I64ExtendI32U) => I32Store8,
+        (I32Store, I32ReinterpretF32) => F32Store,
+        (I64Store, I64ReinterpretF64) => F64Store,
+        (F32Store, F32ReinterpretI32) => I32Store,
+        (F64Store, F64ReinterpretI64) => I64Store,
+        _ => return None,
+    })
+}
+
+/// The load that gives what `op` makes of `load`. `mask` is the constant of an `and`.
+fn load_after(load: Op, op: Op, mask: Option<i64>) -> Option<Op> {
+    Some(match (op, load, mask) {
+        (I32ReinterpretF32, F32Load, _) => I32Load,
+        (I64ReinterpretF64, F64Load, _) => I64Load,
+        (F32ReinterpretI32, I32Load, _) => F32Load,
+        (F64ReinterpretI64, I64Load, _) => F64Load,
+        (I64ExtendI32S, I32Load, _) | (I64Extend32S, I64Load32U, _) => I64Load32S,
+        (I64ExtendI32U, I32Load, _) | (I64And, I64Load32S, Some(0xffff_ffff)) => I64Load32U,
+        (I64ExtendI32S, I32Load16S, _) | (I64Extend16S, I64Load16U, _) => I64Load16S,
+        (I64ExtendI32S, I32Load8S, _) | (I64Extend8S, I64Load8U, _) => I64Load8S,
+        (I64ExtendI32S | I64ExtendI32U, I32Load16U, _) => I64Load16U,
+        (I64ExtendI32S | I64ExtendI32U, I32Load8U, _) => I64Load8U,
+        (I64And, I64Load16S, Some(0xffff)) => I64Load16U,
+        (I64And, I64Load8S, Some(0xff)) => I64Load8U,
+        (I32WrapI64, I64Load32S | I64Load32U, _) => I32Load,
+        (I32WrapI64, I64Load16S, _) | (I32Extend16S, I32Load16U, _) => I32Load16S,
+        (I32WrapI64, I64Load8S, _) | (I32Extend8S, I32Load8U, _) => I32Load8S,
+        (I32WrapI64, I64Load16U, _) | (I32And, I32Load16S, Some(0xffff)) => I32Load16U,
+        (I32WrapI64, I64Load8U, _) | (I32And, I32Load8S, Some(0xff)) => I32Load8U,
+        _ => return None,
+    })
+}
+
+/// Like [`load_after`], but reading fewer bytes, so that it may not trap where the original does.
+fn partial_load_after(load: Op, op: Op, mask: Option<i64>) -> Option<Op> {
+    Some(match (op, load, mask) {
+        (I32WrapI64, I64Load, _) => I32Load,
+        (I32And, I32Load | I32Load16S | I32Load16U, Some(0xff)) => I32Load8U,
+        (I32And, I32Load, Some(0xffff)) => I32Load16U,
+        (I64And, I64Load | I64Load32S | I64Load32U, Some(0xff)) => I64Load8U,
+        (I64And, I64Load | I64Load32S | I64Load32U, Some(0xffff)) => I64Load16U,
+        (I64And, I64Load, Some(0xffff_ffff)) => I64Load32U,
+        _ => return None,
+    })
+}
+
+fn unaligned(memory: MemoryId) -> Imm {
+    Imm::MemArg(MemArg { memory, offset: 0, align_log2: 0 })
+}
+
+impl Engine<'_> {
+    #[inline]
+    pub fn simplify_access(&mut self, inst: Value, op: Op) -> bool {
+        let args = self.func.args(inst);
+        let (address, stored) = (args[0], args.get(1).copied());
+        let respelled = match self.func.op(address) {
+            Op::Const => self.respell_constant_address(inst, address),
+            I32Add | I64Add | I32Or | I64Or => self.move_into_offset(inst, address),
+            _ => false,
+        };
+        respelled || stored.is_some_and(|stored| self.simplify_stored(inst, op, address, stored))
+    }
+
+    /// The offset of an access, and its immediate with any other offset.
+    fn offset(&self, inst: Value) -> (u64, impl Fn(u64) -> Imm + use<>) {
+        let (access, lane) = match self.func.imm(inst) {
+            Imm::MemArg(access) => (access, None),
+            Imm::MemLane(access, lane) => (access, Some(lane)),
+            imm => unreachable!("{imm:?} is not the immediate of an access"),
+        };
+        let with_offset = move |offset| {
+            let access = MemArg { offset, ..access };
+            lane.map_or(Imm::MemArg(access), |lane| Imm::MemLane(access, lane))
+        };
+        (access.offset, with_offset)
+    }
+
+    /// Puts a constant address wholly in the operand or, as an unsigned number is sometimes a byte
+    /// shorter, wholly in the offset.
+    fn respell_constant_address(&mut self, inst: Value, address: Value) -> bool {
+        let ty = self.func.ty(address);
+        let base = self.int(address).min;
+        let (offset, with_offset) = self.offset(inst);
+        let total = zero_extend(base, width(ty)).checked_add(offset);
+        let Some(total) = total.filter(|total| total >> (width(ty) - 1) == 0) else { return false };
+        let in_offset = size::unsigned(total) < size::signed(total as i64);
+        let (new_base, new_offset) = if in_offset { (0, total) } else { (total as i64, 0) };
+        let length = |base, offset| size::signed(base) + size::unsigned(offset);
+        if new_offset == offset || length(new_base, new_offset) > length(base, offset) {
+            return false;
+        }
+        let new_base = self.int_constant(ty, new_base);
+        self.set_operand(inst, 0, new_base);
+        self.func.set_imm(inst, with_offset(new_offset));
+        true
+    }
+
+    /// `load(x + C)` to `load offset=C (x)`. The sum wraps and the offset does not, so the sum must
+    /// be known not to, or be promised not to land in low memory.
+    fn move_into_offset(&mut self, inst: Value, address: Value) -> bool {
+        let &[base, step] = self.func.args(address) else { return false };
+        let Some(Ok(step)) = self.func.as_int(step).map(u64::try_from) else { return false };
+        let bits = width(self.func.ty(address));
+        let fits = |a: u64, b| a.checked_add(b).filter(|&sum| sum <= zero_extend(-1, bits));
+        let (offset, with_offset) = self.offset(inst);
+        let Some(total) = fits(offset, step) else { return false };
+        let known = self.int(base);
+        let is_sum = if matches!(self.func.op(address), I32Or | I64Or) {
+            known.ones as u64 & step == 0
+        } else {
+            self.settings.assume.low_memory_unused && total < LOW_MEMORY
+                || fits(zero_extend(known.unsigned_range().1 as i64, bits), step).is_some()
+        };
+        if !is_sum {
+            return false;
+        }
+        let mut args = self.operands(inst);
+        args[0] = base;
+        self.redefine_if_no_longer(inst, self.func.op(inst), &args, with_offset(total))
+    }
+
+    fn simplify_stored(&mut self, inst: Value, op: Op, address: Value, stored: Value) -> bool {
+        let (store, operand) = match (op, self.func.as_const(stored)) {
+            (_, None) => match store_before(op, self.func.op(stored)) {
+                Some(store) => (store, self.func.args(stored)[0]),
+                None => return false,
+            },
+            // As an integer, zero takes two bytes, not five or nine.
+            (F32Store, Some(Const::F32(bits))) if size::signed((bits as i32).into()) < 4 => {
+                (I32Store, self.int_constant(Type::I32, bits.into()))
+            }
+            (F64Store, Some(Const::F64(bits))) if size::signed(bits as i64) < 8 => {
+                (I64Store, self.int_constant(Type::I64, bits as i64))
+            }
+            _ => return false,
+        };
+        self.redefine_if_no_longer(inst, store, &[address, operand], self.func.imm(inst))
+    }
+
+    /// Lets a load do the conversion that is its only user.
+    #[inline]
+    pub fn merge_into_load(&mut self, inst: Value, op: Op) -> bool {
+        let args = self.func.args(inst);
+        let Some(&load) = args.first() else { return false };
+        let original = self.func.op(load);
+        if original.access_size().is_none() || !self.has_one_use(load) {
+            return false;
+        }
+        let mask = args.get(1).and_then(|&mask| self.func.as_int(mask));
+        let may_shrink = || self.settings.assume.traps_never_happen && self.is_erasable(load);
+        let merged = load_after(original, op, mask)
+            .or_else(|| partial_load_after(original, op, mask).filter(|_| may_shrink()));
+        let (Some(merged), Imm::MemArg(access)) = (merged, self.func.imm(load)) else {
+            return false;
+        };
+        let natural = merged.access_size().map_or(0, |bytes| bytes.ilog2() as u8);
+        let align_log2 = access.align_log2.min(natural);
+        self.func.set_op(load, merged);
+        self.func.set_imm(load, Imm::MemArg(MemArg { align_log2, ..access }));
+        self.func.set_type(load, self.func.ty(inst));
+        self.facts.redefine(self.module, self.func, load);
+        self.replace(inst, load);
+        true
+    }
+
+    pub fn simplify_bulk(&mut self, inst: Value, op: Op) -> bool {
+        let &[to, source, length] = self.func.args(inst) else { return false };
+        let imm = self.func.imm(inst);
+        let length = self.func.as_int(length);
+        let is_idle = length == Some(0)
+            || matches!(imm, Imm::MemoryPair(a, b) if a == b) && self.same(to, source);
+        if is_idle && self.settings.assume.traps_never_happen {
+            self.erase(inst);
+            return true;
+        }
+        let for_speed = self.settings.goal == Goal::Speed;
+        let (load, store, ty) = match length {
+            Some(1) => (I32Load8U, I32Store8, Type::I32),
+            Some(2) => (I32Load16U, I32Store16, Type::I32),
+            Some(4) => (I32Load, I32Store, Type::I32),
+            Some(8) => (I64Load, I64Store, Type::I64),
+            Some(16) if for_speed && self.module.features.contains(Features::SIMD) => {
+                (V128Load, V128Store, Type::V128)
+            }
+            _ => return false,
+        };
+        let (memory, stored) = match (op, imm, self.func.as_i32(source)) {
+            (MemoryCopy, Imm::MemoryPair(memory, from), _) => {
+                (memory, self.emit(load, &[source], unaligned(from), ty))
+            }
+            (MemoryFill, Imm::Memory(memory), _) if length == Some(1) => (memory, source),
+            (MemoryFill, Imm::Memory(memory), Some(byte)) => {
+                let pattern = match ty {
+                    Type::V128 => Const::V128([byte as u8; 16]),
+                    _ => typed(ty, i64::from_le_bytes([byte as u8; 8])),
+                };
+                if !for_speed && length != Some(2) && size::constant(pattern) > 4 {
+                    return false;
+                }
+                (memory, self.func.constant(pattern))
+            }
+            _ => return false,
+        };
+        self.redefine(inst, store, &[to, stored], unaligned(memory));
+        true
+    }
+
+    /// Removes a `global.set` of what the global was just read to hold.
+    pub fn drop_idle_global_set(&mut self, inst: Value) -> bool {
+        let stored = self.func.args(inst)[0];
+        let is_idle = self.func.op(stored) == GlobalGet
+            && self.func.imm(stored) == self.func.imm(inst)
+            && self.is_current(stored);
+        if is_idle {
+            self.erase(inst);
+        }
+        is_idle
+    }
+}

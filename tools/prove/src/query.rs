@@ -1,0 +1,185 @@
+//! States in SMT-LIB what it means for a rule to be right.
+//!
+//! The operands of the matched instruction stay in place if they can trap, so the claim is about
+//! executions that get past them: the result traps exactly when the root would, and otherwise gives
+//! what the root could give, as far as the rule's scope reaches. Facts are free variables that hold
+//! of their subject, so the proof covers whatever the analysis may find.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use irtool::ir::{Const, Type};
+use irtool::passes::peephole::language::{Fact, Rule, Scope, Term};
+
+use crate::semantics::{self, Float, Value, bits, number};
+
+/// The parts of the questions that are asked about one rule.
+pub struct Query {
+    /// Declarations, and the assertions that the pattern has matched and the guards hold.
+    pub premises: String,
+    /// A formula that holds where the rewrite is wrong.
+    pub violation: String,
+    /// The names whose values make up a counterexample.
+    pub inputs: Vec<String>,
+}
+
+struct Encoder<'a> {
+    rule: &'a Rule,
+    script: String,
+    /// Equal terms are one value, down to the choice of NaN.
+    seen: Vec<(&'a Term, Value)>,
+    /// Where the terms met since this was last emptied trap.
+    traps: Vec<String>,
+    inputs: Vec<String>,
+}
+
+fn any(conditions: &[String]) -> String {
+    format!("(or false {})", conditions.join(" "))
+}
+
+impl Query {
+    pub fn new(rule: &Rule) -> Result<Query> {
+        let (seen, traps, inputs) = Default::default();
+        let mut encoder = Encoder { rule, script: String::new(), seen, traps, inputs };
+        for variable in &rule.variables {
+            encoder.input(variable.name, variable.ty);
+        }
+        if rule.scope == Scope::Bits {
+            encoder.input("demanded", rule.ty);
+        }
+        let Term::Apply(_, operands) = &rule.pattern else { unreachable!("the compiler checks") };
+        for operand in operands {
+            encoder.term(operand)?;
+        }
+        for guard in &rule.guards {
+            let holds = encoder.term(guard)?.bits();
+            encoder.assume(format!("(distinct {holds} {})", number(0, 32)));
+        }
+        let earlier_trap = encoder.take_traps();
+        encoder.assume(format!("(not {earlier_trap})"));
+
+        let before = encoder.term(&rule.pattern)?;
+        let traps_before = encoder.take_traps();
+        let after = encoder.term(&rule.result)?;
+        let traps_after = encoder.take_traps();
+        let agrees = agreement(rule, &before, &after);
+        let violation =
+            format!("(not (and (= {traps_before} {traps_after}) (or {traps_before} {agrees})))");
+        Ok(Query { premises: encoder.script, violation, inputs: encoder.inputs })
+    }
+}
+
+/// Whether `after` may stand for `before`.
+fn agreement(rule: &Rule, before: &Value, after: &Value) -> String {
+    let zero = number(0, bits(rule.ty));
+    match (before, after, rule.scope) {
+        (Value::Float(a), Value::Float(b), _) => float_agreement(a, b, rule.fast_math),
+        (a, b, Scope::Value) => format!("(= {} {})", a.bits(), b.bits()),
+        (a, b, Scope::Truth) => format!("(= (= {} {zero}) (= {} {zero}))", a.bits(), b.bits()),
+        (a, b, Scope::Bits) => {
+            format!("(= (bvand {} demanded) (bvand {} demanded))", a.bits(), b.bits())
+        }
+    }
+}
+
+fn float_agreement(before: &Float, after: &Float, fast_math: bool) -> String {
+    let (a, b) = (&before.number, &after.number);
+    if fast_math {
+        return format!("(or (= {a} {b}) (fp.eq {a} {b}))");
+    }
+    let nan_agrees = match &before.any_payload {
+        Some(any_payload) => after.is_arithmetic_nan(any_payload),
+        None => format!("(= {} {})", before.nan, after.nan),
+    };
+    format!("(and (= {a} {b}) (=> (fp.isNaN {a}) {nan_agrees}))")
+}
+
+impl<'a> Encoder<'a> {
+    fn declare(&mut self, name: &str, ty: Type) {
+        _ = writeln!(self.script, "(declare-const {name} (_ BitVec {}))", bits(ty));
+    }
+
+    fn input(&mut self, name: &str, ty: Type) {
+        self.declare(name, ty);
+        self.inputs.push(name.to_owned());
+    }
+
+    fn assume(&mut self, formula: String) {
+        _ = writeln!(self.script, "(assert {formula})");
+    }
+
+    fn take_traps(&mut self) -> String {
+        any(&std::mem::take(&mut self.traps))
+    }
+
+    /// A new variable, which stands for any choice that is left open.
+    fn choice(&mut self, ty: Type) -> String {
+        let name = format!("choice{}", self.script.len());
+        self.declare(&name, ty);
+        name
+    }
+
+    fn term(&mut self, term: &'a Term) -> Result<Value> {
+        if let Some((_, value)) = self.seen.iter().find(|(other, _)| *other == term) {
+            return Ok(value.clone());
+        }
+        let value = match *term {
+            Term::Literal(constant) => literal(constant),
+            Term::Var(var) => {
+                let variable = self.rule.variables[usize::from(var)];
+                Value::from_bits(variable.name.to_owned(), variable.ty)
+            }
+            Term::Demanded => Value::from_bits("demanded".to_owned(), self.rule.ty),
+            Term::Fact(fact, var) => self.fact(fact, var),
+            Term::Shortest(ref operands) => {
+                let (original, mask) = (self.term(&operands[0])?, self.term(&operands[1])?.bits());
+                let (ty, original) = (original.ty(), original.bits());
+                let chosen = self.choice(ty);
+                self.assume(format!("(= (bvand {chosen} {mask}) (bvand {original} {mask}))"));
+                Value::from_bits(chosen, ty)
+            }
+            Term::Apply(op, ref operands) => {
+                let operands = operands.iter().map(|operand| self.term(operand));
+                let operands = operands.collect::<Result<Vec<_>>>()?;
+                let (mut value, trap) = semantics::apply(op, &operands)?;
+                self.traps.extend(trap);
+                if let Value::Float(float) = &mut value
+                    && float.nan.is_empty()
+                {
+                    float.nan = self.choice(float.ty);
+                    let any_payload = float.any_payload.as_deref().unwrap_or("false");
+                    self.assume(float.is_arithmetic_nan(any_payload));
+                }
+                value
+            }
+        };
+        self.seen.push((term, value.clone()));
+        Ok(value)
+    }
+
+    fn fact(&mut self, fact: Fact, var: u8) -> Value {
+        let variable = self.rule.variables[usize::from(var)];
+        let (x, bound) = (variable.name, format!("{fact:?}.{}", variable.name));
+        self.input(&bound, variable.ty);
+        self.assume(match fact {
+            Fact::Ones => format!("(= {x} (bvand {x} {bound}))"),
+            Fact::Zeros => format!("(= (bvnot {x}) (bvand (bvnot {x}) {bound}))"),
+            Fact::SignedMin => format!("(bvsge {x} {bound})"),
+            Fact::SignedMax => format!("(bvsle {x} {bound})"),
+            Fact::UnsignedMin => format!("(bvuge {x} {bound})"),
+            Fact::UnsignedMax => format!("(bvule {x} {bound})"),
+        });
+        Value::from_bits(bound, variable.ty)
+    }
+}
+
+fn literal(constant: Const) -> Value {
+    let raw = match constant {
+        Const::I32(raw) => raw as u64,
+        Const::I64(raw) => raw as u64,
+        Const::F32(raw) => raw.into(),
+        Const::F64(raw) => raw,
+        _ => unreachable!("rules hold only numbers"),
+    };
+    Value::from_bits(number(raw, bits(constant.ty())), constant.ty())
+}
