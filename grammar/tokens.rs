@@ -208,7 +208,7 @@ impl Iterator for Tokens<'_> {
         let after_comma = std::mem::replace(&mut self.previous, kind) == Kind::Comma;
         self.after_rec = keyword == Some(Keyword::Rec);
         let range = self.lexer.span();
-        let [start, end] = [range.start, range.end].map(|offset| self.base + offset as u32);
+        let (start, end) = (self.base + range.start as u32, self.base + range.end as u32);
         Some((start, Token { kind, keyword, after_comma, span: Span { start, end } }, end))
     }
 }

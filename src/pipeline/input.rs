@@ -29,7 +29,8 @@ impl Format {
             _ => {}
         }
         // A comment starts with `;` in both text formats, and only WebAssembly's starts with `(`.
-        let mut lines = as_text(input)?.trim_start_matches(BOM).lines().map(str::trim_start);
+        let text = as_text(input)?.trim_start_matches(BOM);
+        let mut lines = text.split(['\n', '\r']).map(str::trim_start);
         match lines.find_map(|line| line.chars().next().filter(|&first| first != ';')) {
             Some('(') => Ok(Format::Wat),
             Some('<') => Err(invalid("the input is HTML or XML, not WebAssembly")

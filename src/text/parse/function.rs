@@ -41,7 +41,12 @@ pub fn build(scope: &Scope, module: &Module, source: &Source) -> Parsed<Function
         pending: Pending::default(),
         used: Features::MVP,
     };
-    builder.func.reserve(body.lines.len() + body.bindings.len() / 2, 0);
+    let labels = body.lines.iter().filter(|line| line.kind == LineKind::Label).count();
+    let values = body.lines.len() + body.bindings.len() / 2;
+    builder.blocks.reserve(labels);
+    builder.func.reserve(values, labels);
+    builder.func.names.values.resize(values);
+    builder.func.names.blocks.resize(labels);
     for (index, &(name, ty)) in source.signature.params.iter().enumerate() {
         let param = builder.func.params()[index];
         builder.func.set_source(param, Some(name.unwrap_or(ty.span).start));

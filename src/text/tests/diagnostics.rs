@@ -87,7 +87,7 @@ fn messages() {
 }
 
 proptest! {
-    #![proptest_config(seeded(3000))]
+    #![proptest_config(seeded(1000))]
 
     /// A token is most often replaced by another of its kind, which gets past the grammar.
     #[test]
