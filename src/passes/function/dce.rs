@@ -4,7 +4,7 @@
 //! operands, a parameter its arguments. The rest goes, including a loop variable that feeds only
 //! itself. Branches all stay, so a loop that never ends still does not. Linear.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 
 use super::params::Params;
 use crate::analysis::Cfg;
@@ -40,53 +40,65 @@ pub(super) fn sweep(
     cfg: &Cfg,
     must_stay: impl Fn(&Function, Value) -> bool,
 ) -> Changed {
-    let live = mark(func, cfg, must_stay);
-    let mut dead = Vec::new();
-    for &block in cfg.reverse_postorder() {
-        let params = if block == func.entry() { &[][..] } else { &func[block].params };
-        dead.extend(params.iter().chain(&func[block].insts).filter(|&&value| !live[value]));
-    }
-    let mut changed = Changed::NOTHING;
-    for value in dead {
-        if func.op(value) != Op::Removed {
-            func.remove(value);
-            changed |= Changed::VALUES;
-        }
-    }
-    changed
-}
-
-fn mark(
-    func: &Function,
-    cfg: &Cfg,
-    must_stay: impl Fn(&Function, Value) -> bool,
-) -> SecondaryMap<Value, bool> {
-    let params = Params::new(func, cfg);
-    let mut live = func.value_map(false);
-    let mut pending = Vec::new();
-    for &block in cfg.reverse_postorder() {
+    let mut live = vec![false; func.value_count()];
+    // What was not live when the scan passed it, and what has been found live since.
+    let (mut passed_over, mut revived) = (Vec::new(), Vec::new());
+    // In postorder, every use comes before its definition unless it is on a back edge.
+    for &block in cfg.reverse_postorder().iter().rev() {
         let data = &func[block];
-        // Backwards, most operands are marked before they are reached and need no effects query.
-        for inst in data.all_insts().rev() {
-            if live[inst] || inst != data.terminator.inst && !must_stay(func, inst) {
-                continue;
+        func.args(data.terminator.inst).iter().for_each(|arg| live[arg.index()] = true);
+        for &inst in data.insts.iter().rev() {
+            if live[inst.index()]
+                || must_stay(func, inst)
+                || func.results(inst).any(|result| live[result.index()])
+            {
+                live[inst.index()] = true;
+                func.args(inst).iter().for_each(|arg| live[arg.index()] = true);
+            } else {
+                passed_over.push(inst);
             }
-            live[inst] = true;
-            pending.push(inst);
-            while let Some(value) = pending.pop() {
-                let mut need = |operand: Value| {
-                    if !std::mem::replace(&mut live[operand], true) {
-                        pending.push(operand);
-                    }
-                };
-                if func.op(value) == Op::Param {
-                    let edges = params.incoming(value).iter();
-                    edges.for_each(|&edge| need(params.argument(func, value, edge)));
-                } else {
-                    func.args(value).iter().for_each(|&arg| need(func.resolve(arg)));
+        }
+        if data.params.is_empty() || block == func.entry() {
+            continue;
+        }
+        passed_over.extend(data.params.iter().filter(|param| !live[param.index()]));
+        for edge in cfg.incoming(block) {
+            let is_back_edge = cfg.is_back_edge(edge.from, block);
+            for (param, &arg) in data.params.iter().zip(&edge.get(func).args) {
+                if live[param.index()]
+                    && !std::mem::replace(&mut live[arg.index()], true)
+                    && is_back_edge
+                {
+                    revived.push(arg);
                 }
             }
         }
     }
-    live
+    if passed_over.is_empty() {
+        return Changed::NOTHING;
+    }
+    mark_all_needed_by(revived, func, cfg, &mut live);
+    let mut changed = Changed::NOTHING;
+    for value in passed_over.into_iter().filter(|value| !live[value.index()]) {
+        func.remove(value);
+        changed |= Changed::VALUES;
+    }
+    changed
+}
+
+fn mark_all_needed_by(mut pending: Vec<Value>, func: &Function, cfg: &Cfg, live: &mut [bool]) {
+    let params = Params::new(cfg);
+    while let Some(value) = pending.pop() {
+        let mut need = |operand: Value| {
+            if !std::mem::replace(&mut live[operand.index()], true) {
+                pending.push(operand);
+            }
+        };
+        if func.op(value) == Op::Param {
+            let param = params.get(func, value);
+            cfg.incoming(param.block).iter().for_each(|&edge| need(param.argument(func, edge)));
+        } else {
+            func.args(value).iter().copied().for_each(need);
+        }
+    }
 }

@@ -15,14 +15,13 @@
 //! Without loops, one sweep finds everything. With them, a merge can make two back edges' arguments
 //! equal, so the sweep is repeated while that happens. The searches share a linear budget.
 
-use std::hash::{Hash, Hasher};
+use std::hash::BuildHasher;
 
-use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
-use rustc_hash::FxHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::dce;
-use super::params::Params;
+use super::params::{Param, Params};
 use crate::analysis::Cfg;
 use crate::ir::{Block, Function, Op, Value};
 use crate::passes::{Changed, Context};
@@ -43,9 +42,9 @@ pub fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let arguments = |&block: &Block| func[block].params.len() * cfg.incoming(block).len();
     let mut sweeper = Sweeper {
         cfg: &cfg,
-        params: Params::new(func, &cfg),
+        params: Params::new(&cfg),
         budget: SEARCH_EFFORT * merges.iter().map(arguments).sum::<usize>(),
-        marks: SecondaryMap::new(),
+        marks: FxHashMap::default(),
         path: Vec::new(),
         cycle: Vec::new(),
         hashed: Vec::new(),
@@ -65,6 +64,7 @@ pub fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     if sweeper.budget == 0 {
         cx.note_budget_hit();
     }
+    func.commit();
     sweeper.changed | dce::sweep(func, &cfg, |_, _| true)
 }
 
@@ -81,33 +81,38 @@ struct Sweeper<'a> {
     cfg: &'a Cfg,
     params: Params<'a>,
     budget: usize,
-    marks: SecondaryMap<Value, Mark>,
+    marks: FxHashMap<Value, Mark>,
     /// The search's stack: each parameter, and how many of its edges are still to be followed.
-    path: Vec<(Value, usize)>,
+    path: Vec<(Value, Param, usize)>,
     /// The parameters that the last search reached.
     cycle: Vec<Value>,
-    hashed: Vec<(u64, Value)>,
+    /// A hash of each parameter's arguments, and its index.
+    hashed: Vec<(u64, u32)>,
     changed: Changed,
 }
 
 impl Sweeper<'_> {
     fn remove_redundant(&mut self, func: &mut Function, block: Block) {
         let incoming = self.cfg.incoming(block);
-        let forward = incoming.partition_point(|edge| !self.cfg.is_back_edge(edge.from, block));
+        let back = incoming.iter().rev().take_while(|edge| self.cfg.is_back_edge(edge.from, block));
+        let (forward, back) = incoming.split_at(incoming.len() - back.count());
         for index in 0..func[block].params.len() {
-            let param = func[block].params[index];
-            if func.op(param) == Op::Removed {
+            let (value, param) = (func[block].params[index], Param { block, index: index as u32 });
+            let argument = |&edge| param.argument(func, edge);
+            let only = argument(&forward[0]);
+            if forward[1..].iter().any(|edge| argument(edge) != only)
+                || func.op(value) == Op::Removed
+            {
                 continue;
             }
-            let argument = |&edge| self.params.argument(func, param, edge);
-            let only = argument(&incoming[0]);
-            if incoming[1..forward].iter().any(|edge| argument(edge) != only) {
-                continue;
-            }
-            if forward == incoming.len() {
-                func.replace(param, only);
+            let mut others =
+                back.iter().map(argument).filter(|&arg| arg != only && arg != value).peekable();
+            if others.peek().is_none() {
+                func.replace(value, only);
                 self.changed |= Changed::VALUES;
-            } else if self.is_fed_only_by(func, param, only) {
+            } else if others.all(|arg| func.op(arg) == Op::Param)
+                && self.is_fed_only_by(func, value, param, only)
+            {
                 for &member in &self.cycle {
                     func.replace(member, only);
                     self.changed |= Changed::VALUES;
@@ -117,59 +122,76 @@ impl Sweeper<'_> {
     }
 
     /// Whether following arguments from a loop's parameter leads to `only` and to nothing else.
-    fn is_fed_only_by(&mut self, func: &Function, start: Value, only: Value) -> bool {
-        let header = self.cfg.position(self.params.block(start));
+    fn is_fed_only_by(&mut self, func: &Function, start: Value, param: Param, only: Value) -> bool {
+        let header = self.cfg.position(param.block);
         self.cycle.clear();
-        self.enter(start);
-        while let Some((param, edges_left)) = self.path.last_mut() {
+        self.enter(start, param);
+        while let Some((_, param, edges_left)) = self.path.last_mut() {
             let Some(next) = edges_left.checked_sub(1) else {
                 self.path.pop();
                 continue;
             };
             *edges_left = next;
-            let arg = self.params.argument(func, *param, self.params.incoming(*param)[next]);
+            let arg = param.argument(func, self.cfg.incoming(param.block)[next]);
             self.budget = self.budget.saturating_sub(1);
-            if arg == only || self.marks[arg].seen {
+            let mark = self.marks.get(&arg).copied().unwrap_or_default();
+            if arg == only || mark.seen {
                 continue;
             }
-            // Instructions count as the entry's, and an earlier parameter has been found to matter.
-            let is_in_loop = self.cfg.position(self.params.block(arg)) >= header;
-            if !is_in_loop || self.budget == 0 || self.marks[arg].is_not_always == only.into() {
+            if func.op(arg) != Op::Param || self.budget == 0 || mark.is_not_always == only.into() {
                 break;
             }
-            self.enter(arg);
+            let param = self.params.get(func, arg);
+            // A parameter before the loop has already been found to matter.
+            if self.cfg.position(param.block) < header {
+                break;
+            }
+            self.enter(arg, param);
         }
-        self.cycle.iter().for_each(|&param| self.marks[param].seen = false);
+        for &member in &self.cycle {
+            self.marks.entry(member).or_default().seen = false;
+        }
         let is_redundant = self.path.is_empty();
-        self.path.drain(..).for_each(|(param, _)| self.marks[param].is_not_always = only.into());
+        for (value, ..) in self.path.drain(..) {
+            self.marks.entry(value).or_default().is_not_always = only.into();
+        }
         is_redundant
     }
 
-    fn enter(&mut self, param: Value) {
-        self.marks[param].seen = true;
-        self.cycle.push(param);
-        self.path.push((param, self.params.incoming(param).len()));
+    fn enter(&mut self, value: Value, param: Param) {
+        self.marks.entry(value).or_default().seen = true;
+        self.cycle.push(value);
+        self.path.push((value, param, self.cfg.incoming(param.block).len()));
     }
 
     fn merge_duplicates(&mut self, func: &mut Function, block: Block) {
-        if func[block].params.len() < 2 {
+        let (params, incoming) = (&func[block].params, self.cfg.incoming(block));
+        if params.len() < 2 {
             return;
         }
         self.hashed.clear();
-        for &param in func[block].params.iter().filter(|&&param| func.op(param) == Op::Param) {
-            let mut hasher = FxHasher::default();
-            func.ty(param).hash(&mut hasher);
-            inputs(func, &self.params, param).for_each(|input| input.hash(&mut hasher));
-            self.hashed.push((hasher.finish(), param));
+        self.hashed.extend((0..params.len() as u32).map(|index| (0, index)));
+        for edge in incoming {
+            for ((entry, &param), &arg) in
+                self.hashed.iter_mut().zip(params).zip(&edge.get(func).args)
+            {
+                entry.0 = FxBuildHasher.hash_one((entry.0, input(param, func.resolve(arg))));
+            }
         }
+        self.hashed.retain(|&(_, index)| func.op(params[index as usize]) == Op::Param);
         self.hashed.sort_unstable();
         for alike in self.hashed.chunk_by(|a, b| a.0 == b.0) {
-            let first = alike[0].1;
-            for &(_, param) in &alike[1..] {
-                if func.ty(param) == func.ty(first)
-                    && inputs(func, &self.params, param).eq(inputs(func, &self.params, first))
-                {
-                    func.replace(param, first);
+            for &(_, index) in &alike[1..] {
+                let pair = [alike[0].1, index]
+                    .map(|index| (func[block].params[index as usize], Param { block, index }));
+                let agree = |&edge| {
+                    let [a, b] =
+                        pair.map(|(value, param)| input(value, param.argument(func, edge)));
+                    a == b
+                };
+                let [(first, _), (second, _)] = pair;
+                if func.ty(first) == func.ty(second) && incoming.iter().all(agree) {
+                    func.replace(second, first);
                     self.changed |= Changed::VALUES;
                 }
             }
@@ -177,13 +199,7 @@ impl Sweeper<'_> {
     }
 }
 
-/// The arguments of `param`, with `None` where it keeps its value.
-fn inputs(
-    func: &Function,
-    params: &Params<'_>,
-    param: Value,
-) -> impl Iterator<Item = Option<Value>> {
-    let arguments =
-        params.incoming(param).iter().map(move |&edge| params.argument(func, param, edge));
-    arguments.map(move |arg| Some(arg).filter(|&arg| arg != param))
+/// An argument of `param`, or `None` if the parameter keeps its value.
+fn input(param: Value, arg: Value) -> Option<Value> {
+    (arg != param).then_some(arg)
 }

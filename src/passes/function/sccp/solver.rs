@@ -10,6 +10,7 @@
 //! it stopped, so all rounds together are linear.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashMap;
 
 use super::transfer;
 use crate::ir::{Block, Const, Effects, Folded, Function, Module, Op, Type, Value};
@@ -81,7 +82,7 @@ pub struct Solver {
     progress: SecondaryMap<Block, Progress>,
     seeded: EntitySet<Value>,
     /// The blocks that wait for a seed.
-    waiting: SecondaryMap<Value, Option<Block>>,
+    waiting: FxHashMap<Value, Block>,
     selects: Vec<Value>,
     pending_blocks: Vec<Block>,
     /// The watcher lists of the values that have stopped being constant.
@@ -97,7 +98,7 @@ impl Solver {
             watchers: Vec::new(),
             progress: func.block_map(Progress::Unreached),
             seeded: EntitySet::new(),
-            waiting: SecondaryMap::new(),
+            waiting: FxHashMap::default(),
             selects: Vec::new(),
             pending_blocks: Vec::new(),
             pending_values: Vec::new(),
@@ -110,7 +111,7 @@ impl Solver {
     pub fn seed(&mut self, value: Value, state: Lattice) {
         self.seeded.insert(value);
         self.lower(value, state);
-        self.pending_blocks.extend(self.waiting[value]);
+        self.pending_blocks.extend(self.waiting.remove(&value));
     }
 
     /// Runs until nothing changes.
@@ -238,7 +239,7 @@ impl Solver {
             if !self.seeded.contains(value) {
                 self.states[value] = ANY;
             } else if self.states[value] == NONE {
-                self.waiting[value] = Some(block);
+                self.waiting.insert(value, block);
                 return false;
             }
         }
@@ -277,7 +278,7 @@ impl Solver {
         if op == Op::Receive && self.states[inst] != NONE {
             return true;
         }
-        if op != Op::GlobalGet && args.iter().all(|&arg| self.states[arg] == ANY) {
+        if self.plainly_varies(func, op, args) {
             self.vary(func, inst);
             return true;
         }
@@ -293,6 +294,25 @@ impl Solver {
             _ => self.watch(args, Watcher::Inst(inst)),
         }
         true
+    }
+
+    /// A quick test that spares most instructions the evaluator.
+    #[inline]
+    fn plainly_varies(&self, func: &Function, op: Op, args: &[Value]) -> bool {
+        if op.effects().intersects(Effects::READ_MEMORY | Effects::WRITE_MEMORY) {
+            return true;
+        }
+        let varies = |value: Value| self.states[value] == ANY;
+        // Only 0 and -1 decide an integer operator alone.
+        let is_ordinary =
+            |value| func.as_int(value).is_some_and(|number| !matches!(number, 0 | -1));
+        match *args {
+            [] => op != Op::GlobalGet,
+            [a] => varies(a),
+            [a, b] if varies(a) => varies(b) || is_ordinary(b),
+            [a, b] => varies(b) && is_ordinary(a),
+            _ => args.iter().all(|&arg| varies(arg)),
+        }
     }
 
     fn evaluate(&mut self, module: &Module, func: &Function, inst: Value) -> Folded {
@@ -327,7 +347,8 @@ impl Solver {
     fn branch(&mut self, module: &Module, func: &Function, block: Block) {
         let terminator = &func[block].terminator;
         let (op, args) = (func.op(terminator.inst), func.args(terminator.inst));
-        let decided = match args.first().map(|&arg| self.state(func, arg)) {
+        let input = args.first().filter(|&&arg| self.states[arg] != ANY);
+        let decided = match input.map(|&arg| self.state(func, arg)) {
             _ if op.is_call() => (!self.arrive(block, func.results(terminator.inst))).then_some(1),
             Some(Lattice::Constant(input)) if op.effects().contains(Effects::CONTROL) => {
                 transfer::edge_taken(module, func, terminator, input)
@@ -351,8 +372,8 @@ impl Solver {
     fn take(&mut self, func: &Function, block: Block, index: usize) {
         let terminator = &func[block].terminator;
         let edge = &terminator.edges[index];
-        for (&param, &arg) in func[edge.target].params.iter().zip(&edge.args) {
-            self.copy(func, param, arg);
+        for (index, &arg) in edge.args.iter().enumerate() {
+            self.copy(func, func[edge.target].params[index], arg);
         }
         if matches!(func.op(terminator.inst), Op::BrOnNull | Op::BrOnCast)
             && let Some(&receive) = func[edge.target].insts.first()
@@ -369,7 +390,9 @@ impl Solver {
 
     #[inline]
     fn copy(&mut self, func: &Function, to: Value, from: Value) {
-        if self.states[to] != ANY {
+        if self.states[from] == ANY {
+            self.lower(to, Lattice::Any);
+        } else if self.states[to] != ANY {
             self.lower(to, self.state(func, from));
             self.watch(&[from], Watcher::Copy(to));
         }

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use crate::ir::Op::{self, *};
-use crate::ir::{Const, Effects, Folded, Function, Imm, Module, Terminator, Value};
+use crate::ir::{Const, Folded, Function, Imm, Module, Terminator, Value};
 
 pub(super) fn is_division(op: Op) -> bool {
     matches!(op, I32DivS | I32DivU | I32RemS | I32RemU | I64DivS | I64DivU | I64RemS | I64RemU)
@@ -21,9 +21,6 @@ pub(super) fn instruction(
     known: impl Fn(Value) -> Option<Const>,
 ) -> Folded {
     let (op, args) = (func.op(inst), func.args(inst));
-    if op.effects().intersects(Effects::READ_MEMORY | Effects::WRITE_MEMORY) {
-        return Folded::Unknown;
-    }
     let prefix: SmallVec<[Const; 4]> = args.iter().map_while(|&arg| known(arg)).collect();
     if prefix.len() == args.len() {
         return module.evaluate(op, func.imm(inst), &prefix);
