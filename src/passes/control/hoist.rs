@@ -19,7 +19,8 @@ pub fn hoist_prefixes(func: &mut Function, context: &mut Context<'_>) -> Changed
         let [left, right] = func[block].edges() else { continue };
         let arms = [left.target, right.target];
         let is_arm = |arm: Block| cfg.incoming(arm).len() == 1 && func[arm].params.is_empty();
-        let [first, second] = arms.map(|arm| func[arm].insts.first().map(|&inst| func.op(inst)));
+        let start = |&inst: &Value| (func.op(inst), func.imm(inst), func.args(inst));
+        let [first, second] = arms.map(|arm| func[arm].insts.first().map(start));
         if func.terminator_op(block) != Op::BrIf
             || first.is_none()
             || first != second

@@ -1,5 +1,7 @@
 //! Brings a `br_table` to its smallest form: a shorter table, a few comparisons, or a jump.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::cost::{BRANCH, LABEL, LOCAL};
@@ -11,7 +13,7 @@ use crate::passes::Changed;
 const MOST_TESTS: usize = 3;
 
 /// Consecutive indices that take one edge.
-struct Run {
+pub struct Run {
     first: u32,
     length: u32,
     edge: u32,
@@ -58,40 +60,54 @@ pub fn set_table(
     func[block].terminator.cases = Cases::Table(table.into());
 }
 
-/// Simplifies the `br_table` that ends `block`.
-pub fn simplify(func: &mut Function, counts: &mut Counts, block: Block) -> Changed {
+/// Something smaller that does what a `br_table` does.
+pub enum Form {
+    /// A jump along this edge.
+    Jump(u32),
+    /// A comparison for each run.
+    Tests(SmallVec<[Run; MOST_TESTS]>),
+    /// A table of only these entries.
+    Table(Range<usize>),
+}
+
+/// The smallest form of the `br_table` that ends `block`, unless it has that already.
+pub fn smaller_form(func: &Function, block: Block) -> Option<Form> {
     let terminator = &func[block].terminator;
-    let index = func.arg(terminator.inst, 0);
-    let (&default, entries) = terminator.table().split_last().expect("a table has a default");
-    let end = entries.iter().rposition(|&entry| entry != default).map_or(0, |last| last + 1);
-    let trailing = entries.len() - end;
-    let entries = &entries[..end];
-
-    let decided = func.as_i32(index).map(|index| index as u32 as usize);
-    if let Some(index) = decided.or(entries.is_empty().then_some(0)) {
-        let edge = terminator.edges[*entries.get(index).unwrap_or(&default) as usize].clone();
-        counts.jump(func, block, edge);
-        return Changed::CONTROL_FLOW;
+    let (&default, all) = terminator.table().split_last()?;
+    if let Some(index) = func.as_i32(func.arg(terminator.inst, 0)) {
+        return Some(Form::Jump(*all.get(index as u32 as usize).unwrap_or(&default)));
     }
-
-    let leading = entries.iter().take_while(|&&entry| entry == default).count();
+    let Some(last) = all.iter().rposition(|&entry| entry != default) else {
+        return Some(Form::Jump(default));
+    };
+    let leading = all.iter().take_while(|&&entry| entry == default).count();
     let subtraction = 1 + size::constant(Const::I32(leading as i32)) as usize;
-    let skipped = if leading > subtraction { leading } else { 0 };
-    let as_table = table_size(end - skipped + if skipped > 0 { subtraction } else { 0 });
-    if let Some(runs) = few_runs(entries, default) {
+    let (first, rebasing) = if leading > subtraction { (leading, subtraction) } else { (0, 0) };
+    let kept = first..last + 1;
+    if let Some(runs) = few_runs(all, default) {
         let reloads = if runs.len() > 1 { LOCAL * runs.len() as i32 } else { 0 };
-        if runs.iter().map(Run::test_size).sum::<i32>() + reloads <= as_table {
-            expand(func, counts, block, &runs, default);
-            return Changed::CONTROL_FLOW;
+        let as_tests = runs.iter().map(Run::test_size).sum::<i32>() + reloads;
+        if as_tests <= table_size(kept.len() + rebasing) {
+            return Some(Form::Tests(runs));
         }
     }
-    if skipped + trailing == 0 {
-        return Changed::NOTHING;
+    (kept.len() < all.len()).then_some(Form::Table(kept))
+}
+
+/// Simplifies the `br_table` that ends `block`.
+pub fn simplify(func: &mut Function, counts: &mut Counts, block: Block) -> Changed {
+    let Some(form) = smaller_form(func, block) else { return Changed::NOTHING };
+    let old = func[block].terminator.clone();
+    let default = old.table()[old.table().len() - 1];
+    match form {
+        Form::Jump(edge) => counts.jump(func, block, old.edges[edge as usize].clone()),
+        Form::Tests(runs) => expand(func, counts, block, &runs, default),
+        Form::Table(kept) => {
+            let index = rebase(func, counts, block, func.arg(old.inst, 0), kept.start as i32);
+            let table = old.table()[kept].iter().copied().chain([default]).collect();
+            set_table(func, counts, block, index, &old.edges, table);
+        }
     }
-    let table = entries[skipped..].iter().copied().chain([default]).collect();
-    let edges = terminator.edges.clone();
-    let index = rebase(func, counts, block, index, skipped as i32);
-    set_table(func, counts, block, index, &edges, table);
     Changed::CONTROL_FLOW
 }
 

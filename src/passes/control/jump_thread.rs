@@ -12,17 +12,15 @@
 //! only if it comes from inside the loop and then leads forward in one fixed topological order, or
 //! back to a block that dominates it. Linear: each edge looks through a bounded number of blocks.
 
-use std::cell::OnceCell;
-use std::rc::Rc;
-
 use cranelift_entity::SecondaryMap;
+use cranelift_entity::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::cost::{self, BRANCH, LABEL, LOCAL};
 use super::edge_facts::{Arrival, MOST_INSTS, position_in};
 use super::repair::Repair;
-use crate::analysis::{Cfg, Dominators, EdgeRef, Uses};
+use crate::analysis::{Cfg, EdgeRef, Lists};
 use crate::ir::{Block, Const, Edge, Function, Op, Value, Values};
 use crate::passes::{Changed, Context, Goal};
 
@@ -41,8 +39,8 @@ pub fn jump_thread(func: &mut Function, context: &mut Context<'_>) -> Changed {
         context,
         cfg: &cfg,
         positions: SecondaryMap::new(),
-        survey: None,
-        order: OnceCell::new(),
+        users: None,
+        order: None,
         arrivals: FxHashMap::default(),
         settled: SecondaryMap::new(),
         repair: Repair::default(),
@@ -55,22 +53,17 @@ pub fn jump_thread(func: &mut Function, context: &mut Context<'_>) -> Changed {
     changed
 }
 
-/// The analyses of the function as it came in, made once some edge decides a branch.
-struct Survey {
-    uses: Uses,
-    dominators: Rc<Dominators>,
-}
-
 struct Threader<'a, 'm> {
     func: &'a mut Function,
     context: &'a mut Context<'m>,
     cfg: &'a Cfg,
     positions: SecondaryMap<Value, u32>,
-    survey: Option<Rc<Survey>>,
-    order: OnceCell<SecondaryMap<Block, u32>>,
+    /// The [`outside_users`] of the function as it came in, found once some edge can be threaded.
+    users: Option<Lists<Value, Block>>,
+    order: Option<SecondaryMap<Block, u32>>,
     /// The edges that threading has led to a block, and how many blocks each has passed.
     arrivals: FxHashMap<Block, Vec<(EdgeRef, u8)>>,
-    /// The blocks that the survey no longer describes well enough to thread through them.
+    /// The blocks that the analyses no longer describe well enough to thread through them.
     settled: SecondaryMap<Block, bool>,
     repair: Repair,
 }
@@ -103,10 +96,7 @@ impl Escape {
 impl Threader<'_, '_> {
     fn thread_through(&mut self, block: Block) -> Changed {
         let func = &*self.func;
-        if !matches!(func.terminator_op(block), Op::BrIf | Op::BrTable)
-            || func[block].insts.len() > MOST_INSTS
-            || self.settled[block]
-        {
+        if !can_be_passed(func, block) || self.settled[block] {
             return Changed::NOTHING;
         }
         let later = self.arrivals.remove(&block).unwrap_or_default();
@@ -115,16 +105,11 @@ impl Threader<'_, '_> {
             return Changed::NOTHING;
         }
         let mut threads = self.decided_edges(block, later);
+        threads.retain(|thread| self.is_safe(block, thread));
         if threads.is_empty() {
             return Changed::NOTHING;
         }
-        let survey = self.survey.get_or_insert_with(|| {
-            let dominators = self.context.dominators(self.func);
-            Rc::new(Survey { uses: Uses::compute(self.func), dominators })
-        });
-        let survey = survey.clone();
-        threads.retain(|thread| self.is_safe(&survey, block, thread));
-        let Some(escapes) = self.escapes(&survey, block) else { return Changed::NOTHING };
+        let Some(escapes) = self.escapes(block) else { return Changed::NOTHING };
         threads.iter_mut().for_each(|thread| self.appraise(block, &escapes, thread));
 
         let all = self.gain(block, incoming, &threads);
@@ -161,7 +146,7 @@ impl Threader<'_, '_> {
     }
 
     /// Whether the graph stays reducible, and its size linear.
-    fn is_safe(&self, survey: &Survey, block: Block, thread: &Thread) -> bool {
+    fn is_safe(&mut self, block: Block, thread: &Thread) -> bool {
         let (from, exit) = (thread.edge.from, &self.func[block].edges()[thread.exit]);
         if exit.args.len() > self.func[block].params.len() + MOST_NEW_ARGUMENTS {
             return false;
@@ -169,25 +154,28 @@ impl Threader<'_, '_> {
         if !self.cfg.is_loop_header(block) {
             return true;
         }
-        let order = self.order.get_or_init(|| topological_order(self.func, self.cfg));
-        let closes_loop = survey.dominators.dominates(exit.target, from);
+        let order = self.order.get_or_insert_with(|| topological_order(self.func, self.cfg));
+        let closes_loop = self.context.dominators(self.func).dominates(exit.target, from);
         exit.target != block && (order[from] < order[exit.target] || closes_loop)
     }
 
     /// The block's values that other blocks use, unless one of those is a pad.
-    fn escapes(&self, survey: &Survey, block: Block) -> Option<Vec<Escape>> {
+    fn escapes(&mut self, block: Block) -> Option<Vec<Escape>> {
+        // The first edit comes after the first call, so both describe the function as it came in.
+        let dominators = self.context.dominators(self.func);
+        let all_users = self.users.get_or_insert_with(|| outside_users(self.func));
         let data = &self.func[block];
         let arms = if data.edges().len() == 2 { 0..2 } else { 0..0 };
         let mut escapes = Vec::new();
         for &value in data.params.iter().chain(&data.insts) {
-            let users = || survey.uses[value].iter().map(|u| u.block).filter(|&user| user != block);
+            let users = || all_users[value].iter().copied();
             if users().any(|user| self.func.is_pad(user)) {
                 return None;
             }
             let holds_all = |&index: &usize| {
                 let arm = data.edges()[index].target;
                 self.cfg.incoming(arm).len() == 1
-                    && users().all(|user| survey.dominators.dominates(arm, user))
+                    && users().all(|user| dominators.dominates(arm, user))
             };
             if users().next().is_some() {
                 escapes.push(Escape { value, behind: arms.clone().find(holds_all) });
@@ -312,6 +300,33 @@ impl Threader<'_, '_> {
     }
 }
 
+/// Whether `block` is a short one that ends in a branch.
+fn can_be_passed(func: &Function, block: Block) -> bool {
+    matches!(func.terminator_op(block), Op::BrIf | Op::BrTable)
+        && func[block].insts.len() <= MOST_INSTS
+}
+
+/// For each value of a block that can be passed: the other blocks that use it, each once.
+fn outside_users(func: &Function) -> Lists<Value, Block> {
+    let mut homes = func.value_map(PackedOption::default());
+    for block in func.blocks().filter(|&block| can_be_passed(func, block)) {
+        let values = func[block].params.iter().chain(&func[block].insts);
+        values.for_each(|&value| homes[value] = block.into());
+    }
+    let mut latest = homes.clone();
+    let mut pairs = Vec::new();
+    for block in func.blocks() {
+        func.for_each_use(block, |value| {
+            if homes[value].expand().is_some_and(|home: Block| home != block)
+                && std::mem::replace(&mut latest[value], block.into()) != block.into()
+            {
+                pairs.push((value, block));
+            }
+        });
+    }
+    Lists::group(func.value_count(), &pairs)
+}
+
 /// Numbers the blocks so that only back edges lead to a lower number, in source order where it can.
 fn topological_order(func: &Function, cfg: &Cfg) -> SecondaryMap<Block, u32> {
     let mut successors = Vec::new();
@@ -321,7 +336,7 @@ fn topological_order(func: &Function, cfg: &Cfg) -> SecondaryMap<Block, u32> {
         waiting[block] = 1 + forward.clone().count();
         successors.extend(forward.map(|edge| (edge.from, block)));
     }
-    let successors = crate::analysis::Lists::group(func.block_count(), &successors);
+    let successors = Lists::group(func.block_count(), &successors);
     let (mut order, mut next) = (func.block_map(0), 0);
     let mut released = Vec::new();
     for block in func.blocks().filter(|&block| cfg.is_reachable(block)) {

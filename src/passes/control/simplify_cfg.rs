@@ -15,6 +15,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::counts::{Counts, live_insts, same_edge};
 use super::{cost, jump_table};
+use crate::analysis::{Cfg, EdgeRef};
 use crate::ir::{Block, Edge, EdgeKind, Effects, Function, Imm, Module, Op, Value, Values};
 use crate::passes::{Changed, Context};
 
@@ -30,6 +31,11 @@ pub fn simplify_cfg(func: &mut Function, context: &mut Context<'_>) -> Changed {
     }
     // The sweeps only take paths away, so the order and the loop headers found now stay usable.
     let cfg = context.cfg(func);
+    if !context.settings.assume.traps_never_happen
+        && !func.blocks().any(|block| looks_simplifiable(func, context.module, &cfg, block))
+    {
+        return changed;
+    }
     let mut pass = Simplifier {
         counts: Counts::compute(func),
         skippable: func.block_map(false),
@@ -80,6 +86,62 @@ fn cut_after_final_calls(func: &mut Function, module: &Module) -> Changed {
     changed
 }
 
+/// A test that needs no use counts, and so spares most runs from making them.
+fn looks_simplifiable(func: &Function, module: &Module, cfg: &Cfg, block: Block) -> bool {
+    let terminator = &func[block].terminator;
+    match (func.op(terminator.inst), &terminator.edges[..]) {
+        (Op::Jump, [edge]) => {
+            let is_plain =
+                |by: &EdgeRef| func.edge_kind(by.from, by.index as usize) == EdgeKind::Plain;
+
+            let may_be_skipped = is_empty(func, block)
+                && match cfg.incoming(block) {
+                    [only] => is_plain(only),
+                    [] => false,
+                    _ => edge.args.iter().all(|&arg| func.op(arg) != Op::Const),
+                };
+            may_be_skipped
+                || cfg.incoming(edge.target).len() == 1
+                || is_bare_exit(func, edge.target)
+        }
+        (Op::BrIf, [yes, no]) => {
+            let condition = func.arg(terminator.inst, 0);
+            func.op(condition) == Op::Const
+                || test_of_zero(func, condition).is_some()
+                || same_edge(func, yes, no)
+                || only_traps(func, yes.target) && only_traps(func, no.target)
+        }
+        (Op::BrTable, _) => jump_table::smaller_form(func, block).is_some(),
+        (op, _) => op.is_call() && !module.effects(func, terminator.inst).contains(Effects::THROW),
+    }
+}
+
+fn is_empty(func: &Function, block: Block) -> bool {
+    live_insts(func, block).next().is_none()
+}
+
+fn only_traps(func: &Function, block: Block) -> bool {
+    func.terminator_op(block) == Op::Unreachable && is_empty(func, block)
+}
+
+/// Whether `block` does nothing but trap, or return its parameters.
+fn is_bare_exit(func: &Function, block: Block) -> bool {
+    let exit = func[block].terminator.inst;
+    let returns = func.op(exit) == Op::Return && func.args(exit) == &func[block].params[..];
+    returns && is_empty(func, block) || only_traps(func, block)
+}
+
+/// If `test` compares its first operand with zero: whether it holds when they are equal.
+fn test_of_zero(func: &Function, test: Value) -> Option<bool> {
+    match func.op(test) {
+        Op::I32Eqz => Some(true),
+        op @ (Op::I32Eq | Op::I32Ne) if func.as_i32(func.arg(test, 1)) == Some(0) => {
+            Some(op == Op::I32Eq)
+        }
+        _ => None,
+    }
+}
+
 struct Simplifier<'a, 'm> {
     func: &'a mut Function,
     context: &'a Context<'m>,
@@ -94,17 +156,9 @@ struct Simplifier<'a, 'm> {
 }
 
 impl Simplifier<'_, '_> {
-    fn is_empty(&self, block: Block) -> bool {
-        live_insts(self.func, block).next().is_none()
-    }
-
-    fn only_traps(&self, block: Block) -> bool {
-        self.func.terminator_op(block) == Op::Unreachable && self.is_empty(block)
-    }
-
     fn is_worth_skipping(&mut self, block: Block) -> bool {
         let func = &*self.func;
-        if func.terminator_op(block) != Op::Jump || !self.is_empty(block) {
+        if func.terminator_op(block) != Op::Jump || !is_empty(self.func, block) {
             return false;
         }
         let (params, onward) = (&func[block].params, &func[block].edges()[0]);
@@ -244,13 +298,7 @@ impl Simplifier<'_, '_> {
         let branch = self.func[block].terminator.inst;
         loop {
             let test = self.func.arg(branch, 0);
-            let with_zero = |func: &Function| func.as_i32(func.arg(test, 1)) == Some(0);
-            let flips = match self.func.op(test) {
-                Op::I32Eqz => true,
-                Op::I32Eq if with_zero(self.func) => true,
-                Op::I32Ne if with_zero(self.func) => false,
-                _ => return,
-            };
+            let Some(flips) = test_of_zero(self.func, test) else { return };
             let tested = self.func.arg(test, 0);
             // If the test stays, its operand may need a local for the second use.
             if self.counts.uses[test] > 1 {
@@ -272,7 +320,7 @@ impl Simplifier<'_, '_> {
         if let Some(known) = self.func.as_i32(self.func.arg(terminator.inst, 0)) {
             return Some(usize::from(known == 0));
         }
-        let traps = [0, 1].map(|index| self.only_traps(terminator.edges[index].target));
+        let traps = [0, 1].map(|index| only_traps(self.func, terminator.edges[index].target));
         match traps {
             [true, true] => Some(0),
             [true, _] | [_, true] if self.context.settings.assume.traps_never_happen => {
@@ -285,17 +333,13 @@ impl Simplifier<'_, '_> {
     /// Replaces a jump to a bare `unreachable`, or to a `return` of its arguments, by that exit.
     fn copy_exit(&mut self, block: Block) {
         let edge = &self.func[block].edges()[0];
-        let (target, op) = (&self.func[edge.target], self.func.terminator_op(edge.target));
-        let args = match op {
-            Op::Unreachable => Values::new(),
-            Op::Return if self.func.args(target.terminator.inst) == &target.params[..] => {
-                edge.args.clone()
-            }
-            _ => return,
-        };
+        if !is_bare_exit(self.func, edge.target) {
+            return;
+        }
+        let op = self.func.terminator_op(edge.target);
+        let args = if op == Op::Return { edge.args.clone() } else { Values::new() };
         // An empty block is better skipped, so that a `br_if` can share the exit.
-        let will_be_skipped = args.is_empty() && self.is_empty(block);
-        if self.is_empty(edge.target) && !will_be_skipped {
+        if !args.is_empty() || !is_empty(self.func, block) {
             self.counts.terminate(self.func, block, op, &args, []);
             self.changed |= Changed::CONTROL_FLOW;
         }
@@ -318,7 +362,7 @@ impl Simplifier<'_, '_> {
     /// Sends the cases that would trap along with the last one that does not.
     fn drop_trapping_cases(&mut self, block: Block) {
         let terminator = &self.func[block].terminator;
-        let traps = |entry: u32| self.only_traps(terminator.edges[entry as usize].target);
+        let traps = |entry: u32| only_traps(self.func, terminator.edges[entry as usize].target);
         let table = terminator.table();
         let Some(&spare) = table.iter().rfind(|&&entry| !traps(entry)) else { return };
         if table.iter().any(|&entry| traps(entry)) {

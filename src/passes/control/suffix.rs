@@ -5,7 +5,7 @@
 //! shared block takes a parameter. Both steps are linear in the instructions that they look at.
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cost::{self, LOCAL};
 use super::edge_facts::position_in;
@@ -117,7 +117,7 @@ impl Tails<'_> {
     pub fn best_cut(&self, mut limit: usize, overhead: impl Fn(usize) -> i32) -> Option<Cut> {
         let (func, first) = (self.func, self.blocks[0]);
         let count = self.blocks.len() as i32;
-        let mut parameters: FxHashMap<Values, ()> = FxHashMap::default();
+        let mut parameters = FxHashSet::default();
         // For each instruction above the cut that is used below it: what passing it costs.
         let mut passed: FxHashMap<usize, (i32, bool)> = FxHashMap::default();
         let (mut saved, mut untyped) = (0, 0);
@@ -168,10 +168,8 @@ impl Tails<'_> {
                         if param.is_some() {
                             continue;
                         }
-                        saved -= match parameters.insert(values, ()) {
-                            None => price,
-                            Some(()) => -(count - 1) * LOCAL,
-                        };
+                        saved +=
+                            if parameters.insert(values) { -price } else { (count - 1) * LOCAL };
                     }
                 }
             }

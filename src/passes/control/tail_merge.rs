@@ -23,13 +23,16 @@ use super::cost::{BRANCH, LABEL};
 use super::suffix::{Tails, inst_at, is_movable, operands};
 use super::{hoist, merged_operand, simplify_cfg};
 use crate::analysis::Cfg;
-use crate::ir::{Block, Function, Op, Value};
+use crate::ir::{Block, Edge, Function, Op, Value};
 use crate::passes::{Changed, Context, Goal};
 
 /// How many times each value may be looked at in one round.
 const WORK_PER_VALUE: usize = 16;
 /// Merging blocks can make their predecessors alike. This many layers are merged in one run.
-const MOST_ROUNDS: usize = 3;
+const ROUNDS: usize = 2;
+
+/// What an arm saves when it moves out whole: a `br_if` takes the place of `if`, `br` and `end`.
+const WHOLE_BLOCK: i32 = 3;
 
 /// Runs the pass.
 pub fn tail_merge(func: &mut Function, context: &mut Context<'_>) -> Changed {
@@ -40,7 +43,7 @@ pub fn tail_merge(func: &mut Function, context: &mut Context<'_>) -> Changed {
     context.tidy(func, changed);
     changed |= merged_operand::move_past_merges(func, context);
     context.tidy(func, changed);
-    for _ in 0..MOST_ROUNDS {
+    for number in 1..=ROUNDS {
         let cfg = context.cfg(func);
         let mut merger = Merger::new(func, &cfg);
         merger.merge_all(Likeness::Exact);
@@ -52,7 +55,7 @@ pub fn tail_merge(func: &mut Function, context: &mut Context<'_>) -> Changed {
             context.note_budget_hit();
         }
         changed |= round;
-        if !emptied {
+        if !emptied || number == ROUNDS {
             break;
         }
         context.tidy(func, round);
@@ -86,15 +89,13 @@ struct Merger<'a> {
 
 impl<'a> Merger<'a> {
     fn new(func: &'a mut Function, cfg: &'a Cfg) -> Merger<'a> {
-        let (mut positions, mut rank) = (func.value_map(0), func.block_map(0));
-        let mut incoming = func.block_map(0);
+        let (mut rank, mut incoming) = (func.block_map(0), func.block_map(0));
         for (number, block) in (0..).zip(func.blocks()) {
             rank[block] = number;
             incoming[block] = cfg.incoming(block).len() as u32;
-            (0..).zip(&func[block].insts).for_each(|(position, &inst)| positions[inst] = position);
         }
         let (work, heir_of) = (WORK_PER_VALUE * func.value_count(), SecondaryMap::new());
-        let changed = Changed::NOTHING;
+        let (positions, changed) = (func.value_map(0), Changed::NOTHING);
         Merger { func, cfg, positions, rank, heir_of, incoming, work, changed, emptied: false }
     }
 
@@ -103,9 +104,17 @@ impl<'a> Merger<'a> {
     }
 
     fn merge_all(&mut self, likeness: Likeness) {
+        let candidates: Vec<_> =
+            self.func.blocks().filter(|&block| self.is_candidate(block)).collect();
+        if candidates.len() < 2 {
+            return;
+        }
+        for &block in &candidates {
+            let insts = (0..).zip(&self.func[block].insts);
+            insts.for_each(|(position, &inst)| self.positions[inst] = position);
+        }
         let mut pending = Vec::new();
-        let candidates = self.func.blocks().filter(|&block| self.is_candidate(block));
-        self.split(candidates, 0, likeness, &mut pending);
+        self.split(candidates.into_iter(), 0, likeness, &mut pending);
         while let Some((mut group, agreed)) = pending.pop() {
             let first = group[0];
             group.retain(|&block| self.ends_alike(block, first));
@@ -196,16 +205,16 @@ impl<'a> Merger<'a> {
     /// What the jumps to a shared block cost, as a function of how deep it is cut.
     fn overhead(&self, group: &[Block]) -> impl Fn(usize) -> i32 + use<> {
         let (func, count) = (&*self.func, group.len() as i32);
-        let takes_over = |edge: &crate::ir::Edge| self.incoming[edge.target] == count as u32;
+        let takes_over = |edge: &Edge| self.incoming[edge.target] == count as u32;
         let freed = func[group[0]].edges().iter().filter(|&edge| takes_over(edge)).count() as i32;
         let base = match func.terminator_op(group[0]) {
             Op::Jump => LABEL * (1 - freed),
             _ => LABEL * (1 - freed) + BRANCH * (count - 1),
         };
         // A block that moves out whole is reached by its predecessors' own branches.
-        let mut lengths = group.iter().map(|&block| func[block].insts.len());
+        let lengths = group.iter().map(|&block| func[block].insts.len());
         let shortest = lengths.clone().min().unwrap_or(0);
-        let whole = lengths.by_ref().filter(|&length| length == shortest).count() as i32;
+        let whole = lengths.filter(|&length| length == shortest).count() as i32;
         move |depth| base - if depth == shortest { whole.min(count - 1) * WHOLE_BLOCK } else { 0 }
     }
 
@@ -218,13 +227,8 @@ impl<'a> Merger<'a> {
         for edge in self.func[shared].edges() {
             self.incoming[edge.target] -= group.len() as u32 - 1;
         }
-        for (position, &inst) in (0..).zip(&self.func[shared].insts) {
-            self.positions[inst] = position;
-        }
+
         self.emptied |= group.iter().any(|&block| self.func[block].insts.is_empty());
         self.changed |= Changed::CONTROL_FLOW;
     }
 }
-
-/// What an arm saves when it becomes a `br_if` to the shared block: its `if`, `end` and jump, less that.
-const WHOLE_BLOCK: i32 = 3;
