@@ -1,0 +1,151 @@
+//! Prints the tables of `docs/benchmarks.md` for any folder of modules. It runs the `irtool` command,
+//! so that time and memory are those of a whole process, as they are for wasm-opt.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use serde_json::Value;
+use wasmparser::Payload;
+
+/// Measures irtool on every .wasm file in a folder, and prints a Markdown table.
+#[derive(Parser)]
+struct Args {
+    folder: PathBuf,
+    /// The optimization level
+    #[arg(short = 'O', default_value = "s")]
+    level: String,
+    /// The irtool command
+    #[arg(long, default_value = "irtool")]
+    irtool: PathBuf,
+    /// The wasm-opt to compare with [default: the one on PATH]
+    #[arg(long)]
+    wasm_opt: Option<PathBuf>,
+    /// What wasm-opt gets as its level
+    #[arg(long, default_value = "-Oz", allow_hyphen_values = true)]
+    binaryen_args: String,
+    /// Run no wasm-opt: show how much the code grows without each of these passes
+    #[arg(long, value_delimiter = ',', value_name = "PASSES")]
+    leave_out: Vec<String>,
+}
+
+/// The figures of `irtool compare --json`, each with its heading.
+const FIGURES: [(&str, &str); 5] = [
+    ("code", "code"),
+    ("size", "module"),
+    ("gzip", "gzip"),
+    ("cpu_seconds", "CPU"),
+    ("peak_memory", "memory"),
+];
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let entries =
+        args.folder.read_dir().with_context(|| format!("cannot read {}", args.folder.display()))?;
+    let mut modules = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    modules.retain(|path| path.extension() == Some(OsStr::new("wasm")));
+    modules.sort();
+    ensure!(!modules.is_empty(), "{} holds no .wasm file", args.folder.display());
+    if args.leave_out.is_empty() {
+        against_binaryen(&args, &modules)
+    } else {
+        leave_one_out(&args, &modules)
+    }
+}
+
+fn against_binaryen(args: &Args, modules: &[PathBuf]) -> Result<()> {
+    print_heading(
+        ["program", "irtool's code, bytes"].into_iter().chain(FIGURES.map(|figure| figure.1)),
+    );
+    let mut rows = Vec::new();
+    for module in modules {
+        let mut command = irtool(args, "compare", module);
+        command.args(["--json", &format!("--binaryen-args={}", args.binaryen_args)]);
+        command.args(args.wasm_opt.iter().flat_map(|path| [Path::new("--wasm-opt"), path]));
+        let report: Value = serde_json::from_slice(&output_of(&mut command)?)?;
+        let figure = |side: &str, key: &str| {
+            report[0][side][key].as_f64().with_context(|| format!("no `{key}` in the report"))
+        };
+        let ratios =
+            FIGURES.iter().map(|(key, _)| Ok(figure("ours", key)? / figure("theirs", key)?));
+        let ratios = ratios.collect::<Result<Vec<f64>>>()?;
+        let cells = ratios.iter().map(|ratio| format!("{ratio:.3}"));
+        print_row([name(module), figure("ours", "code")?.to_string()].into_iter().chain(cells));
+        rows.push(ratios);
+    }
+    let means = (0..FIGURES.len())
+        .map(|column| format!("**{:.3}**", geometric_mean(rows.iter().map(|row| row[column]))));
+    print_row(["geometric mean".into(), String::new()].into_iter().chain(means));
+    Ok(())
+}
+
+fn leave_one_out(args: &Args, modules: &[PathBuf]) -> Result<()> {
+    let sizes = |flags: &[&str]| -> Result<Vec<f64>> {
+        let size = |module| {
+            code_size(&output_of(irtool(args, "opt", module).args(["-q", "-o", "-"]).args(flags))?)
+        };
+        modules.iter().map(PathBuf::as_path).map(size).collect()
+    };
+    let with_all = sizes(&[])?;
+    print_heading(["pass left out", "code, geometric mean", "most", "in"]);
+    for pass in &args.leave_out {
+        let without = sizes(&["--no-pass", pass])?;
+        let growth = || without.iter().zip(&with_all).map(|(without, with)| without / with);
+        let (most, module) =
+            growth().zip(modules).max_by(|a, b| a.0.total_cmp(&b.0)).context("no module")?;
+        let percent = |ratio: f64| format!("{:+.2}%", 100.0 * (ratio - 1.0));
+        print_row([
+            format!("`{pass}`"),
+            percent(geometric_mean(growth())),
+            percent(most),
+            name(module),
+        ]);
+    }
+    Ok(())
+}
+
+fn irtool(args: &Args, subcommand: &str, module: &Path) -> Command {
+    let mut command = Command::new(&args.irtool);
+    command.args([subcommand, &format!("-O{}", args.level)]).arg(module);
+    command
+}
+
+fn output_of(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(output.stdout)
+}
+
+fn code_size(module: &[u8]) -> Result<f64> {
+    let mut payloads = wasmparser::Parser::new(0).parse_all(module);
+    let size = payloads.find_map(|payload| match payload {
+        Ok(Payload::CodeSectionStart { range, .. }) => Some((range.end - range.start) as f64),
+        _ => None,
+    });
+    size.context("the output has no code")
+}
+
+fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = ratios.len() as f64;
+    (ratios.map(f64::ln).sum::<f64>() / count).exp()
+}
+
+fn name(module: &Path) -> String {
+    module.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn print_heading<'a>(titles: impl IntoIterator<Item = &'a str>) {
+    let titles: Vec<String> = titles.into_iter().map(String::from).collect();
+    print_row(titles.clone());
+    print_row(titles.iter().map(|_| "---".into()));
+}
+
+fn print_row(cells: impl IntoIterator<Item = String>) {
+    println!("| {} |", cells.into_iter().collect::<Vec<_>>().join(" | "));
+}
