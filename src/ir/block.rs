@@ -140,6 +140,7 @@ impl BlockData {
     /// Every instruction, the terminator included.
     #[inline]
     pub fn all_insts(&self) -> impl DoubleEndedIterator<Item = Value> + '_ {
-        self.insts.iter().copied().chain([self.terminator.inst])
+        (0..self.insts.len() + 1)
+            .map(|index| self.insts.get(index).copied().unwrap_or(self.terminator.inst))
     }
 }

@@ -148,7 +148,7 @@ impl Function {
 
     /// Every instruction and terminator, in source order.
     pub fn insts(&self) -> impl Iterator<Item = Value> + '_ {
-        self.blocks().flat_map(|block| self[block].all_insts())
+        Insts { func: self, block: Some(self.entry()), rest: self[self.entry()].insts.iter() }
     }
 
     /// One more than the largest block number. Removed blocks count.
@@ -321,9 +321,9 @@ impl Function {
     /// Calls `visit` for each operand in `block`: of its instructions, its terminator and its edges.
     #[inline]
     pub fn for_each_use(&self, block: Block, mut visit: impl FnMut(Value)) {
-        for inst in self[block].all_insts() {
-            self.args(inst).iter().copied().for_each(&mut visit);
-        }
+        self[block]
+            .all_insts()
+            .for_each(|inst| self.args(inst).iter().copied().for_each(&mut visit));
         for edge in self[block].edges() {
             edge.args.iter().copied().for_each(&mut visit);
         }
@@ -430,6 +430,30 @@ impl Function {
     /// Ends `block` with a `br_if`.
     pub fn branch(&mut self, block: Block, condition: Value, taken: Edge, otherwise: Edge) {
         self.terminate(block, Op::BrIf, &[condition], Imm::None, [taken, otherwise]);
+    }
+}
+
+/// The compiler turns this into a tighter loop than it does a `flat_map` over chains.
+struct Insts<'a> {
+    func: &'a Function,
+    block: Option<Block>,
+    rest: std::slice::Iter<'a, Value>,
+}
+
+impl Iterator for Insts<'_> {
+    type Item = Value;
+
+    #[inline]
+    fn next(&mut self) -> Option<Value> {
+        if let Some(&inst) = self.rest.next() {
+            return Some(inst);
+        }
+        let finished = self.block?;
+        self.block = self.func.next_block(finished);
+        if let Some(next) = self.block {
+            self.rest = self.func[next].insts.iter();
+        }
+        Some(self.func[finished].terminator.inst)
     }
 }
 

@@ -11,7 +11,7 @@ use super::customs::BranchHint;
 use super::decode::{self, TypeIds};
 use super::exceptions::TryFates;
 use crate::analysis::{Cfg, Dominators, promote_variables};
-use crate::ir::{Block, Features, FuncId, Function, Imm, Module, Op, Value, Var};
+use crate::ir::{Block, Features, FuncId, Function, Imm, Module, Op, Signature, Value, Var};
 
 /// What is known of a local at the current point.
 #[derive(Clone, Copy)]
@@ -174,6 +174,19 @@ impl<'a> Lifter<'a> {
     #[inline]
     fn instruction(&mut self, op: Op, imm: Imm) {
         self.features |= op.feature();
+        // Nearly every instruction has a fixed signature with one result at most.
+        if let Some(signature @ Signature { results: [] | [_], .. }) = op.signature()
+            && op != Op::Unreachable
+        {
+            let base = self.stack.len() - signature.params.len();
+            let result = signature
+                .results
+                .first()
+                .map(|result| result.to_type(self.module.address_type(imm)));
+            let inst = self.func.push(self.block, op, &self.stack[base..], imm, result.as_slice());
+            self.stack.truncate(base);
+            return self.stack.extend(result.map(|_| inst));
+        }
         let arity = match op.signature() {
             Some(signature) => signature.params.len(),
             None => self.module.operand_types(&self.func, op, imm, &[]).len(),

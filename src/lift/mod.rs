@@ -41,14 +41,19 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
         sections::retype_function_references(&mut module);
     }
 
-    let lift_body = |(unchecked, body): UncheckedBody<'_>| {
+    let lift_body = |allocations: &mut _, (unchecked, body): UncheckedBody<'_>| {
         let id = FuncId::from_u32(unchecked.index);
-        unchecked.into_validator(Default::default()).validate(&body)?;
+        let mut validator = unchecked.into_validator(std::mem::take(allocations));
+        validator.validate(&body)?;
+        *allocations = validator.into_allocations();
         let hints = customs.branch_hints.get(&id).map_or(&[][..], Vec::as_slice);
         Ok((id, body::lift_body(&module, &type_ids, id, &body, hints)?))
     };
-    let lifted: Vec<wasmparser::Result<_>> =
-        bodies.into_par_iter().with_max_len(1).map(lift_body).collect();
+    let lifted: Vec<wasmparser::Result<_>> = bodies
+        .into_par_iter()
+        .with_max_len(FUNCTIONS_PER_JOB)
+        .map_init(Default::default, lift_body)
+        .collect();
     for result in lifted {
         let (id, (body, features)) = result.map_err(refusal)?;
         module.funcs[id].body = Some(body);
@@ -57,6 +62,9 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
     module.features = features::complete(bytes, module.features | customs.listed_features);
     Ok((module, customs.warnings))
 }
+
+/// Few, since a giant may hide among small functions.
+const FUNCTIONS_PER_JOB: usize = 8;
 
 type UncheckedBody<'a> = (FuncToValidate<ValidatorResources>, FunctionBody<'a>);
 

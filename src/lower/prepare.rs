@@ -244,17 +244,22 @@ fn share_constants(
     }
 
     let mut shared = SecondaryMap::new();
-    let mut placed = Vec::new();
+    let mut ranked = Vec::new();
     for (value, candidate) in candidates.iter() {
         let candidate = candidate.filter(|candidate| candidate.count > 0);
         let (Some(candidate), Some(constant)) = (candidate, func.as_const(value)) else { continue };
         let saved = (candidate.count - 1) * (size::constant(constant) - size::LOCAL_ACCESS);
         let set_up = size::LOCAL_ACCESS * if candidate.used_at_home { 1 } else { 2 };
-        shared[value] = constant.is_zero() || saved > set_up + SHARING_MARGIN;
-        if shared[value] && !constant.is_zero() {
-            placed.push((candidate.home, value));
+        if constant.is_zero() {
+            shared[value] = true;
+        } else if saved > set_up + SHARING_MARGIN {
+            ranked.push((std::cmp::Reverse(saved - set_up), candidate.home, value));
         }
     }
+    ranked.sort_unstable();
+    let mut placed: Vec<_> =
+        ranked.iter().take(MAX_SHARED).map(|&(_, home, value)| (home, value)).collect();
+    placed.iter().for_each(|&(_, value)| shared[value] = true);
     placed.sort();
     for group in placed.chunk_by(|a, b| a.0 == b.0) {
         let home = group[0].0;
@@ -267,4 +272,6 @@ fn share_constants(
 }
 
 /// A repeated constant compresses better than a local does, so a small saving is not worth having.
-const SHARING_MARGIN: u32 = 2;
+const SHARING_MARGIN: u32 = 4;
+/// Each one is live for long, and takes one of the 128 short indices.
+const MAX_SHARED: usize = 32;

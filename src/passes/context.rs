@@ -134,10 +134,14 @@ impl<'a> Context<'a> {
 
     /// Does what happens between passes: commits, removes unreachable blocks, drops stale analyses.
     pub fn tidy(&mut self, func: &mut Function, changed: Changed) {
-        tidy(func, changed);
         if changed.control_flow() {
-            (self.cfg, self.dominators) = (None, None);
+            // The next pass nearly always wants the graph, and it tells which blocks were cut off.
+            let cfg = Cfg::compute(func);
+            let cut_off: Vec<_> = func.blocks().filter(|&block| !cfg.is_reachable(block)).collect();
+            cut_off.into_iter().for_each(|block| func.remove_block(block));
+            (self.cfg, self.dominators) = (Some(Rc::new(cfg)), None);
         }
+        func.commit();
     }
 
     /// Tells the user of something suspicious about an instruction.
