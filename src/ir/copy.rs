@@ -30,7 +30,9 @@ impl Function {
         let mut fresh = Function::without_blocks(&self.result_types);
         let sizes = self.blocks().map(|block| self[block].params.len() + self[block].insts.len());
         let (values, blocks) = sizes.fold((0, 0), |sum, size| (sum.0 + size + 1, sum.1 + 1));
-        fresh.reserve(values + self.constants.len(), blocks);
+        // With no room to spare, the first instruction that a pass adds would double the tables.
+        let with_room = |count: usize| count + count / 8 + 2;
+        fresh.reserve(with_room(values + self.constants.len()), with_room(blocks));
         for pair in fresh.copy_blocks(self, true).windows(2) {
             fresh.link_after(pair[1], pair[0]);
         }

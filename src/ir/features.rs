@@ -56,6 +56,10 @@ impl Features {
     /// Tags and `throw`, which the validator files under `exception-handling` in both dialects.
     pub(super) const TAGS: Features = Features::EXCEPTIONS;
 
+    /// `return_call_ref` belongs to both proposals, so passes may turn it into any other tail call.
+    pub(super) const TYPED_TAIL_CALL: Features =
+        Features::FUNCTION_REFERENCES.union(Features::TAIL_CALL);
+
     /// The feature with this name.
     pub fn from_name(name: &str) -> Option<Features> {
         Self::NAMED.iter().find(|named| named.1 == name).map(|named| named.0)

@@ -71,9 +71,11 @@ opcodes! {
     }
     FUNCTION_REFERENCES {
         CallRef "call_ref" [0x14] Type (*) CALL;
-        ReturnCallRef "return_call_ref" [0x15] Type (*) CALL;
         RefAsNonNull "ref.as_non_null" [0xd4] None (*) TRAP;
         BrOnNull "br_on_null" [0xd5] None (*) CONTROL;
+    }
+    TYPED_TAIL_CALL {
+        ReturnCallRef "return_call_ref" [0x15] Type (*) CALL;
     }
     GC {
         RefEq "ref.eq" [0xd3] None (*) PURE;

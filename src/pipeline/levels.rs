@@ -1,8 +1,8 @@
 //! What each optimization level runs, by pass name.
 //!
 //! Function passes that follow one another run back to back on each function, and one that has
-//! already seen the function as it now is does not run again. Such a series skips the functions that
-//! no module pass has changed since the last one. Repeating a pass or a phase is therefore cheap.
+//! already seen the function as it now is does not run again. The clean-up skips the functions that
+//! no module pass has changed since it last ran. Repeating a pass or a phase is therefore cheap.
 
 use super::Level;
 
@@ -24,9 +24,9 @@ pub fn plan(level: Level) -> Plan {
     let phases: &[Passes] = match level {
         Level::O0 => return Plan { clean_up: &[], schedule: Vec::new() },
         Level::O1 => &[&[CLEAN_UP]],
-        Level::O2 => &[PRUNE, ACROSS_CALLS, FINISH, LAY_OUT],
-        Level::O3 => &[PRUNE, ACROSS_CALLS, ACROSS_CALLS, FINISH, LAY_OUT],
-        Level::Os => &[PRUNE, ACROSS_CALLS, ACROSS_CALLS, FINISH, MERGE, LAY_OUT],
+        Level::O2 => &[PRUNE, ACROSS_CALLS, FINISH, FOR_SPEED, LAY_OUT],
+        Level::O3 => &[PRUNE, ACROSS_CALLS, ACROSS_CALLS, FINISH, FOR_SPEED, LAY_OUT],
+        Level::Os => &[PRUNE, ACROSS_CALLS, FINISH, MERGE, LAY_OUT],
         Level::Oz => &[PRUNE, ACROSS_CALLS, ACROSS_CALLS, FINISH, MERGE, SHARE, LAY_OUT],
     };
     Plan { clean_up: FUNCTION_PASSES, schedule: phases.concat() }
@@ -34,23 +34,19 @@ pub fn plan(level: Level) -> Plan {
 
 #[rustfmt::skip]
 const FUNCTION_PASSES: Passes = &[
-    "sccp", "simplify-cfg", "phi-elim",
-    "jump-thread", "simplify-cfg", "phi-elim",
-    "scalar-replace", "gvn", "peephole", "sccp", "simplify-cfg", "phi-elim", "dce",
+    "sccp", "simplify-cfg", "jump-thread", "phi-elim",
+    "scalar-replace", "gvn", "dce", "peephole", "simplify-cfg",
     // These count uses, and merging tails hides what is known on each path.
-    "tail-merge", "simplify-cfg", "phi-elim", "form-select", "dce", "sink",
+    "tail-merge", "form-select", "simplify-cfg", "phi-elim", "dce", "sink",
 ];
 
-/// Drops what is dead or duplicated before any time is spent on it, then optimizes the rest.
-const PRUNE: Passes =
-    &["remove-unused", "simplify-globals", "merge-functions", "summarize-effects", CLEAN_UP];
+/// Drops what is dead or duplicated before any time is spent on it.
+const PRUNE: Passes = &["remove-unused", "merge-functions"];
 
-/// Makes all the changes across calls in one batch, so that a body is optimized again only once.
+/// Makes all the changes across calls in one batch, so that a body is optimized only once for them.
 const ACROSS_CALLS: Passes = &[
     "simplify-globals",
     "direct-calls",
-    "remove-unused",
-    "merge-functions",
     "ipsccp",
     "dead-args",
     "refine-types",
@@ -61,10 +57,12 @@ const ACROSS_CALLS: Passes = &[
 
 const FINISH: Passes = &["remove-unused", "merge-functions", "pack-data"];
 
+const FOR_SPEED: Passes = &["form-branch"];
+
 const MERGE: Passes = &["merge-similar"];
 
 /// Inlining and the function passes would undo these.
-const SHARE: Passes = &["outline", "pool-constants"];
+const SHARE: Passes = &["reread-globals", "dce", "outline", "pool-constants"];
 
 const LAY_OUT: Passes = &["order"];
 

@@ -35,7 +35,7 @@ impl Pipeline<'_> {
         let per_function = |pass: &Pass| matches!(pass.run, Run::Function(_));
         for chunk in passes.chunk_by(|a, b| per_function(a) && per_function(b)) {
             match chunk[0].run {
-                Run::Function(_) => self.run_series(module, chunk, clean_up.is_some())?,
+                Run::Function(_) => self.run_series(module, chunk, clean_up)?,
                 Run::Module(run) => {
                     self.run_module_pass(module, chunk[0].name, run, clean_up.unwrap_or(&[]))?
                 }
@@ -67,8 +67,12 @@ impl Pipeline<'_> {
         &mut self,
         module: &mut Module,
         passes: &[Pass],
-        skip_reruns: bool,
+        clean_up: Option<&[Pass]>,
     ) -> Result<(), Error> {
+        let skip_reruns = clean_up.is_some();
+        let name = |pass: &Pass| pass.name;
+        let is_clean_up =
+            clean_up.is_some_and(|all| all.iter().map(name).eq(passes.iter().map(name)));
         self.options.observe(|observer| observer.started("function passes"));
         let ids: Vec<FuncId> = module.bodies().map(|(id, _)| id).collect();
         let values: usize = module.bodies().map(|(_, func)| func.value_count()).sum();
@@ -84,7 +88,7 @@ impl Pipeline<'_> {
             let rank = ids.partition_point(|&other| other < id) as u64;
             let share = func.value_count() as f64 / values as f64;
             let count = allowed.saturating_sub(rank).div_ceil(width) as usize;
-            let is_done = skip_reruns && module.funcs[id].settled;
+            let is_done = is_clean_up && module.funcs[id].settled;
             let warnings =
                 if is_done { Ok(Vec::new()) } else { series.run(module, id, func, count) };
             self.options.observe(|observer| observer.advanced(share * passes.len() as f64));
@@ -92,7 +96,7 @@ impl Pipeline<'_> {
         });
         series.into_totals().for_each(|total| self.statistics.add(total));
         for (id, warnings) in results {
-            module.funcs[id].settled = skip_reruns;
+            module.funcs[id].settled = is_clean_up;
             self.warnings.extend(warnings?);
         }
         Ok(())
