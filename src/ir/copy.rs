@@ -156,14 +156,14 @@ impl Function {
                 }
                 _ => value,
             };
-            for position in 0..=self[block].insts.len() {
-                let data = &self[block];
-                let inst = data.insts.get(position).copied().unwrap_or(data.terminator.inst);
-                for index in 0..if has_references { self.args(inst).len() } else { 0 } {
-                    self.args_mut(inst)[index] = renumber(self, self.args(inst)[index]);
-                }
-            }
             if has_references {
+                for position in 0..=self[block].insts.len() {
+                    let data = &self[block];
+                    let inst = data.insts.get(position).copied().unwrap_or(data.terminator.inst);
+                    for index in 0..self.args(inst).len() {
+                        self.args_mut(inst)[index] = renumber(self, self.args(inst)[index]);
+                    }
+                }
                 let mut edges = std::mem::take(&mut self[block].terminator.edges);
                 for arg in edges.iter_mut().flat_map(|edge| &mut edge.args) {
                     *arg = renumber(self, *arg);

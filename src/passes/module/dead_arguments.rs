@@ -4,10 +4,12 @@
 //! needed; so one that only travels round a recursion goes. The code that computed it stays, with its
 //! effects, for `dce`. A tail call ties two functions' results together, so those stay. Linear.
 
+use cranelift_entity::packed_option::PackedOption;
+
 use super::bodies::{edit, returns, set_signature, survey};
 use super::flow::{Place, Places, Source, solve};
 use crate::Error;
-use crate::analysis::{CallGraph, CallSite, use_counts};
+use crate::analysis::{CallGraph, CallSite};
 use crate::ir::{FuncId, Function, Imm, Module, Op, TypeList, Value, Values};
 use crate::passes::{Changed, ModuleContext};
 
@@ -15,24 +17,38 @@ use crate::passes::{Changed, ModuleContext};
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
     let places = Places::new(module);
-    let demands = survey(module, |id, func| demands(&graph, &places, id, func));
+    let demands = survey(module, |id, func| {
+        let is_involved = graph.is_private(id)
+            || graph.sites(id).iter().any(|site| graph.is_private(site.callee));
+        if is_involved { demands(&graph, &places, id, func) } else { Vec::new() }
+    });
     let public = places.public(&graph).map(|place| (Source::Fact(()), place));
     let needed = solve(&places, demands.values().flatten().copied().chain(public), |(), ()| ());
     let is_needed = |place| needed[place].is_some();
     let shrinks = |func| !places.params(func).chain(places.results(func)).all(is_needed);
 
     edit(module, cx, |_, id, func| {
+        // Optimizing the body again pays only if an instruction has lost a use.
         let mut changed = Changed::NOTHING;
+        let mut drop_operands = |func: &Function, inst, kept: &[Value]| {
+            let computed = |values: &[Value]| {
+                values.iter().filter(|&&value| func.op(value) != Op::Const).count()
+            };
+            if computed(kept) < computed(func.args(inst)) {
+                changed |= Changed::VALUES;
+            }
+        };
         for site in graph.sites(id).iter().filter(|site| shrinks(site.callee)) {
             let (params, results) = (places.params(site.callee), places.results(site.callee));
             let args = select(func.args(site.inst).iter().copied(), params, is_needed);
             let results = select(func.results(site.inst), results, is_needed);
+            drop_operands(func, site.inst, &args);
             shrink_call(func, site, &args, &results);
-            changed |= Changed::VALUES;
         }
         if shrinks(id) {
             for inst in returns(func).collect::<Vec<_>>() {
                 let args = select(func.args(inst).iter().copied(), places.results(id), is_needed);
+                drop_operands(func, inst, &args);
                 func.rewrite(inst, Op::Return, &args, Imm::None);
             }
             let results = places.results(id).filter(|&place| is_needed(place));
@@ -40,7 +56,6 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
             let entry = func.entry();
             func[entry].params =
                 select(func.params().iter().copied(), places.params(id), is_needed);
-            changed |= Changed::VALUES;
         }
         changed
     });
@@ -49,6 +64,7 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
         let params: TypeList = places.params(func).filter_map(kept).collect();
         let results: TypeList = places.results(func).filter_map(kept).collect();
         set_signature(module, func, &params, &results);
+        cx.rewrites += 1;
     }
     Ok(())
 }
@@ -60,17 +76,18 @@ fn demands(
     id: FuncId,
     func: &Function,
 ) -> Vec<(Source<()>, Place)> {
-    let reads = places.reads(graph, id, func);
-    let mut read_from = func.value_map(None);
-    reads.iter().for_each(|&(value, place)| read_from[value] = Some(place));
-    let mut other_uses = use_counts(func);
     let mut demands = Vec::new();
+    // The place that each value is read from, and how many of its uses are yet to be explained.
+    let mut tracked = func.value_map((PackedOption::<Place>::default(), 0i32));
+    let reads = places.reads(graph, id, func);
+    reads.iter().for_each(|&(value, place)| tracked[value].0 = place.into());
     for (value, to) in places.writes(graph, id, func) {
-        other_uses[value] -= 1;
-        demands.extend(read_from[value].map(|from| (Source::Place(to), from)));
+        tracked[value].1 -= 1;
+        demands.extend(tracked[value].0.map(|from| (Source::Place(to), from)));
     }
+    func.blocks().for_each(|block| func.for_each_use(block, |value| tracked[value].1 += 1));
     let mut demand = |place| demands.push((Source::Fact(()), place));
-    reads.iter().filter(|&&(value, _)| other_uses[value] > 0).for_each(|read| demand(read.1));
+    reads.iter().filter(|&&(value, _)| tracked[value].1 > 0).for_each(|read| demand(read.1));
     for inst in func.blocks().map(|block| func[block].terminator.inst) {
         if func.op(inst).is_tail_call() {
             places.results(id).for_each(&mut demand);

@@ -6,7 +6,7 @@
 
 use super::bodies::survey;
 use crate::Error;
-use crate::analysis::{CallGraph, Cfg};
+use crate::analysis::CallGraph;
 use crate::ir::{Effects, Function, ImmKind, Module, Op};
 use crate::passes::ModuleContext;
 
@@ -17,7 +17,6 @@ const LOCAL: Effects =
 /// Runs the pass.
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
-    let own = survey(module, |_, body| own_effects(module, body));
     for (id, &never_returns) in &survey(module, |_, body| never_returns(body)) {
         module.funcs[id].never_returns = never_returns;
     }
@@ -29,11 +28,11 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
             || component.iter().flat_map(|&func| graph.sites(func)).map(|site| site.callee);
         let is_recursive = component.len() > 1 || callees().any(|callee| callee == component[0]);
         let mut summary = if is_recursive { Effects::DIVERGE } else { Effects::PURE };
-        for &func in &component {
-            summary |= own[func];
-            module.funcs[func].effects = Effects::PURE;
-        }
+        component.iter().for_each(|&func| module.funcs[func].effects = Effects::PURE);
         callees().for_each(|callee| summary |= module.funcs[callee].effects);
+        for body in component.iter().filter_map(|&func| module.funcs[func].body.as_ref()) {
+            summary = add_own_effects(module, body, summary);
+        }
         for &func in &component {
             module.funcs[func].effects = summary;
             cx.rewrites += u32::from(summary != Effects::CALL);
@@ -43,20 +42,26 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     Ok(())
 }
 
-/// The effects of everything but the direct calls.
-fn own_effects(module: &Module, func: &Function) -> Effects {
+/// Adds the effects of everything but the direct calls.
+fn add_own_effects(module: &Module, func: &Function, mut effects: Effects) -> Effects {
     // Slots become memory below a stack pointer, which may overflow.
-    let mut effects = if func.slots.is_empty() { Effects::PURE } else { Effects::CALL };
-    for inst in func.insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::Func) {
-        effects |= module.effects(func, inst);
-        if effects.contains(Effects::CALL) {
-            return Effects::CALL;
-        }
+    if effects == Effects::CALL || !func.slots.is_empty() {
+        return Effects::CALL;
     }
-    if func.next_block(func.entry()).is_some() {
-        let cfg = Cfg::compute(func);
-        if func.blocks().any(|block| cfg.is_loop_header(block)) {
+    // Every loop has an edge that leads back in source order.
+    let mut is_passed = func.block_map(false);
+    for block in func.blocks() {
+        is_passed[block] = true;
+        if func[block].edges().iter().any(|edge| is_passed[edge.target]) {
             effects |= Effects::DIVERGE;
+        }
+        for inst in
+            func[block].all_insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::Func)
+        {
+            effects |= module.effects(func, inst);
+        }
+        if effects.contains(Effects::CALL) {
+            break;
         }
     }
     effects.without(LOCAL)

@@ -5,18 +5,20 @@
 //! that end up constant are replaced; `sccp` then folds the same branches, and `dead-args` removes
 //! what is unused. A parameter that is always the same immutable global is replaced too.
 //!
-//! A function's calls are read again each time that it is resumed. After [`MAX_RESUMES`] it assumes
-//! nothing more of its callees, which keeps the pass linear.
+//! A function whose parameters all vary has nothing to learn that `sccp` has not, so it gets no solver
+//! and passes on only its literals. The calls of any other are read each time that it is resumed;
+//! after [`MAX_RESUMES`] it assumes nothing more of its callees, which keeps the pass linear.
 
 use std::collections::VecDeque;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashMap;
 
 use super::bodies::{edit, survey};
 use super::flow::{Place, Places, Source, solve};
 use crate::Error;
 use crate::analysis::{CallGraph, Lists, use_counts};
-use crate::ir::{Const, FuncId, Function, GlobalId, Imm, Module, Op, Value};
+use crate::ir::{Block, Const, FuncId, Function, GlobalId, Imm, Module, Op, Value};
 use crate::passes::function::sccp::{Lattice, Solver};
 use crate::passes::{Changed, ModuleContext};
 
@@ -110,12 +112,19 @@ impl<'a> Propagation<'a> {
             this.call(func, std::iter::repeat(Lattice::Any));
         }
 
-        let mut solvers = survey(module, |_, func| Some(Solver::new(func)));
+        let mut solvers = FxHashMap::default();
         while let Some(id) = this.queue.pop_front() {
-            this.is_queued[id] = false;
-            let (Some(func), Some(solver)) = (&module.funcs[id].body, &mut solvers[id]) else {
+            if !std::mem::take(&mut this.is_queued[id]) {
                 continue;
-            };
+            }
+            let Some(func) = &module.funcs[id].body else { continue };
+            if this.all_params_vary(id) {
+                solvers.remove(&id);
+                this.resumes[id] = MAX_RESUMES;
+                this.publish(id, func, None);
+                continue;
+            }
+            let solver = solvers.entry(id).or_insert_with(|| Solver::new(func));
             this.resumes[id] += 1;
             for &(value, place) in &reads[id] {
                 let is_param = func.op(value) == Op::Param;
@@ -125,9 +134,13 @@ impl<'a> Propagation<'a> {
                 );
             }
             solver.solve(module, func);
-            this.publish(id, func, solver);
+            this.publish(id, func, Some(solver));
         }
         this.states
+    }
+
+    fn all_params_vary(&self, func: FuncId) -> bool {
+        self.places.params(func).all(|place| self.states[place] == Lattice::Any)
     }
 
     /// What `caller` takes a callee's result to be.
@@ -140,17 +153,23 @@ impl<'a> Propagation<'a> {
     }
 
     /// Passes on the arguments and the returned values of the instructions that can run.
-    fn publish(&mut self, id: FuncId, func: &Function, solver: &Solver) {
-        let operands = |inst| func.args(inst).iter().map(|&arg| solver.state(func, arg));
+    fn publish(&mut self, id: FuncId, func: &Function, solver: Option<&Solver>) {
+        let state = |&value: &Value| match solver {
+            Some(solver) => solver.state(func, value),
+            None => func.as_const(value).map_or(Lattice::Any, Lattice::Constant),
+        };
+        let operands = |inst| func.args(inst).iter().map(state);
+        let runs = |block, position| {
+            solver.is_none_or(|solver| solver.executed(func, block).nth(position).is_some())
+        };
         for site in self.graph.sites(id) {
-            if solver.executed(func, site.block).nth(site.position as usize).is_some() {
+            if runs(site.block, site.position as usize) {
                 self.call(site.callee, operands(site.inst));
             }
         }
-        for block in func.blocks().filter(|&block| func[block].edges().is_empty()) {
-            let Some(inst) = solver.executed(func, block).nth(func[block].insts.len()) else {
-                continue;
-            };
+        let is_exit =
+            |&block: &Block| func[block].edges().is_empty() && runs(block, func[block].insts.len());
+        for inst in func.blocks().filter(is_exit).map(|block| func[block].terminator.inst) {
             match (func.op(inst), func.imm(inst)) {
                 (Op::Return, _) => self.give_back(id, operands(inst)),
                 (Op::ReturnCall, Imm::Func(callee)) => {
@@ -191,8 +210,12 @@ impl<'a> Propagation<'a> {
         std::mem::replace(&mut self.states[place], lowered) != lowered
     }
 
+    /// The cheap functions go first: what they pass on spares many others their solvers.
     fn enqueue(&mut self, func: FuncId) {
-        if !std::mem::replace(&mut self.is_queued[func], true) {
+        let was_queued = std::mem::replace(&mut self.is_queued[func], true);
+        if self.all_params_vary(func) {
+            self.queue.push_front(func);
+        } else if !was_queued {
             self.queue.push_back(func);
         }
     }
@@ -205,7 +228,8 @@ fn constant_globals(
     places: &Places,
     reads: &Reads,
 ) -> SecondaryMap<Place, Option<Option<GlobalId>>> {
-    if module.globals.values().all(|global| global.mutable) {
+    if module.globals.iter().all(|(id, global)| global.mutable || module.global_value(id).is_some())
+    {
         return SecondaryMap::new();
     }
     let flows = survey(module, |id, func| {

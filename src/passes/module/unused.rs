@@ -13,7 +13,7 @@ use super::segments::{data_may_trap, elem_may_trap, expr_may_trap};
 use crate::Error;
 use crate::analysis::{Lists, host_visible};
 use crate::ir::{
-    Const, ConstExpr, DataId, ElemId, FuncId, Function, GlobalId, Imm, MemoryId, Mentions,
+    Const, ConstExpr, DataId, ElemId, FuncId, Function, GlobalId, Imm, ImmKind, MemoryId, Mentions,
 };
 use crate::ir::{Mode, Module, ModuleEntity, Op, Space, TableId, TypeId};
 use crate::passes::ModuleContext;
@@ -85,10 +85,11 @@ fn needs_of_body(module: &Module, func: &Function) -> Vec<Need> {
     };
     let has_references = func.may_reference_functions();
     for block in func.blocks() {
-        for inst in func[block].all_insts() {
+        for inst in
+            func[block].all_insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::None)
+        {
             let imm = func.imm(inst);
             match (func.op(inst), imm) {
-                (_, Imm::None) => continue,
                 (_, Imm::Func(callee)) => {
                     add(Need::Body(callee));
                     continue;

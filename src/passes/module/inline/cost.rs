@@ -1,15 +1,17 @@
 //! What inlining a call would do to the encoded size.
 
+use std::cell::LazyCell;
+
 use smallvec::SmallVec;
 
 use crate::analysis::{CallSite, Cfg, Loops, use_counts};
 use crate::ir::size::{self, LOCAL_ACCESS};
 use crate::ir::{Function, Imm, Module, Op};
-use crate::passes::ModuleContext;
 use crate::passes::module::bodies::returns;
+use crate::passes::{Goal, ModuleContext};
 
 /// A function of more instructions pays only where it is called once, so it is not measured.
-const MEASURED_INSTRUCTIONS: usize = 40;
+const MEASURED_INSTRUCTIONS: i64 = 40;
 
 /// The usual size of an instruction with its share of constants and local accesses.
 const BYTES_PER_INSTRUCTION: i64 = 5;
@@ -35,18 +37,21 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Looks at `func`. Measuring costs a lowering, and is done only if `may_be_copied`.
+    /// Estimates the size of `func`, and measures it if `may_pay` holds for a low guess at what one
+    /// copy would add. Measuring costs a lowering.
     pub fn new(
         module: &Module,
         func: &Function,
-        may_be_copied: bool,
+        may_pay: impl Fn(i64) -> bool,
         cx: &ModuleContext<'_>,
     ) -> Profile {
-        let count =
-            func.blocks().map(|b| func[b].insts.len() + func[b].params.len() + 1).sum::<usize>();
-        let count = count + func.vars.len();
-        if !may_be_copied || count > MEASURED_INSTRUCTIONS {
-            return Profile { size: count as i64 * BYTES_PER_INSTRUCTION, ..Profile::default() };
+        let counts =
+            func.blocks().map(|block| func[block].insts.len() + func[block].params.len() + 1);
+        let count = (counts.sum::<usize>() + func.vars.len()) as i64;
+        // The parameters, the return and the call all go; whatever else there is takes a byte or two.
+        let least_growth = 3 * (count - func.params().len() as i64 - 1) / 2 - 3;
+        if count > MEASURED_INSTRUCTIONS || !may_pay(least_growth) {
+            return Profile { size: count * BYTES_PER_INSTRUCTION, ..Profile::default() };
         }
         let uses = use_counts(func);
         Profile {
@@ -63,7 +68,7 @@ impl Profile {
 pub struct SiteCost {
     /// How much the caller grows, apart from the size of the callee's code.
     pub overhead: i64,
-    /// Whether a loop holds the call.
+    /// Whether a loop holds the call. Known only where the goal is speed.
     pub in_loop: bool,
 }
 
@@ -71,10 +76,11 @@ pub struct SiteCost {
 pub fn site_costs<'a>(
     func: &Function,
     sites: &[CallSite],
+    goal: Goal,
     profile: impl Fn(&CallSite) -> &'a Profile,
 ) -> Vec<SiteCost> {
-    let loops = Loops::compute(func, &Cfg::compute(func));
-    let uses = use_counts(func);
+    let loops = (goal == Goal::Speed).then(|| Loops::compute(func, &Cfg::compute(func)));
+    let uses = LazyCell::new(|| use_counts(func));
     let access = i64::from(LOCAL_ACCESS);
     let cost = |site: &CallSite| {
         let callee = profile(site);
@@ -89,12 +95,15 @@ pub fn site_costs<'a>(
                     (reads * (size - access)).min(size + access) - size - 1
                 }
                 // The callee reads the caller's local, or computes the argument where it reads it.
-                None if reads <= 1 || uses[arg] > 1 || func.op(arg) == Op::Param => -access,
+                None if reads <= 1 || func.op(arg) == Op::Param || uses[arg] > 1 => -access,
                 // A `tee` takes the place of the first read.
                 None => 0,
             };
         }
-        SiteCost { overhead, in_loop: loops.depth(site.block) > 0 }
+        SiteCost {
+            overhead,
+            in_loop: loops.as_ref().is_some_and(|loops| loops.depth(site.block) > 0),
+        }
     };
     sites.iter().map(cost).collect()
 }

@@ -17,6 +17,9 @@ use crate::passes::{Goal, ModuleContext};
 /// within the engines' limits on locals and on size.
 const MAX_FUNCTION: i64 = 100_000;
 
+/// About the most that removing a small function saves beyond one copy of its code.
+const MAX_SAVING: i64 = 32;
+
 /// For speed: the largest function that is inlined into loops.
 const HOT_CALLEE: i64 = 80;
 
@@ -48,12 +51,19 @@ impl Plan {
                 && !cx.settings.no_inline.iter().any(is_barred)
         });
         let moves = |id| is_allowed[id] && graph.is_private(id) && graph.call_count(id) == 1;
-        let profiles =
-            survey(module, |id, body| Profile::new(module, body, is_allowed[id] && !moves(id), cx));
+        let goal = cx.settings.goal;
+        let profiles = survey(module, |id, body| {
+            let copies = i64::from(graph.call_count(id));
+            let may_pay = |growth: i64| {
+                let may_vanish = graph.is_private(id) && (copies - 1) * growth <= MAX_SAVING;
+                is_allowed[id] && !moves(id) && (growth <= 0 || may_vanish || goal == Goal::Speed)
+            };
+            Profile::new(module, body, may_pay, cx)
+        });
         let costs = survey(module, |id, body| {
             let sites = graph.sites(id);
             match sites.iter().any(|site| profiles[site.callee].is_measured) {
-                true => site_costs(body, sites, |site| &profiles[site.callee]),
+                true => site_costs(body, sites, goal, |site| &profiles[site.callee]),
                 false => vec![SiteCost::default(); sites.len()],
             }
         });
@@ -65,7 +75,7 @@ impl Plan {
             vanishes: SecondaryMap::new(),
         };
         let mut sizes: PrimaryMap<FuncId, i64> = profiles.values().map(|p| p.size).collect();
-        let mut budget = match cx.settings.goal {
+        let mut budget = match goal {
             Goal::Speed => MIN_GROWTH + sizes.values().sum::<i64>() / GROWTH_RATIO,
             _ => 0,
         };
