@@ -129,7 +129,7 @@ impl Function {
     /// Calls `visit` for each mention of a module entity by an immediate, a use of a constant or a
     /// catch clause. The types of values are not mentions.
     pub fn visit_entities(&self, visit: &mut impl FnMut(Space, u32)) {
-        let has_references = self.constants.iter().any(|constant| constant.ty().is_reference());
+        let has_references = self.has_reference_constants();
         for block in self.blocks() {
             for inst in self[block].all_insts() {
                 self.imm(inst).visit_entities(visit);
@@ -148,7 +148,7 @@ impl Function {
     /// Replaces each index that [`Function::visit_entities`] visits by what `map` returns for it.
     pub fn renumber_entities(&mut self, map: &mut impl FnMut(Space, u32) -> u32) {
         self.commit();
-        let has_references = self.constants.iter().any(|constant| constant.ty().is_reference());
+        let has_references = self.has_reference_constants();
         for block in self.block_ids() {
             let mut renumber = |this: &mut Function, value: Value| match this.as_const(value) {
                 Some(constant) if constant.ty().is_reference() => {
@@ -187,6 +187,11 @@ impl Function {
     /// Whether a function reference is among the constants, used or not. Saves a walk if none is.
     pub(crate) fn may_reference_functions(&self) -> bool {
         self.constants.iter().any(|constant| matches!(constant, super::Const::Func(..)))
+    }
+
+    /// Whether any constant is a reference. Most functions have none, and so skip a walk.
+    pub(crate) fn has_reference_constants(&self) -> bool {
+        self.constants.iter().any(|constant| constant.ty().is_reference())
     }
 
     /// Whether any instruction or terminator satisfies `test`.

@@ -38,13 +38,23 @@ pub fn return_result_of(func: &mut Function, block: Block, callee: FuncId, args:
     func.terminate(block, Op::Return, &results, Imm::None, []);
 }
 
-/// Removes functions that nothing else mentions.
-pub fn remove_functions(module: &mut Module, dead: &[FuncId]) {
+/// Removes the `dead` functions, and turns each mention of a function into one of its `heir`.
+pub fn remove_functions(
+    module: &mut Module,
+    dead: &[FuncId],
+    heir: impl Fn(FuncId) -> FuncId + Sync,
+) {
     if dead.is_empty() {
         return;
     }
-    let mut is_dead = SecondaryMap::new();
+    let mut is_dead = SecondaryMap::with_default(false);
     dead.iter().for_each(|&func| is_dead[func] = true);
-    let kept = module.funcs.keys().filter(|&func| !is_dead[func]).map(FuncId::as_u32).collect();
-    module.rearrange(&[(Space::Func, kept)]);
+    let mut new_ids: SecondaryMap<FuncId, Option<FuncId>> = SecondaryMap::new();
+    for (id, func) in std::mem::take(&mut module.funcs) {
+        new_ids[id] = (!is_dead[id]).then(|| module.funcs.push(func));
+    }
+    module.redirect(|space, index| match space {
+        Space::Func => new_ids[heir(FuncId::from_u32(index))].expect("an heir is kept").as_u32(),
+        _ => index,
+    });
 }

@@ -19,10 +19,10 @@ struct LoopBody {
 /// in each iteration shows in the run time.
 pub fn inner_loop_blocks(func: &Function) -> SecondaryMap<Block, bool> {
     let mut is_hot = SecondaryMap::new();
-    let cfg = Cfg::compute(func);
-    if !func.blocks().any(|block| cfg.is_loop_header(block)) {
+    if !has_backward_edge(func) {
         return is_hot;
     }
+    let cfg = Cfg::compute(func);
     let loops = Loops::compute(func, &cfg);
     let mut bodies = func.block_map(LoopBody::default());
     let in_loops = || func.blocks().filter_map(|block| Some((block, loops.innermost(block)?)));
@@ -38,6 +38,15 @@ pub fn inner_loop_blocks(func: &Function) -> SecondaryMap<Block, bool> {
         is_hot[block] = !body.has_inner_loop && (body.insts <= TIGHT_LOOP || !body.has_call);
     }
     is_hot
+}
+
+/// Every loop has one, and looking for it is much cheaper than finding loops.
+fn has_backward_edge(func: &Function) -> bool {
+    let mut is_passed = func.block_map(false);
+    func.blocks().any(|block| {
+        is_passed[block] = true;
+        func[block].edges().iter().any(|edge| is_passed[edge.target])
+    })
 }
 
 /// Whether this operand is a divisor. Engines turn division by a constant into multiplication.

@@ -12,6 +12,7 @@ use super::families::{Member, Part, families};
 use super::forward::{FUNCTION_OVERHEAD, remove_functions, thunk, thunk_size};
 use super::usage::Usage;
 use crate::Error;
+use crate::analysis::direct_calls;
 use crate::ir::{
     Features, FuncId, GlobalId, HeapType, Imm, Module, Space, TableId, TagId, Type, TypeId,
 };
@@ -42,19 +43,15 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     }
     if !kept.is_empty() {
         module.for_each_body(|_, _, body| {
-            let calls: Vec<_> = body.insts().collect();
-            for inst in calls {
-                if let Imm::Func(callee) = body.imm(inst) {
-                    body.set_imm(inst, Imm::Func(originals[callee]));
-                }
+            let calls = body.blocks().flat_map(|block| direct_calls(body, block));
+            let moved: Vec<_> =
+                calls.filter(|call| originals[call.callee] != call.callee).collect();
+            for call in moved {
+                body.set_imm(call.inst, Imm::Func(originals[call.callee]));
             }
         });
     }
-    module.redirect(|space, index| match (space, FuncId::from_u32(index)) {
-        (Space::Func, func) if !has_identity[func] => originals[func].as_u32(),
-        _ => index,
-    });
-    remove_functions(module, &dead);
+    remove_functions(module, &dead, |func| if has_identity[func] { func } else { originals[func] });
     Ok(())
 }
 

@@ -72,7 +72,7 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     }
     if !dead.is_empty() {
         module.for_each_body(|_, _, body| bypass_thunks(body, &bypasses));
-        remove_functions(module, &dead);
+        remove_functions(module, &dead, |func| func);
     }
     Ok(())
 }
@@ -297,7 +297,8 @@ fn build_picker(module: &mut Module, cluster: &Cluster<'_>, part: usize) -> Func
         func[entry].terminator.cases = Cases::Table(table);
     }
     let picker = module.add_function(func);
-    module.funcs[picker].effects = effects_of(module, callees.into_iter());
+    module.funcs[picker].effects = effects_of(module, callees.iter().copied());
+    module.funcs[picker].name = module.funcs[callees[0]].name.as_ref().map(|n| format!("{n}.pick"));
     picker
 }
 

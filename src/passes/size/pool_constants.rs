@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 
+use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::heat::{inner_loop_blocks, is_divisor};
@@ -21,34 +22,41 @@ const DECLARATION: u32 = 3;
 const MIN_GAIN: u32 = 16;
 
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+    let found = module.for_each_body(|_, _, func| savings_in(func));
     let mut pool = FxHashMap::default();
-    for constant in choose(module) {
+    for constant in choose(module, found.iter().flat_map(|(_, savings)| savings)) {
         let mut global = Global::new(constant.ty(), false);
         global.init = Some(constant.into());
         pool.insert(constant, module.globals.push(global));
     }
     if !pool.is_empty() {
         cx.rewrites += pool.len() as u32;
-        module.for_each_body(|_, _, func| read_from_pool(func, &pool));
+        let mut is_reader = SecondaryMap::with_default(false);
+        for (id, savings) in found {
+            is_reader[id] = savings.iter().any(|(constant, _)| pool.contains_key(constant));
+        }
+        module.for_each_body(|_, id, func| is_reader[id].then(|| read_from_pool(func, &pool)));
     }
     Ok(())
 }
 
 /// The constants to pool, best first.
-fn choose(module: &mut Module) -> Vec<Const> {
+fn choose<'a>(module: &Module, found: impl Iterator<Item = &'a (Const, u32)>) -> Vec<Const> {
     let mut positions = FxHashMap::default();
     let mut savings: Vec<(Const, u32)> = Vec::new();
-    for (_, found) in module.for_each_body(|_, _, func| savings_in(func)) {
-        for (constant, saving) in found {
-            let position = *positions.entry(constant).or_insert(savings.len());
-            savings.resize(savings.len().max(position + 1), (constant, 0));
-            savings[position].1 += saving;
-        }
+    for &(constant, saving) in found {
+        let position = *positions.entry(constant).or_insert(savings.len());
+        savings.resize(savings.len().max(position + 1), (constant, 0));
+        savings[position].1 += saving;
     }
     for (constant, saving) in &mut savings {
         *saving = saving.saturating_sub(size::constant(*constant) + DECLARATION);
     }
+    savings.retain(|&(_, gain)| gain >= MIN_GAIN);
     savings.sort_by_key(|&(_, gain)| Reverse(gain));
+    if module.globals.len() + savings.len() <= SHORT_INDICES {
+        return savings.into_iter().map(|(constant, _)| constant).collect();
+    }
 
     // Each pooled constant pushes the least used global that is left to a two-byte index.
     let usage = Usage::count(module);

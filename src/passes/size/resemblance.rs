@@ -17,10 +17,12 @@ use crate::ir::{FuncId, Function};
 
 /// How many instructions make a feature.
 const RUN_LENGTH: u32 = 2;
+/// Of a large body, only about this many features count: those with the lowest hashes.
+const MAX_FEATURES: u64 = 256;
 /// How many bodies one feature gives credit to.
-const FAN_OUT: usize = 16;
+const FAN_OUT: usize = 8;
 /// How many bodies keep their credit from one placement to the next.
-const CONTENDERS: usize = 32;
+const CONTENDERS: usize = 16;
 /// The share of its credit that a body keeps.
 const FADE: f32 = 0.5;
 /// Added to each body's weight, so that a tiny one does not win on a single feature.
@@ -63,7 +65,10 @@ fn features_of(func: &Function) -> Vec<u32> {
         window = window.unbounded_shl(u64::BITS.div_ceil(RUN_LENGTH)) ^ hash;
         (window.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
     };
-    let mut features: Vec<u32> = func.insts().map(feature).collect();
+    let length: usize = func.blocks().map(|block| func[block].insts.len() + 1).sum();
+    let highest = u64::from(u32::MAX) * MAX_FEATURES / length as u64;
+    let is_sampled = |&feature: &u32| u64::from(feature) <= highest;
+    let mut features: Vec<u32> = func.insts().map(feature).filter(is_sampled).collect();
     features.sort_unstable();
     features.dedup();
     features

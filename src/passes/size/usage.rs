@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rayon::prelude::*;
 
-use crate::ir::{FuncId, GlobalId, Imm, Mentions, Module, Space};
+use crate::ir::{Const, FuncId, Function, GlobalId, Imm, Mentions, Module, Space};
 
 /// How many indices fit in one byte.
 pub const SHORT_INDICES: usize = 128;
@@ -19,30 +19,48 @@ pub struct Usage {
     pub globals: SecondaryMap<GlobalId, u32>,
 }
 
+enum Mention {
+    Call(FuncId),
+    Reference(FuncId),
+    Global(GlobalId),
+}
+
+fn mentions(body: &Function) -> Vec<Mention> {
+    let mut mentions = Vec::new();
+    let has_references = body.has_reference_constants();
+    for block in body.blocks() {
+        for inst in body[block].all_insts() {
+            match body.imm(inst) {
+                Imm::Func(callee) => mentions.push(Mention::Call(callee)),
+                Imm::Global(global) => mentions.push(Mention::Global(global)),
+                _ => {}
+            }
+        }
+        if has_references {
+            body.for_each_use(block, |value| {
+                if let Some(Const::Func(func, _)) = body.as_const(value) {
+                    mentions.push(Mention::Reference(func));
+                }
+            });
+        }
+    }
+    mentions
+}
+
 impl Usage {
     pub fn count(module: &Module) -> Usage {
         let bodies: Vec<_> = module.bodies().map(|(_, body)| body).collect();
-        let in_bodies: Vec<_> = (bodies.par_iter())
-            .map(|body| {
-                let (mut mentions, mut callees) = (Vec::new(), Vec::new());
-                body.visit_entities(&mut |space, index| {
-                    if matches!(space, Space::Func | Space::Global) {
-                        mentions.push((space, index));
-                    }
-                });
-                for inst in body.insts() {
-                    if let Imm::Func(callee) = body.imm(inst) {
-                        callees.push(callee);
-                    }
-                }
-                (mentions, callees)
-            })
-            .collect();
-
+        let in_bodies: Vec<_> = bodies.par_iter().map(|body| mentions(body)).collect();
         let mut usage = Usage::default();
-        for (mentions, callees) in in_bodies {
-            mentions.into_iter().for_each(|(space, index)| usage.note(space, index));
-            callees.into_iter().for_each(|callee| usage.calls[callee] += 1);
+        for mention in in_bodies.into_iter().flatten() {
+            match mention {
+                Mention::Call(callee) => {
+                    usage.funcs[callee] += 1;
+                    usage.calls[callee] += 1;
+                }
+                Mention::Reference(func) => usage.funcs[func] += 1,
+                Mention::Global(global) => usage.globals[global] += 1,
+            }
         }
         for expr in module.constant_expressions() {
             expr.visit_entities(&mut |space, index| usage.note(space, index));

@@ -76,7 +76,7 @@ pub fn replace_by_helpers(
             let (op, imm) = (func.op(inst), func.imm(inst));
             let helper = *helpers.entry((op, imm)).or_insert_with(|| {
                 let helper = module.add_function(build(module, op, imm));
-                module.funcs[helper].name = Some(op.name().to_owned());
+                module.funcs[helper].name = Some(op.name().replace('.', "_"));
                 helper
             });
             func.set_op(inst, Op::Call);

@@ -47,7 +47,7 @@ impl Excerpt {
                     inputs.push((at, value));
                     inputs.len() - 1
                 };
-                let source = if !positions.contains(&at) {
+                let source = if !site.covers(at) {
                     Source::Param(new_param())
                 } else if stream.tokens[at].kind == Kind::Constant {
                     Source::Constant(value)
@@ -90,10 +90,9 @@ impl Excerpt {
     }
 }
 
-/// Where the tree of each operand starts, first operand first. Positions past a very long tree are
-/// too low, but they are outside any site and still in order.
+/// Where the tree of each operand starts, first operand first.
 fn operand_positions(stream: &Stream, inst: usize, arity: usize) -> impl Iterator<Item = usize> {
-    let next = |&at: &usize| Some(at + stream.tokens.get(at).map_or(1, |t| usize::from(t.span)));
+    let next = |&at: &usize| Some(at + stream.tokens[at].span as usize);
     let starts: SmallVec<[usize; 8]> =
         std::iter::successors(Some(inst + 1), next).take(arity).collect();
     starts.into_iter().rev()
@@ -108,7 +107,7 @@ struct Call {
 pub fn extract(module: &mut Module, stream: &Stream, chosen: &[Vec<Site>]) {
     let mut calls: SecondaryMap<FuncId, Vec<usize>> = SecondaryMap::new();
     let mut all_calls = Vec::new();
-    for sites in chosen {
+    for (number, sites) in chosen.iter().enumerate() {
         let (callee, first) = (module.funcs.next_key(), all_calls.len());
         for &site in sites {
             let stretch = stream.stretch_of(site.start as usize);
@@ -118,12 +117,15 @@ pub fn extract(module: &mut Module, stream: &Stream, chosen: &[Vec<Site>]) {
             all_calls.push(Call { stretch, callee, excerpt });
         }
         module.add_function(build_function(module, stream, &all_calls[first..]));
+        module.funcs[callee].name = Some(format!("outlined.{number}"));
         let func = module.funcs[callee].body.as_ref().expect("just added");
         let own = func[func.entry()].insts.iter().map(|&inst| module.effects(func, inst));
         module.funcs[callee].effects = own.fold(Effects::PURE, Effects::union);
     }
     module.for_each_body(|_, id, func| {
-        replace_by_calls(func, calls[id].iter().map(|&call| &all_calls[call]), stream);
+        if !calls[id].is_empty() {
+            replace_by_calls(func, calls[id].iter().map(|&call| &all_calls[call]), stream);
+        }
     });
 }
 
@@ -171,7 +173,7 @@ fn replace_by_calls<'a>(
     calls: impl Iterator<Item = &'a Call>,
     stream: &Stream,
 ) {
-    let mut stand_ins: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
+    let mut stand_ins: SecondaryMap<Value, Option<Value>> = func.value_map(None);
     let mut touched = Vec::new();
     for Call { stretch, callee, excerpt } in calls {
         let last = excerpt.insts[excerpt.insts.len() - 1];

@@ -6,7 +6,7 @@
 //! store(r + 8, load(f(s)) & 255)           shared(r, f(s))
 //! ```
 //!
-//! Each round has four steps:
+//! There are four steps:
 //!
 //! 1. [`stream`] spells every block outside inner loops as tokens, much as the back end will.
 //! 2. [`search`] finds the patterns that repeat. A pattern is an expression or a run of statements,
@@ -14,9 +14,9 @@
 //! 3. [`select`] takes the patterns that save most, until none that is left pays.
 //! 4. [`extract`] builds their functions and calls them.
 //!
-//! Later rounds find repeats among the calls that earlier ones made. An instruction only ever moves
-//! down its block, past instructions that it commutes with. Protected calls end their blocks and so
-//! are never moved: no exception changes its handler. The work is bounded for each token.
+//! An instruction only ever moves down its block, past instructions that it commutes with. Protected
+//! calls end their blocks and so are never moved: no exception changes its handler. The work is
+//! bounded for each token.
 
 mod extract;
 mod search;
@@ -28,17 +28,12 @@ use crate::Error;
 use crate::ir::Module;
 use crate::passes::ModuleContext;
 
-const ROUNDS: usize = 2;
-
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
-    for _ in 0..ROUNDS {
-        let stream = Stream::of(module);
-        let prices = select::Prices::of(module);
-        let candidates = search::find_repeats(module, &stream, &prices);
-        let chosen = select::choose(&stream, &prices, candidates);
-        if chosen.is_empty() {
-            break;
-        }
+    let stream = Stream::of(module);
+    let prices = select::Prices::of(module);
+    let candidates = search::find_repeats(module, &stream, &prices);
+    let chosen = select::choose(&stream, &prices, candidates);
+    if !chosen.is_empty() {
         cx.rewrites += chosen.iter().map(|sites| sites.len() as u32).sum::<u32>();
         extract::extract(module, &stream, &chosen);
     }

@@ -18,9 +18,12 @@ const WINDOW: u8 = 64;
 /// More arguments than this no longer travel in registers, and each needs a type of its own.
 const MAX_PARAMS: u8 = 8;
 const MAX_RESULTS: u8 = 2;
-const MAX_HOLES: u8 = 2;
+/// A second hole multiplies the work, and saves less than half a percent.
+const MAX_HOLES: u8 = 1;
 /// How many steps the search may take for each site that it starts from, on average.
-const STEPS_PER_SITE: usize = 200;
+const STEPS_PER_SITE: usize = 24;
+/// The steps that any group may take, so that a few long repeats are followed to their ends.
+const STEP_ALLOWANCE: usize = 4096;
 
 /// One occurrence of a pattern.
 #[derive(Clone, Copy)]
@@ -33,6 +36,11 @@ pub struct Site {
 }
 
 impl Site {
+    /// Whether the token at this position, which is not before its start, is part of the pattern.
+    pub fn covers(self, position: usize) -> bool {
+        self.mask.unbounded_shr(position as u32 - self.start) & 1 != 0
+    }
+
     /// The positions of its tokens.
     pub fn tokens(self) -> impl Iterator<Item = usize> {
         let masks =
@@ -149,7 +157,7 @@ pub fn find_repeats(module: &Module, stream: &Stream, prices: &Prices) -> Vec<Ca
             tokens: &stream.tokens,
             prices,
             max_results,
-            budget: STEPS_PER_SITE * starts.len(),
+            budget: STEP_ALLOWANCE + STEPS_PER_SITE * starts.len(),
             cursors: starts.into_iter().map(cursor).collect(),
             found: Vec::new(),
         };
@@ -163,7 +171,7 @@ struct Search<'a> {
     tokens: &'a [Token],
     prices: &'a Prices,
     max_results: u8,
-    /// Once this is spent, no more holes are tried.
+    /// Once this is spent, patterns stop growing.
     budget: usize,
     /// A stack of groups, each a part of the one below.
     cursors: Vec<Cursor>,
@@ -175,7 +183,11 @@ impl Search<'_> {
     /// least one more token, so the depth is at most [`WINDOW`].
     fn grow(&mut self, pattern: Pattern, first: usize) {
         let end = self.cursors.len();
-        self.budget = self.budget.saturating_sub(end - first);
+        let Some(left) = self.budget.checked_sub(end - first) else {
+            self.record(pattern, first);
+            return self.cursors.truncate(first);
+        };
+        self.budget = left;
         for position in first..end {
             self.cursors[position].step = self.next_step(&self.cursors[position], pattern);
         }
@@ -208,7 +220,7 @@ impl Search<'_> {
 
         // A hole is only worth trying if it keeps clearly more sites together.
         let disagree = 8 * largest < 7 * (end - first);
-        if disagree && pattern.pending > 0 && pattern.holes < MAX_HOLES && self.budget > 0 {
+        if disagree && pattern.pending > 0 && pattern.holes < MAX_HOLES {
             let mut kept = first;
             for position in first..end {
                 if let Some(cursor) = self.past_hole(self.cursors[position]) {
@@ -286,7 +298,7 @@ impl Search<'_> {
 
     fn past_hole(&self, mut cursor: Cursor) -> Option<Cursor> {
         let span = self.next_token(&cursor).span;
-        let length = cursor.length.checked_add(span).filter(|&length| length < WINDOW)?;
+        let length = u8::try_from(u32::from(cursor.length) + span).ok().filter(|&n| n < WINDOW)?;
         let tokens = &self.tokens[cursor.site.start as usize..];
         for token in &tokens[cursor.length.into()..length.into()] {
             cursor.skipped |= token.effects;

@@ -15,8 +15,8 @@ use crate::ir::Module;
 /// The most functions that web engines accept.
 const MAX_FUNCTIONS: usize = 1_000_000;
 /// A compressor also finds repeats, and pays for each call, so small savings are not taken.
-const SITE_MARGIN: i64 = 1;
-const FUNCTION_MARGIN: i64 = 10;
+const SITE_MARGIN: i64 = 2;
+const FUNCTION_MARGIN: i64 = 16;
 /// Ranks long patterns above the short, frequent ones that would cut them up.
 const BREADTH_PENALTY: i64 = 2;
 

@@ -44,8 +44,8 @@ pub struct Token {
     pub arity: u8,
     /// How many operands and edge arguments name the value, at most 255.
     pub uses: u8,
-    /// How many tokens its tree has, at most 255.
-    pub span: u8,
+    /// How many tokens its tree has.
+    pub span: u32,
     /// The same for instructions, or constants, that mean the same.
     pub symbol: u32,
     pub effects: Effects,
@@ -171,7 +171,7 @@ impl Speller<'_> {
         self.open_inst(root, root_position).is_root = true;
         while let Some((token, left)) = self.open.pop() {
             let Some(index) = left.checked_sub(1) else {
-                self.tokens[token].span = clamp(self.tokens.len() - token);
+                self.tokens[token].span = (self.tokens.len() - token) as u32;
                 continue;
             };
             self.open.push((token, index));
