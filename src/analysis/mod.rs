@@ -11,13 +11,12 @@ mod promote;
 mod uses;
 mod verify;
 
-pub use call_graph::{CallGraph, CallSite, direct_calls, host_visible};
+pub(crate) use call_graph::{CallGraph, CallSite, direct_calls, host_visible};
 pub use cfg::{Cfg, EdgeRef};
 pub use dominators::Dominators;
 pub use lists::Lists;
 pub use loops::Loops;
 pub use promote::promote_variables;
 pub use uses::{Use, UseSite, Uses, defining_blocks, use_counts};
-pub use verify::{
-    VerifyError, verify_declarations, verify_function, verify_ignoring_reducibility, verify_module,
-};
+pub use verify::{VerifyError, verify_function, verify_module};
+pub(crate) use verify::{verify_declarations, verify_ignoring_reducibility};

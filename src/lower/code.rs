@@ -88,7 +88,10 @@ pub enum Step {
         first_use: u32,
     },
     /// Until stackifying: the operands of something that throws to this pad start here.
-    Protect(Block),
+    Protect {
+        thrower: Value,
+        pad: Block,
+    },
     /// Until regions are placed: starts code that throws to this pad, or to the caller.
     Guard(PackedOption<Block>, Yield),
     EndGuard,

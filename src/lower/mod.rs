@@ -152,7 +152,7 @@ fn lower_function(
     let mut code = structure::structure(func, &blocks, &order, &plan.uses, &dead_ends);
     trace.after("structure", || Listing { func, locals: None }.nested(&code));
 
-    stackify::stackify(func, &blocks, reads, &mut code);
+    stackify::stackify(module, func, &blocks, reads, &mut code);
     regions::place_regions(func, &mut code);
     trace.after("stackify", || Listing { func, locals: None }.nested(&code));
 

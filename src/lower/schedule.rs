@@ -49,14 +49,16 @@ struct Scheduler<'a> {
     operands: Vec<Value>,
     /// The block's code so far, last step first.
     steps: Vec<Step>,
-    /// Whether the tree being grown is inside a try region, where a plain call must not go.
+    /// Whether the tree being grown is inside a try region, where nothing else may throw.
     protected: bool,
+    has_pads: bool,
 }
 
 pub fn schedule(module: &Module, func: &mut Function, plan: &Plan) -> (StackCode, Registers) {
     let mut registers = Registers { of_value: func.value_map(None.into()), ..Registers::default() };
     func.params().iter().for_each(|&param| _ = registers.access(param));
     let mut blocks = func.block_map(BlockCode::default());
+    let has_pads = func.blocks().any(|block| func.is_pad(block));
     let mut scheduler = Scheduler {
         module,
         plan,
@@ -66,6 +68,7 @@ pub fn schedule(module: &Module, func: &mut Function, plan: &Plan) -> (StackCode
         operands: Vec::new(),
         steps: Vec::with_capacity(2 * func.value_count()),
         protected: false,
+        has_pads,
         func,
     };
     for block in scheduler.func.block_ids() {
@@ -205,7 +208,8 @@ impl Scheduler<'_> {
     fn can_sink(&self, inst: Value) -> bool {
         let passed = &self.waiting[self.states[inst].slot as usize..];
         let effects = self.module.effects(self.func, inst);
-        if effects.contains(Effects::PINNED) || (self.protected && self.func.op(inst).is_call()) {
+        if effects.contains(Effects::PINNED) || (self.protected && effects.contains(Effects::THROW))
+        {
             return false;
         }
         effects.is_pure()
@@ -220,7 +224,8 @@ impl Scheduler<'_> {
     /// exactly those, and nothing else uses them.
     fn sink_all_results(&mut self, last: Value) -> bool {
         let inst = self.func.definition(last);
-        if inst == last || self.states[inst].slot == 0 {
+        // The results may have different users, and a try region around one would trap the rest.
+        if inst == last || self.states[inst].slot == 0 || self.has_pads {
             return false;
         }
         let results = self.func.results(inst);

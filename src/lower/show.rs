@@ -81,7 +81,7 @@ impl Listing<'_> {
             Step::BrTable(from) | Step::BrOn { from, .. } => self.terminator(from),
             Step::Rethrow(pad) => format!("rethrow {}", self.block(pad)),
             Step::Hint(taken) => format!("; {}", if taken { "likely" } else { "unlikely" }),
-            Step::Protect(pad) => format!("; protected by {}", self.block(pad)),
+            Step::Protect { pad, .. } => format!("; protected by {}", self.block(pad)),
             Step::Guard(..) | Step::EndGuard => "; guard".into(),
         }
     }

@@ -11,7 +11,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::code::{Access, Construct, Reg, Scope, StackCode, Step, Structured, Yield};
-use crate::ir::{Block, Function, Op, Value};
+use crate::ir::{Block, Effects, Function, Module, Op, Value};
 
 /// An entry of the operand stack.
 #[derive(Clone, Copy)]
@@ -47,6 +47,7 @@ struct Throws {
 }
 
 struct Stackifier<'a> {
+    module: &'a Module,
     func: &'a mut Function,
     code: &'a StackCode,
     reads: SecondaryMap<Value, u32>,
@@ -64,10 +65,12 @@ struct Stackifier<'a> {
     inserted: Vec<(u32, Step)>,
     /// Present if the function has pads.
     throws: Option<Throws>,
-    protected_by: Option<Block>,
+    /// The protected terminator whose operands are being pushed, and its pad.
+    protected: Option<(Value, Block)>,
 }
 
 pub fn stackify(
+    module: &Module,
     func: &mut Function,
     code: &StackCode,
     reads: SecondaryMap<Value, u32>,
@@ -86,7 +89,8 @@ pub fn stackify(
         removed: vec![false; out.steps.len()],
         inserted: Vec::new(),
         throws: has_pads.then(Throws::default),
-        protected_by: None,
+        protected: None,
+        module,
         func,
         out,
     };
@@ -120,7 +124,13 @@ impl Stackifier<'_> {
                 let start =
                     self.apply(index, self.func.args(inst).len(), self.func.results(inst).len());
                 let op = self.func.op(inst);
-                if self.throws.is_some() && (op.is_call() || op.is_throw()) {
+                let may_throw = || {
+                    !op.is_tail_call()
+                        && self.module.effects(self.func, inst).contains(Effects::THROW)
+                };
+                if self.protected.is_some_and(|(thrower, _)| thrower == inst)
+                    || (self.throws.is_some() && may_throw())
+                {
                     self.guard(
                         index,
                         start,
@@ -143,8 +153,8 @@ impl Stackifier<'_> {
                 let consumes_null = (self.func.op(inst), edge) == (Op::BrOnNull, 1);
                 self.apply(index, self.func.args(inst).len(), usize::from(!consumes_null));
             }
-            Step::Protect(pad) => {
-                self.protected_by = Some(pad);
+            Step::Protect { thrower, pad } => {
+                self.protected = Some((thrower, pad));
                 self.removed[index as usize] = true;
             }
             Step::Open(scope) => {
@@ -213,7 +223,7 @@ impl Stackifier<'_> {
     }
 
     fn guard(&mut self, index: u32, start: u32, yields: Yield) {
-        let handler = self.protected_by.take();
+        let handler = self.protected.take().map(|(_, pad)| pad);
         self.inserted.push((start, Step::Guard(handler.into(), yields)));
         self.inserted.push((index, Step::EndGuard));
         let throws = self.throws.get_or_insert_default();
@@ -246,9 +256,9 @@ impl Stackifier<'_> {
     /// Pushes the pending value as it was left, if what is on the stack can be made to lie below it.
     fn try_fuse(&mut self, index: u32, pending: Pending) -> bool {
         let mut floor = self.frames.last().map_or(0, |frame| frame.floor);
-        if let (Some(throws), Some(_)) = (&self.throws, self.protected_by) {
+        if let (Some(throws), Some((_, pad))) = (&self.throws, self.protected) {
             // A try region around the user would come to hold calls that it must not catch.
-            floor = floor.max(if throws.handler == self.protected_by {
+            floor = floor.max(if throws.handler == Some(pad) {
                 throws.last_elsewhere
             } else {
                 throws.last

@@ -203,7 +203,7 @@ impl Builder<'_> {
         }
         if let Some(pad) = self.func.unwind_edge(block).map(|edge| edge.target) {
             self.throw_to(pad, self.out.steps.len() as u32);
-            self.emit(Step::Protect(pad));
+            self.emit(Step::Protect { thrower: inst, pad });
         }
         self.out.steps.extend_from_slice(operands);
         let target = |this: &Self, edge: usize| this.func[block].edges()[edge].target;

@@ -221,7 +221,7 @@ impl Encoder<'_> {
             Step::BrOn { from, edge } => self.branch_on_reference(from, edge == 1),
             Step::Rethrow(pad) => self.sink.indexed(0x09, self.depth(pad)),
             Step::Hint(taken) => self.body.hints.push((self.sink.bytes.len() as u32, taken)),
-            Step::Enclose { .. } | Step::Protect(_) | Step::Guard(..) | Step::EndGuard => {
+            Step::Enclose { .. } | Step::Protect { .. } | Step::Guard(..) | Step::EndGuard => {
                 unreachable!("earlier stages consume their notes")
             }
         }
