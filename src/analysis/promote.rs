@@ -13,7 +13,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use super::{Cfg, Dominators, Lists};
 use crate::ir::{Block, Const, Function, Imm, Op, Value, Var};
 
-const BUDGET_PER_VALUE: usize = 64;
+const BUDGET_PER_VALUE: usize = 32;
 const BUDGET_FLOOR: usize = 500_000;
 /// An edge argument stays in memory and burdens every pass, unlike a step of the analysis.
 const ARGUMENT_COST: usize = 8;

@@ -1,5 +1,7 @@
 //! Where each register's value is needed, found by walking back from its uses to its definition.
-//! The cost is the total size of the live sets, which SSA construction has already bounded.
+//! The cost is the total size of the live sets. Past a work budget, ranges get no holes.
+
+use std::ops::Range;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
@@ -54,8 +56,8 @@ pub struct Liveness {
     pub ranges: PrimaryMap<Reg, Ranges>,
 }
 
-const BUDGET_PER_STEP: usize = 256;
-const BUDGET_FLOOR: usize = 4_000_000;
+const BUDGET_PER_STEP: usize = 24;
+const BUDGET_FLOOR: usize = 1_000_000;
 
 pub fn compute(func: &Function, plan: &Plan, code: &StackCode, registers: &Registers) -> Liveness {
     let points = Points::number(func, code);
@@ -93,6 +95,7 @@ pub fn compute(func: &Function, plan: &Plan, code: &StackCode, registers: &Regis
     // For the register at hand: how far into each block it is needed, or 0.
     let mut needed_until = func.block_map(0);
     let mut touched: Vec<(Point, Block)> = Vec::new();
+    let mut cycles = None;
     let mut all = PrimaryMap::with_capacity(registers.values.len());
     for (reg, &value) in &registers.values {
         let (home, defined_at) = definitions[reg];
@@ -115,14 +118,42 @@ pub fn compute(func: &Function, plan: &Plan, code: &StackCode, registers: &Regis
 
         let mut ranges = Ranges::default();
         if next < touched.len() {
-            // Out of budget: the value keeps a local to itself.
-            ranges.append(Span { start: 0, end: Point::MAX, value });
+            let cycles = cycles.get_or_insert_with(|| backward_stretches(func, &points));
+            let bounds = touched.iter().map(|&(start, block)| (start, needed_until[block]));
+            let (start, end) = bounds
+                .fold((Point::MAX, 0), |hull, (start, end)| (hull.0.min(start), hull.1.max(end)));
+            let around = |point| {
+                cycles
+                    .get(cycles.partition_point(|cycle| cycle.end <= point))
+                    .filter(|cycle| cycle.start <= point)
+            };
+            let start = around(start).map_or(start, |cycle| cycle.start);
+            let end = around(end - 1).map_or(end, |cycle| cycle.end);
+            ranges.append(Span { start, end, value });
         }
-        touched.sort_unstable_by_key(|entry| entry.0);
+        // The walk finds blocks in long descending runs, which the stable sort exploits.
+        touched.sort_by_key(|entry| entry.0);
         for (start, block) in touched.drain(..) {
             ranges.append(Span { start, end: std::mem::take(&mut needed_until[block]), value });
         }
         all.push(ranges);
     }
     Liveness { points, definitions, ranges: all }
+}
+
+/// The stretches of code that edges span backward, joined where they overlap. A path between two points
+/// strays from the code between them only within the stretches that hold those points.
+fn backward_stretches(func: &Function, points: &Points) -> Vec<Range<Point>> {
+    let mut stretches: Vec<Range<Point>> = Vec::new();
+    for block in func.blocks() {
+        let earliest = func[block].edges().iter().map(|edge| points.start(edge.target)).min();
+        let Some(mut start) = earliest.filter(|&start| start <= points.start(block)) else {
+            continue;
+        };
+        while let Some(overlapped) = stretches.pop_if(|last| last.end > start) {
+            start = start.min(overlapped.start);
+        }
+        stretches.push(start..points.end(block));
+    }
+    stretches
 }

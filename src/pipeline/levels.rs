@@ -35,7 +35,7 @@ pub fn plan(level: Level) -> Plan {
 #[rustfmt::skip]
 const FUNCTION_PASSES: Passes = &[
     "sccp", "simplify-cfg", "jump-thread", "phi-elim",
-    "scalar-replace", "gvn", "dce", "peephole", "simplify-cfg",
+    "scalar-replace", "peephole", "gvn", "dce", "simplify-cfg",
     // These count uses, and merging tails hides what is known on each path.
     "tail-merge", "form-select", "simplify-cfg", "phi-elim", "dce", "sink",
 ];
