@@ -61,17 +61,16 @@ struct Arm {
 impl Flattener<'_, '_> {
     /// Whether only `edge` leads to its target, whose instructions could run whether it is taken or not.
     fn can_speculate(&self, edge: &Edge) -> bool {
-        let mut budget: u32 = if self.context.settings.goal == Goal::MinSize { 8 } else { 3 };
+        let most = if self.context.settings.goal == Goal::MinSize { 8 } else { 3 };
         let is_cheap = |inst| {
             let effects = self.context.module.effects(self.func, inst);
-            budget = budget.wrapping_sub(1);
-            budget != u32::MAX
-                && effects.is_erasable()
+            effects.is_erasable()
                 && !effects.contains(Effects::ALLOCATE)
                 && !is_slow(self.func.op(inst))
         };
         self.counts.incoming[edge.target] == 1
             && edge.args.is_empty()
+            && live_insts(self.func, edge.target).nth(most).is_none()
             && live_insts(self.func, edge.target).all(is_cheap)
     }
 

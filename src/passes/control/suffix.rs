@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::cost::{self, LOCAL};
+use super::cost::{self, BRANCH, LOCAL};
 use super::edge_facts::position_in;
 use crate::ir::{Block, Edge, Function, Op, Type, Value, Values};
 
@@ -116,45 +116,24 @@ impl Tails<'_> {
     /// cost. Only depths below `limit` are tried.
     pub fn best_cut(&self, mut limit: usize, overhead: impl Fn(usize) -> i32) -> Option<Cut> {
         let (func, first) = (self.func, self.blocks[0]);
-        let count = self.blocks.len() as i32;
-        let mut parameters = FxHashSet::default();
-        // For each instruction above the cut that is used below it: what passing it costs.
-        let mut passed: FxHashMap<usize, (i32, bool)> = FxHashMap::default();
-        let (mut saved, mut untyped) = (0, 0);
+        let mut ledger = Ledger { copies: self.blocks.len() as i32 - 1, ..Ledger::default() };
         let (mut best, mut depth) = (None::<Cut>, 0);
         while depth < limit && (depth == 0 || self.agree_at(depth)) {
             let inst = inst_at(func, first, depth).expect("the blocks agree");
-            saved += (count - 1)
-                * (cost::instruction(func, inst) + i32::from(func.op(inst) == Op::BrIf));
-            if let Some((price, is_untyped)) = passed.remove(&depth) {
-                saved += price;
-                untyped -= i32::from(is_untyped);
-            }
-            let own = func.args(inst).len();
+            let size =
+                if func.op(inst) == Op::BrIf { BRANCH } else { cost::instruction(func, inst) };
+            ledger.share_instruction(depth, size);
             let mut edge_params = func[first].edges().iter().flat_map(|e| &func[e.target].params);
             for index in 0..operands(func, first, depth).count() {
                 let values = self.values(depth, index);
-                let param = if index < own { None } else { edge_params.next() };
+                let param = if index < func.args(inst).len() { None } else { edge_params.next() };
                 match (self.classify(&values), param) {
-                    (Column::Same(value), None) => saved += (count - 1) * cost::push(func, value),
+                    (Column::Same(value), None) => ledger.share(cost::push(func, value)),
                     (Column::Same(value), Some(&param)) => {
-                        saved += (count - 1) * cost::copy(func, value, param);
+                        ledger.share(cost::copy(func, value, param))
                     }
                     (Column::Own(at), _) => {
-                        if let Some((price, _)) = passed.get_mut(&at) {
-                            // A second use: the value sits in a local on either side of the cut.
-                            *price = (*price).max(count * LOCAL);
-                            saved += if param.is_some() { 0 } else { (count - 1) * LOCAL };
-                            continue;
-                        }
-                        let is_untyped = !self.can_be_parameter(&values);
-                        untyped += i32::from(is_untyped);
-                        let price = match param {
-                            Some(_) => (count - 1) * LOCAL,
-                            None => self.passing_price(passed.len() + parameters.len()),
-                        };
-                        saved -= if param.is_some() { 0 } else { price };
-                        passed.insert(at, (price, is_untyped));
+                        ledger.pass_own(at, param.is_some(), self.can_be_parameter(&values))
                     }
                     (Column::Mixed { limit: defined }, _) => {
                         let has_constant = values.iter().any(|&v| func.op(v) == Op::Const);
@@ -164,27 +143,20 @@ impl Tails<'_> {
                             return best;
                         }
                         limit = limit.min(defined);
-                        let price = self.passing_price(passed.len() + parameters.len());
-                        if param.is_some() {
-                            continue;
+                        // An edge argument was being passed already.
+                        if param.is_none() {
+                            ledger.pass_mixed(values);
                         }
-                        saved +=
-                            if parameters.insert(values) { -price } else { (count - 1) * LOCAL };
                     }
                 }
             }
-            let gain = saved - overhead(depth);
-            if untyped == 0 && saved > 0 && gain > best.map_or(0, |best| best.gain) {
+            let gain = ledger.saved - overhead(depth);
+            if ledger.blockers == 0 && ledger.saved > 0 && gain > best.map_or(0, |best| best.gain) {
                 best = Some(Cut { depth, gain });
             }
             depth += 1;
         }
         best
-    }
-
-    /// What it adds to hand one more value to the shared block. The first may stay on the stack.
-    fn passing_price(&self, others: usize) -> i32 {
-        if others == 0 { 1 } else { (self.blocks.len() as i32 + 1) * LOCAL }
     }
 
     /// Decides, for each operand below the cut, whether it becomes a parameter.
@@ -205,6 +177,63 @@ impl Tails<'_> {
             }
         }
         plan
+    }
+}
+
+/// The bytes saved by a cut that moves up one instruction at a time.
+#[derive(Default)]
+struct Ledger {
+    /// How many blocks lose their copy.
+    copies: i32,
+    saved: i32,
+    /// The operands that differ, as lists of what each block passes.
+    mixed: FxHashSet<Values>,
+    /// By depth, the instructions above the cut that are used below it: what sharing one will give
+    /// back, and whether it can be a parameter until then.
+    own: FxHashMap<usize, (i32, bool)>,
+    /// How many of those cannot.
+    blockers: u32,
+}
+
+impl Ledger {
+    fn share(&mut self, size: i32) {
+        self.saved += self.copies * size;
+    }
+
+    fn share_instruction(&mut self, depth: usize, size: i32) {
+        self.share(size);
+        if let Some((refund, can_pass)) = self.own.remove(&depth) {
+            self.saved += refund;
+            self.blockers -= u32::from(!can_pass);
+        }
+    }
+
+    /// One more parameter takes a `set` in each block and a `get`. The first may stay on the stack.
+    fn charge_parameter(&mut self) -> i32 {
+        let is_first = self.own.is_empty() && self.mixed.is_empty();
+        let price = if is_first { 1 } else { (self.copies + 2) * LOCAL };
+        self.saved -= price;
+        price
+    }
+
+    fn pass_own(&mut self, depth: usize, is_edge_argument: bool, can_pass: bool) {
+        if let Some((refund, _)) = self.own.get_mut(&depth) {
+            // With a second use, the value sits in a local on either side of the cut.
+            *refund = (*refund).max((self.copies + 1) * LOCAL);
+            return self.share(if is_edge_argument { 0 } else { LOCAL });
+        }
+        let refund = if is_edge_argument { self.copies * LOCAL } else { self.charge_parameter() };
+        self.own.insert(depth, (refund, can_pass));
+        self.blockers += u32::from(!can_pass);
+    }
+
+    fn pass_mixed(&mut self, values: Values) {
+        if self.mixed.contains(&values) {
+            self.share(LOCAL);
+        } else {
+            self.charge_parameter();
+            self.mixed.insert(values);
+        }
     }
 }
 

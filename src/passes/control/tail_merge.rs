@@ -27,7 +27,7 @@ use crate::ir::{Block, Edge, Function, Op, Value};
 use crate::passes::{Changed, Context, Goal};
 
 /// How many times each value may be looked at in one round.
-const WORK_PER_VALUE: usize = 16;
+const WORK_PER_VALUE: usize = 8;
 /// Merging blocks can make their predecessors alike. This many layers are merged in one run.
 const ROUNDS: usize = 2;
 
