@@ -14,6 +14,9 @@ use crate::ir::{FuncId, Function, GlobalId, Imm, Module, Op, Type, Value};
 pub struct Place(u32);
 entity_impl!(Place);
 
+/// A value, and the place that it is read from or written to.
+pub type Access = (Value, Place);
+
 /// A module's places, numbered densely.
 pub struct Places {
     /// Where each function's parameters start, where its results start, and where they end.
@@ -56,7 +59,7 @@ impl Places {
     }
 
     /// Each parameter of a function and each result of its direct calls, with the place that it reads.
-    pub fn reads(&self, graph: &CallGraph, id: FuncId, func: &Function) -> Vec<(Value, Place)> {
+    pub fn reads(&self, graph: &CallGraph, id: FuncId, func: &Function) -> Vec<Access> {
         let calls = graph.sites(id).iter();
         let results = calls.flat_map(|site| func.results(site.inst).zip(self.results(site.callee)));
         func.params().iter().copied().zip(self.params(id)).chain(results).collect()
@@ -64,7 +67,7 @@ impl Places {
 
     /// Each argument of a function's direct calls and each value that it returns, with the place
     /// that it goes to.
-    pub fn writes(&self, graph: &CallGraph, id: FuncId, func: &Function) -> Vec<(Value, Place)> {
+    pub fn writes(&self, graph: &CallGraph, id: FuncId, func: &Function) -> Vec<Access> {
         let mut writes = Vec::new();
         for site in graph.sites(id) {
             writes.extend(func.args(site.inst).iter().copied().zip(self.params(site.callee)));
@@ -82,7 +85,7 @@ impl Places {
         module: &Module,
         id: FuncId,
         func: &Function,
-        (reads, writes): (&[(Value, Place)], &[(Value, Place)]),
+        (reads, writes): (&[Access], &[Access]),
         describe: impl Fn(Value) -> F,
         unknown: impl Fn(Type) -> F,
     ) -> Vec<(Source<F>, Place)> {

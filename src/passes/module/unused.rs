@@ -227,8 +227,8 @@ impl<'a> Marks<'a> {
     fn read_entries(&mut self, table: TableId) {
         if !std::mem::replace(&mut self.entries_read[table], true) {
             let module = self.module;
-            for elem in self.elems_of[table].to_vec() {
-                self.evaluate(&module.elems[elem].items);
+            for index in 0..self.elems_of[table].len() {
+                self.evaluate(&module.elems[self.elems_of[table][index]].items);
             }
         }
     }
