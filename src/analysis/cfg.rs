@@ -80,6 +80,34 @@ impl Cfg {
         &self.reverse_postorder
     }
 
+    /// The reachable blocks in source order, except that a block waits for its forward predecessors.
+    pub(crate) fn topological_order(&self, func: &Function) -> Vec<Block> {
+        let mut awaited = func.block_map(0u32);
+        let mut passed = func.block_map(false);
+        for &block in self.reverse_postorder() {
+            awaited[block] =
+                self.incoming(block).iter().filter(|e| !self.is_back_edge(e.from, block)).count()
+                    as u32;
+        }
+        let (mut order, mut ready) = (Vec::with_capacity(func.block_count()), Vec::new());
+        for block in func.blocks().filter(|&block| self.is_reachable(block)) {
+            passed[block] = true;
+            ready.extend((awaited[block] == 0).then_some(block));
+            while let Some(block) = ready.pop() {
+                order.push(block);
+                for edge in
+                    func[block].edges().iter().rev().filter(|e| !self.is_back_edge(block, e.target))
+                {
+                    awaited[edge.target] -= 1;
+                    if awaited[edge.target] == 0 && passed[edge.target] {
+                        ready.push(edge.target);
+                    }
+                }
+            }
+        }
+        order
+    }
+
     /// Where `block` stands in reverse postorder.
     #[inline]
     pub fn position(&self, block: Block) -> u32 {

@@ -104,8 +104,7 @@ fn read_names(
                 for naming in types {
                     let naming = naming?;
                     if let Some(id) = type_id(naming.index) {
-                        let fields =
-                            naming.names.into_iter().map(|f| f.map(|f| (f.index, f.name.into())));
+                        let fields = naming.names.map(|f| f.map(|f| (f.index, f.name.into())));
                         module.types.names[id].fields = fields.collect::<Result<_>>()?;
                     }
                 }

@@ -36,7 +36,8 @@ impl Order {
 pub fn compute(func: &Function, exit: Block, uses: &SecondaryMap<Value, u32>) -> Order {
     let cfg = Cfg::compute(func);
     let dominators = Dominators::compute(func, &cfg);
-    let source = topological_source_order(func, &cfg, exit);
+    let mut source = cfg.topological_order(func);
+    source.retain(|&block| block != exit);
     let mut order = Order {
         cfg,
         blocks: source,
@@ -51,33 +52,6 @@ pub fn compute(func: &Function, exit: Block, uses: &SecondaryMap<Value, u32>) ->
     }
     order.blocks = tree_order(func, &order, &dominators, uses);
     order.index(&dominators, exit);
-    order
-}
-
-/// Source order, except that a block waits for all its forward predecessors.
-fn topological_source_order(func: &Function, cfg: &Cfg, exit: Block) -> Vec<Block> {
-    let mut awaited = func.block_map(0u32);
-    let mut passed = func.block_map(false);
-    for &block in cfg.reverse_postorder() {
-        awaited[block] =
-            cfg.incoming(block).iter().filter(|e| !cfg.is_back_edge(e.from, block)).count() as u32;
-    }
-    let (mut order, mut ready) = (Vec::with_capacity(func.block_count()), Vec::new());
-    for block in func.blocks().filter(|&block| cfg.is_reachable(block) && block != exit) {
-        passed[block] = true;
-        ready.extend((awaited[block] == 0).then_some(block));
-        while let Some(block) = ready.pop() {
-            order.push(block);
-            for edge in
-                func[block].edges().iter().rev().filter(|e| !cfg.is_back_edge(block, e.target))
-            {
-                awaited[edge.target] -= 1;
-                if awaited[edge.target] == 0 && passed[edge.target] {
-                    ready.push(edge.target);
-                }
-            }
-        }
-    }
     order
 }
 

@@ -163,8 +163,7 @@ impl CarryEstimate<'_> {
     ) -> i32 {
         let (func, from) = (self.func, edge.from);
         let (arg, param) = (edge.get(func).args[position], func[target].params[position]);
-        let needs_copy = func.op(arg) == Op::Const
-            || func.origin(arg).zip(func.origin(param)).is_some_and(|(a, b)| a != b);
+        let needs_copy = func.likely_needs_copy(arg, param);
         let push = func.as_const(arg).map_or(size::LOCAL_ACCESS, size::constant) as i32;
         let in_a_local = if needs_copy && *last_branched != Some(arg) { -2 } else { push };
         if func.terminator_op(from) != Op::Jump {

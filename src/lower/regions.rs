@@ -18,6 +18,16 @@ fn catches_all(func: &Function, pad: Block) -> bool {
     func[pad].terminator.clauses().last().is_some_and(|clause| clause.tag.is_none())
 }
 
+/// A construct or a guard that has not ended yet.
+struct Open {
+    /// The steps that end it, outermost first.
+    ends: SmallVec<[Step; 3]>,
+    /// The handler around it.
+    outer: Option<Block>,
+    /// The handler in its catch clauses.
+    in_clauses: Option<Block>,
+}
+
 pub fn place_regions(func: &Function, code: &mut Structured) {
     if !code.scopes.values().any(|scope| matches!(scope.construct, Construct::Try(_))) {
         return;
@@ -25,8 +35,7 @@ pub fn place_regions(func: &Function, code: &mut Structured) {
     let dissolved = find_dissolved(func, code);
     let steps = std::mem::take(&mut code.steps);
     let mut writer = Writer { func, code, dissolved, handler: None };
-    // For each open construct or guard: the steps that end it, and the handlers around and after its body.
-    let mut open: Vec<(SmallVec<[Step; 3]>, Option<Block>, Option<Block>)> = Vec::new();
+    let mut open: Vec<Open> = Vec::new();
     for step in steps {
         let outer = writer.handler;
         match step {
@@ -35,7 +44,7 @@ pub fn place_regions(func: &Function, code: &mut Structured) {
                 if !ends.is_empty() && yields == Yield::Nothing {
                     ends.insert(0, Step::Plain(Op::Unreachable));
                 }
-                open.push((ends, outer, outer));
+                open.push(Open { ends, outer, in_clauses: outer });
             }
             Step::Open(scope) => {
                 let ScopeData { construct, yields, .. } = writer.code.scopes[scope];
@@ -55,16 +64,16 @@ pub fn place_regions(func: &Function, code: &mut Structured) {
                 }
                 ends.push(Step::End);
                 writer.code.steps.push(step);
-                open.push((ends, outer, in_clauses));
+                open.push(Open { ends, outer, in_clauses });
             }
             Step::End | Step::EndGuard => {
-                let (ends, outer, _) = open.pop().expect("every end has its start");
+                let Open { ends, outer, .. } = open.pop().expect("every end has its start");
                 writer.code.steps.extend(ends.into_iter().rev());
                 writer.handler = outer;
             }
             _ => {
                 if matches!(step, Step::Catch { .. }) {
-                    writer.handler = open.last().expect("a clause has its try").2;
+                    writer.handler = open.last().expect("a clause has its try").in_clauses;
                 }
                 writer.code.steps.push(step);
             }

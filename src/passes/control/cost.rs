@@ -1,6 +1,6 @@
 //! What control flow costs once the back end has structured it, in bytes.
 
-use crate::ir::{Const, Function, Op, Value, size};
+use crate::ir::{Const, Function, Value, size};
 
 /// `block`, its type and its `end`: what a block with several predecessors needs.
 pub const LABEL: i32 = 3;
@@ -24,14 +24,7 @@ pub fn push(func: &Function, value: Value) -> i32 {
     func.as_const(value).map_or(LOCAL, constant)
 }
 
-/// Whether passing `arg` for `param` is likely to take a copy. Values that came from one local
-/// can nearly always share one again.
-pub fn needs_copy(func: &Function, arg: Value, param: Value) -> bool {
-    let origins = func.origin(arg).zip(func.origin(param));
-    func.op(arg) == Op::Const || origins.is_some_and(|(from, to)| from != to)
-}
-
 /// What an edge pays to pass `arg` for `param`.
 pub fn copy(func: &Function, arg: Value, param: Value) -> i32 {
-    if needs_copy(func, arg, param) { push(func, arg) + LOCAL } else { 0 }
+    if func.likely_needs_copy(arg, param) { push(func, arg) + LOCAL } else { 0 }
 }

@@ -11,7 +11,7 @@
 //! Blocks are visited backwards, so that inner branches are gone when the outer ones are tried. Only
 //! a block with one predecessor is merged into it, which keeps the graph reducible. Linear.
 
-use super::cost::{self, BRANCH, LABEL, LOCAL};
+use super::cost::{BRANCH, LABEL, LOCAL};
 use super::counts::{Counts, live_insts, same_edge};
 use super::{form_table, simplify_cfg};
 use crate::ir::{Block, Edge, Effects, Function, Op, Type, Value, Values};
@@ -142,7 +142,7 @@ impl Flattener<'_, '_> {
         let is_free = |arm: &Arm| {
             let arg = arm.args[position];
             let is_own = arm.block.is_some_and(|block| func[block].insts.contains(&arg));
-            !is_own && !cost::needs_copy(func, arg, param)
+            !is_own && !func.likely_needs_copy(arg, param)
         };
         let merges_alone = self.counts.incoming[target] == 2;
         if arms.iter().any(is_free) {

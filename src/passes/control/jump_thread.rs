@@ -329,26 +329,7 @@ fn outside_users(func: &Function) -> Lists<Value, Block> {
 
 /// Numbers the blocks so that only back edges lead to a lower number, in source order where it can.
 fn topological_order(func: &Function, cfg: &Cfg) -> SecondaryMap<Block, u32> {
-    let mut successors = Vec::new();
-    let mut waiting = func.block_map(0);
-    for &block in cfg.reverse_postorder() {
-        let forward = cfg.incoming(block).iter().filter(|e| !cfg.is_back_edge(e.from, block));
-        waiting[block] = 1 + forward.clone().count();
-        successors.extend(forward.map(|edge| (edge.from, block)));
-    }
-    let successors = Lists::group(func.block_count(), &successors);
-    let (mut order, mut next) = (func.block_map(0), 0);
-    let mut released = Vec::new();
-    for block in func.blocks().filter(|&block| cfg.is_reachable(block)) {
-        // A block waits for its predecessors and for its own turn.
-        released.push(block);
-        while let Some(block) = released.pop() {
-            waiting[block] -= 1;
-            if waiting[block] == 0 {
-                (order[block], next) = (next, next + 1);
-                released.extend_from_slice(&successors[block]);
-            }
-        }
-    }
-    order
+    let mut numbers = func.block_map(0);
+    (0..).zip(cfg.topological_order(func)).for_each(|(number, block)| numbers[block] = number);
+    numbers
 }

@@ -14,7 +14,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::counts::{Counts, live_insts, same_edge};
-use super::{cost, jump_table};
+use super::jump_table;
 use crate::analysis::{Cfg, EdgeRef};
 use crate::ir::{Block, Edge, EdgeKind, Effects, Function, Imm, Module, Op, Value, Values};
 use crate::passes::{Changed, Context};
@@ -169,7 +169,7 @@ impl Simplifier<'_, '_> {
                 passed_on += 1;
             } else {
                 added += 1;
-                copies |= cost::needs_copy(func, arg, param);
+                copies |= func.likely_needs_copy(arg, param);
             }
         }
         let others = self.counts.incoming[block] as usize - 1;
