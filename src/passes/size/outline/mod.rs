@@ -10,7 +10,7 @@
 //!
 //! 1. [`stream`] spells every block outside inner loops as tokens, much as the back end will.
 //! 2. [`search`] finds the patterns that repeat. A pattern is an expression or a run of statements,
-//!    with holes for operands; it says which operands are the same value, but never which value.
+//!    with a hole for an operand; it says which operands are the same value, but never which value.
 //! 3. [`select`] takes the patterns that save most, until none that is left pays.
 //! 4. [`extract`] builds their functions and calls them.
 //!
