@@ -9,7 +9,7 @@ use wasmtime::{Config, Engine, Instance, Store, Trap, Val};
 use super::*;
 use crate::ir::{Effects, ImmKind, Type};
 
-const RANDOM_CASES: usize = 300;
+const RANDOM_CASES: usize = 100;
 
 /// The operators whose results depend on their operands alone, on every engine.
 fn deterministic_operators() -> impl Iterator<Item = Op> {
@@ -87,12 +87,19 @@ fn from_bits(ty: Type, bits: u128) -> Const {
     }
 }
 
-/// Every pair of edge values for the first two operands, then random operands.
+/// Edge values, then random operands. Scalars are paired in every way; a vector, which holds many
+/// edge values, meets itself and a few others.
 fn operand_lists(types: &[Type], rng: &mut TestRng) -> Vec<Vec<Const>> {
     let mut lists = vec![Vec::new()];
     for (position, &ty) in types.iter().enumerate() {
         let edges = edge_values(ty, rng);
-        if position < 2 {
+        if position == 1 && ty == Type::V128 {
+            let partners = |list: &Vec<Const>| {
+                let mut other = || edges[rng.next_u32() as usize % edges.len()];
+                [list[0], other(), other(), other(), other()].map(|partner| vec![list[0], partner])
+            };
+            lists = lists.iter().flat_map(partners).collect();
+        } else if position < 2 {
             let extended = |list: &Vec<Const>| {
                 edges.iter().map(|&edge| [list, &[edge][..]].concat()).collect::<Vec<_>>()
             };

@@ -195,14 +195,7 @@ impl<'a> History<'a> {
         match (self.events[version], place) {
             (Event::Store { place: written, op, value, .. }, _) => {
                 let position = written.position_of(place)?;
-                let is_same_size = op.access_size() == load.access_size();
-                // A narrow load extends its result, which changes nothing if the value came from one.
-                if is_same_size
-                    && (reads_whole_value(load) && is_unconverted(func, load, value)
-                        || func.op(value) == load
-                            && load.access_size().is_some()
-                            && func.ty(value) != Type::V128)
-                {
+                if op.access_size() == load.access_size() && comes_back_intact(func, value, load) {
                     return Some(value);
                 }
                 let constant = func.as_const(value)?;
@@ -278,9 +271,15 @@ fn result_type(load: Op) -> Option<Type> {
     Some(load.signature()?.results.first()?.to_type(Type::NONE))
 }
 
-/// Whether `load` has the type that `stored` had. Only memory can be read as another.
-fn is_unconverted(func: &Function, load: Op, stored: Value) -> bool {
-    result_type(load).is_none_or(|ty| ty == func.ty(stored))
+/// Whether `load` gives back `stored` after a store of the same size.
+fn comes_back_intact(func: &Function, stored: Value, load: Op) -> bool {
+    let ty = func.ty(stored);
+    if reads_whole_value(load) {
+        // Only memory can be read as another type.
+        return result_type(load).is_none_or(|loaded| loaded == ty);
+    }
+    // A narrow load extends its result, which changes nothing if the value came from such a load.
+    func.op(stored) == load && load.access_size().is_some() && ty != Type::V128
 }
 
 fn is_field_of(place: Place, new: Value) -> bool {
