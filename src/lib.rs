@@ -87,6 +87,7 @@ pub mod ir;
 pub mod lift;
 #[doc(hidden)]
 pub mod lower;
+mod panics;
 #[doc(hidden)]
 pub mod passes;
 #[doc(hidden)]

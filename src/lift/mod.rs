@@ -16,7 +16,7 @@ use wasmparser::{
 };
 
 use crate::ir::{Features, FuncId, Module};
-use crate::{Error, ErrorKind, Location, Warning};
+use crate::{Error, ErrorKind, Location, Warning, panics};
 
 /// Validates a binary core module and lifts it, with its functions in parallel.
 /// Every custom section but `name` is in [`Module::customs`] or was dropped as stale.
@@ -44,18 +44,21 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
     let lift_body = |allocations: &mut _, (unchecked, body): UncheckedBody<'_>| {
         let id = FuncId::from_u32(unchecked.index);
         let mut validator = unchecked.into_validator(std::mem::take(allocations));
-        validator.validate(&body)?;
+        validator.validate(&body).map_err(refusal)?;
         *allocations = validator.into_allocations();
         let hints = customs.branch_hints.get(&id).map_or(&[][..], Vec::as_slice);
-        Ok((id, body::lift_body(&module, &type_ids, id, &body, hints)?))
+        let culprit = || format!("`lift` on function `{}`", module.func_label(id));
+        let lifted =
+            panics::catch(culprit, || body::lift_body(&module, &type_ids, id, &body, hints))?;
+        Ok((id, lifted.map_err(refusal)?))
     };
-    let lifted: Vec<wasmparser::Result<_>> = bodies
+    let lifted: Vec<Result<_, Error>> = bodies
         .into_par_iter()
         .with_max_len(FUNCTIONS_PER_JOB)
         .map_init(Default::default, lift_body)
         .collect();
     for result in lifted {
-        let (id, (body, features)) = result.map_err(refusal)?;
+        let (id, (body, features)) = result?;
         module.funcs[id].body = Some(body);
         module.features |= features;
     }

@@ -27,7 +27,7 @@ use self::encode::types::TypeIndices;
 use self::locals::Locals;
 use self::show::Listing;
 use crate::ir::{Block, FuncId, Function, Module};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, panics};
 
 /// How to write a module.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,13 +69,17 @@ pub fn lower(mut module: Module, options: LowerOptions) -> Result<Lowered, Error
     let results = module.for_each_body(|module, id, body| {
         // Taking the body frees it as soon as its bytes exist.
         let mut func = std::mem::replace(body, Function::new(&[], &[]));
-        let finished =
-            lower_function(module, &mut func, options, &mut Trace::default()).map_err(|fault| {
-                let message =
-                    format!("wrong allocation of locals in `{}`: {fault}", module.func_label(id));
-                Error::new(ErrorKind::Internal, message)
-            })?;
-        Ok(encode::body::encode(module, &types, &func, &finished, options.track_positions))
+        let culprit = || format!("`lower` on function `{}`", module.func_label(id));
+        let encoded = panics::catch(culprit, || {
+            let finished = lower_function(module, &mut func, options, &mut Trace::default())?;
+            Ok(encode::body::encode(module, &types, &func, &finished, options.track_positions))
+        })?;
+        encoded.map_err(|fault: String| {
+            Error::new(
+                ErrorKind::Internal,
+                format!("{} allocated locals wrongly: {fault}", culprit()),
+            )
+        })
     });
     let bodies =
         results.into_iter().map(|(id, body)| Ok((id, body?))).collect::<Result<Vec<_>, Error>>()?;

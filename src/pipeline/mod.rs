@@ -6,7 +6,7 @@ mod input;
 mod levels;
 mod options;
 mod output;
-mod panics;
+
 mod registry;
 mod runner;
 mod sections;
@@ -17,9 +17,9 @@ mod wat;
 
 use std::time::Instant;
 
+pub use crate::panics::catch as catch_panic;
 pub use input::Format;
 pub use options::{Level, Observer, Options};
-pub use panics::catch as catch_panic;
 pub use registry::{all_passes, find_pass};
 pub use sections::{Section, sections, size_without_customs};
 pub use statistics::{PassStatistics, Statistics};
@@ -28,7 +28,7 @@ use crate::analysis::{VerifyError, verify_module};
 use crate::ir::Module;
 use crate::passes::target::retarget;
 use crate::passes::{Pass, Settings};
-use crate::{Error, ErrorKind, Location, Warning};
+use crate::{Error, ErrorKind, Location, Warning, panics};
 
 /// The result of [`optimize`].
 #[derive(Clone, Debug, Default)]

@@ -11,13 +11,13 @@ use std::time::Instant;
 use rayon::prelude::*;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Options, PassStatistics, Pipeline, broken_by, panics};
+use super::{Options, PassStatistics, Pipeline, broken_by};
 use crate::analysis::{verify_function, verify_module};
 use crate::ir::{FuncId, Function, Module};
 use crate::passes::{
     Changed, Context, FunctionPass, ModuleContext, ModulePass, Pass, Run, Settings,
 };
-use crate::{Error, Warning, lower};
+use crate::{Error, Warning, lower, panics};
 
 impl Pipeline<'_> {
     /// Runs `passes`. `clean_up` is the level's, and is absent when the user named the passes.
