@@ -109,7 +109,7 @@ pub struct Token {
 
 /// Just enough of the syntax to find where a body ends.
 #[derive(Logos)]
-#[logos(skip(r#"[^;"{}]+"#, allow_greedy = true))]
+#[logos(skip r#"[^;"{}]+"#)]
 #[logos(skip(r";[^\r\n]*", allow_greedy = true))]
 #[logos(skip r#""([^"\\\r\n]|\\[^\r\n])*""#)]
 enum Brace {

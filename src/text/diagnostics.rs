@@ -111,6 +111,10 @@ pub(super) fn syntax_error(text: &str, fault: ParseError<u32, Token, Infallible>
         let keywords = expected.iter().filter_map(|name| name.strip_prefix('"')?.strip_suffix('"'));
         error.help = suggestion(span.of(text), keywords.filter(|keyword| keyword.len() > 2));
     }
+    let line_before = text[..span.start as usize].rsplit('\n').next().unwrap_or_default();
+    if !line_before.contains('(') && expected.iter().any(|terminal| terminal == "\")\"") {
+        error.help.get_or_insert("a `(` on an earlier line is still open".to_owned());
+    }
     error
 }
 

@@ -59,6 +59,7 @@ const BAD_BODIES: &[&str] = &[
     "call $mian(1)",
     "call $main(1), done",
     "jump dnoe",
+    "jump done(1",
     "br_if %value, done",
     "br_table %value, done",
     "return\nreturn",
