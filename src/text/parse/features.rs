@@ -8,15 +8,6 @@ use crate::text::spelling::WASM2;
 const SETS: [(Features, &str); 4] =
     [(Features::MVP, "mvp"), (WASM2, "wasm2"), (Features::ALL, "all"), (Features::MVP, "used")];
 
-/// Each feature with one that it cannot do without, the most dependent first.
-const FOUNDATIONS: [(Features, Features); 5] = [
-    (Features::CUSTOM_DESCRIPTORS, Features::GC),
-    (Features::GC, Features::FUNCTION_REFERENCES),
-    (Features::FUNCTION_REFERENCES, Features::REFERENCE_TYPES),
-    (Features::BULK_MEMORY, Features::BULK_MEMORY_OPT),
-    (Features::RELAXED_SIMD, Features::SIMD),
-];
-
 /// What a module's `features` lines say.
 pub struct Declared {
     listed: Features,
@@ -43,11 +34,6 @@ impl Declared {
 
     /// The module's features, given those that its text uses.
     pub fn with(&self, used: Features) -> Features {
-        if !self.includes_used {
-            return self.listed;
-        }
-        FOUNDATIONS.iter().fold(self.listed | used, |features, &(feature, foundation)| {
-            if features.contains(feature) { features | foundation } else { features }
-        })
+        if self.includes_used { (self.listed | used).with_prerequisites() } else { self.listed }
     }
 }

@@ -50,18 +50,19 @@ fn the_instruction_tables_are_current() {
 }
 
 fn tables() -> String {
-    let mut out = String::new();
-    let mut listed = 0;
     let instructions = || Op::ALL.iter().filter(|op| op.is_instruction());
-    for &(feature, name) in [(Features::MVP, "mvp")].iter().chain(Features::NAMED) {
-        let rows: Vec<_> = instructions().filter(|op| op.feature() == feature).map(row).collect();
-        if !rows.is_empty() {
-            out += &format!("\n## `{name}`\n\n| operator | type | effects | encoding |\n");
-            out += &format!("| --- | --- | --- | --- |\n{}", rows.concat());
+    let mut out = String::new();
+    let mut listed = Vec::new();
+    for features in instructions().map(|op| op.feature()) {
+        if listed.contains(&features) {
+            continue;
         }
-        listed += rows.len();
+        listed.push(features);
+        let names = features.names().collect::<Vec<_>>().join("`, `");
+        out += &format!("\n## `{}`\n\n", if features == Features::MVP { "mvp" } else { &names });
+        out += "| operator | type | effects | encoding |\n| --- | --- | --- | --- |\n";
+        out.extend(instructions().filter(|op| op.feature() == features).map(row));
     }
-    assert_eq!(listed, instructions().count());
     out
 }
 
