@@ -254,7 +254,7 @@ mod tests {
         ) {
             for &op in Op::ALL {
                 let Some(signature) = op.signature() else { continue };
-                let (params @ ([Operand::I32 | Operand::I64, ..]), [result]) =
+                let (params @ [Operand::I32 | Operand::I64, ..], [result]) =
                     (signature.params, signature.results)
                 else {
                     continue;

@@ -5,7 +5,7 @@
 
 use super::engine::{Engine, REWRITE_BUDGET};
 use super::language::Scope;
-use crate::ir::{Effects, ImmKind, Op, Value};
+use crate::ir::{Effects, ImmKind, Op, Type, Value};
 use crate::passes::Changed;
 
 impl Engine<'_> {
@@ -105,7 +105,9 @@ impl Engine<'_> {
 
     /// Evaluates an operator on constants, or else moves its constant operand last.
     fn fold_or_commute(&mut self, inst: Value, op: Op) -> bool {
-        if let Some(constant) = self.module.fold(self.func, inst).value()
+        // A vector constant can be far longer than the code that makes it, so `sccp` weighs those.
+        if self.func.ty(inst) != Type::V128
+            && let Some(constant) = self.module.fold(self.func, inst).value()
             && self.module.types.is_subtype(constant.ty(), self.func.ty(inst))
         {
             let constant = self.func.constant(constant);

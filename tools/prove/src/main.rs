@@ -1,10 +1,13 @@
 //! Proves the peephole rules with z3, at their real widths and with their traps.
 
+mod cases;
 mod query;
+#[cfg(test)]
+mod samples;
 mod semantics;
 mod solver;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
@@ -23,14 +26,14 @@ struct Options {
     #[arg(long)]
     family: Option<String>,
     /// How much work z3 may spend on one question (its `rlimit`)
-    #[arg(long, default_value_t = 5_000_000)]
+    #[arg(long, default_value_t = 1_000_000)]
     effort: u64,
     /// The solver to run
     #[arg(long, default_value = "z3")]
     z3: String,
 }
 
-fn load(path: &PathBuf) -> Result<Vec<Rule>> {
+fn load(path: &Path) -> Result<Vec<Rule>> {
     let source = std::fs::read_to_string(path).with_context(|| path.display().to_string())?;
     let source = source.leak().trim_start_matches('\u{feff}');
     language::compile(source).map_err(|why| anyhow!("{}: {why}", path.display()))
@@ -41,7 +44,7 @@ fn main() -> Result<ExitCode> {
     let mut rules = if options.files.is_empty() {
         language::built_in()
     } else {
-        options.files.iter().map(load).collect::<Result<Vec<_>>>()?.concat()
+        options.files.iter().map(|path| load(path)).collect::<Result<Vec<_>>>()?.concat()
     };
     rules.retain(|rule| options.family.as_ref().is_none_or(|family| rule.family == family));
     anyhow::ensure!(!rules.is_empty(), "there is no rule to prove");
@@ -80,7 +83,7 @@ mod tests {
     use super::*;
 
     fn verdict(source: &'static str) -> Verdict {
-        let solver = Solver { program: "z3".to_owned(), effort: 5_000_000 };
+        let solver = Solver { program: "z3".to_owned(), effort: 1_000_000 };
         let rules = language::compile(source).unwrap();
         rules.iter().map(|rule| solver.prove(rule).unwrap()).max().unwrap()
     }

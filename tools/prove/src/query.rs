@@ -8,9 +8,10 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use irtool::ir::{Const, Type};
+use irtool::ir::{Const, Op, Type};
 use irtool::passes::peephole::language::{Fact, Rule, Scope, Term};
 
+use crate::cases::applications;
 use crate::semantics::{self, Float, Value, bits, number};
 
 /// The parts of the questions that are asked about one rule.
@@ -47,6 +48,8 @@ impl Query {
         if rule.scope == Scope::Bits {
             encoder.input("demanded", rule.ty);
         }
+        // No premise mentions this, so a case may use it for bits that can be anything.
+        encoder.declare("spare", Type::I64);
         let Term::Apply(_, operands) = &rule.pattern else { unreachable!("the compiler checks") };
         for operand in operands {
             encoder.term(operand)?;
@@ -67,6 +70,14 @@ impl Query {
             format!("(not (and (= {traps_before} {traps_after}) (or {traps_before} {agrees})))");
         Ok(Query { premises: encoder.script, violation, inputs: encoder.inputs })
     }
+}
+
+/// Whether the pattern only adds, multiplies and shifts left. z3 settles those by algebra.
+fn is_polynomial(rule: &Rule) -> bool {
+    let names: Vec<_> = applications(&rule.pattern).iter().map(|found| found.0.name()).collect();
+    let all_among =
+        |ends: &[&str]| names.iter().all(|name| ends.iter().any(|end| name.ends_with(end)));
+    rule.scope == Scope::Value && all_among(&["add", "sub", "mul", "shl"]) && !all_among(&["shl"])
 }
 
 /// Whether `after` may stand for `before`.
@@ -141,7 +152,12 @@ impl<'a> Encoder<'a> {
             Term::Apply(op, ref operands) => {
                 let operands = operands.iter().map(|operand| self.term(operand));
                 let operands = operands.collect::<Result<Vec<_>>>()?;
-                let (mut value, trap) = semantics::apply(op, &operands)?;
+                let (mut value, trap) = match op {
+                    Op::I32Shl | Op::I64Shl if is_polynomial(self.rule) => {
+                        semantics::shift_as_product(&operands[0], &operands[1])?
+                    }
+                    _ => semantics::apply(op, &operands)?,
+                };
                 self.traps.extend(trap);
                 if let Value::Float(float) = &mut value
                     && float.nan.is_empty()

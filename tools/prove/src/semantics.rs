@@ -116,6 +116,15 @@ pub fn apply(op: Op, operands: &[Value]) -> Result<Outcome> {
     Ok(outcome)
 }
 
+/// `a << count`, as the product with a power of two that it is.
+pub fn shift_as_product(a: &Value, count: &Value) -> Result<Outcome> {
+    let ty = a.ty();
+    let [shift, multiply] =
+        if ty == Type::I32 { [Op::I32Shl, Op::I32Mul] } else { [Op::I64Shl, Op::I64Mul] };
+    let (power, _) = apply(shift, &[Value::Int(number(1, bits(ty)), ty), count.clone()])?;
+    apply(multiply, &[a.clone(), power])
+}
+
 fn integer_unary(name: &str, a: &str, width: u32, ty: Type) -> Option<Value> {
     let n = |raw: u32| number(raw.into(), width);
     let bit = |index: u32| format!("((_ extract {index} {index}) a)");

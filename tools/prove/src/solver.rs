@@ -8,8 +8,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 use irtool::passes::peephole::language::Rule;
 
+use crate::cases;
 use crate::query::Query;
-use crate::semantics::{bits, number};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -35,7 +35,16 @@ impl Solver {
         {
             return Ok(Verdict::Vacuous);
         }
-        match self.refute(&query, &cases(rule))? {
+        let whole = || vec!["true".to_owned()];
+        let mut verdict = self.refute(&query, &cases::by_power(rule).unwrap_or_else(whole))?;
+        if verdict == Verdict::Open
+            && let Some(cases) = cases::by_count(rule)
+            // If one case is too hard, the others are not worth their time.
+            && self.refute(&query, &cases[cases.len() / 3..][..1])? != Verdict::Open
+        {
+            verdict = self.refute(&query, &cases)?;
+        }
+        match verdict {
             Verdict::Wrong(case) => self.counterexample(&query, &case),
             verdict => Ok(verdict),
         }
@@ -85,22 +94,4 @@ impl Solver {
         z3.stdin.take().expect("it is piped").write_all(script.as_bytes())?;
         Ok(String::from_utf8(z3.wait_with_output()?.stdout)?)
     }
-}
-
-/// Conditions that together cover every input. Multiplying or dividing by an unknown power of two
-/// is hard for a solver, and by a known one easy.
-fn cases(rule: &Rule) -> Vec<String> {
-    let constant = rule.variables.iter().find(|variable| variable.is_constant());
-    let Some(constant) =
-        constant.filter(|_| rule.text.contains("popcnt(C)") || rule.text.contains("popcnt(-C)"))
-    else {
-        return vec!["true".to_owned()];
-    };
-    let width = bits(constant.ty);
-    let negated = rule.text.contains("popcnt(-C)");
-    let powers = (0..width).map(|k| if negated { u64::MAX << k } else { 1 << k });
-    let mut cases: Vec<_> =
-        powers.map(|raw| format!("(= {} {})", constant.name, number(raw, width))).collect();
-    cases.push(format!("(not (or {}))", cases.join(" ")));
-    cases
 }
