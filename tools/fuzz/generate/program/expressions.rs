@@ -193,6 +193,9 @@ impl Program<'_> {
                 _ => self.expression(ty, depth),
             };
             let name = ty.name();
+            let is_integer = matches!(ty, Ty::I32 | Ty::I64);
+            let is_constant =
+                operand.starts_with(&format!("({name}.const")) && !operand.ends_with(" 0)");
             let may_trap = op.effects() == Effects::TRAP && position + 1 == params.len();
             if matches!(ty, Ty::F32 | Ty::F64) && (shows_bits || may_trap && !self.is_reckless()) {
                 let local = ty.locals()[0];
@@ -201,7 +204,7 @@ impl Program<'_> {
                     format!("({name}.le ({name}.abs (local.get {local})) ({name}.const {limit}))");
                 operand =
                     format!("(select (local.tee {local} {operand}) ({name}.const 7) {is_fine})");
-            } else if may_trap && !operand.contains(".const") && !self.is_reckless() {
+            } else if may_trap && is_integer && !is_constant && !self.is_reckless() {
                 operand = format!("({name}.or {operand} ({name}.const 0x1))");
             }
             code += &operand;
