@@ -13,6 +13,9 @@ import { createInterface } from "node:readline";
 import { Script, createContext } from "node:vm";
 import { crc32 } from "node:zlib";
 
+// Traps are routine here, and their stack traces are most of what they cost.
+Error.stackTraceLimit = 0;
+
 /** @type {Map<string, WebAssembly.Exports>} */
 const instances = new Map();
 /** @type {Record<string, WebAssembly.ModuleImports>} */

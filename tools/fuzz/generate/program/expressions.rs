@@ -3,6 +3,7 @@
 use irtool::ir::{Effects, Features, ImmKind, Op};
 use irtool::testing::Random;
 
+use super::idioms::COMPARISONS;
 use super::{Program, Ty, spell};
 
 /// A random subset of the numeric operators and memory accesses whose types are all in `types`.
@@ -59,9 +60,7 @@ impl Program<'_> {
     /// An `i32` that is often zero. Many compare a local with a constant, as facts about ranges need.
     pub(super) fn condition(&mut self, depth: usize) -> String {
         let ty = self.random.pick(&[Ty::I32, Ty::I32, Ty::I32, Ty::I64]);
-        let test = self
-            .random
-            .pick(&["eq", "ne", "lt_s", "lt_u", "gt_s", "gt_u", "le_s", "le_u", "ge_s", "ge_u"]);
+        let test = self.random.pick(&COMPARISONS);
         match self.random.below(8) {
             0 | 1 => self.expression(Ty::I32, depth),
             2 => format!("(i32.eqz {})", self.condition(depth)),

@@ -6,6 +6,7 @@
 //! earlier functions, so every program ends. A NaN is replaced before its bits can be seen.
 
 mod expressions;
+mod idioms;
 mod statements;
 
 use std::fmt::Write;
@@ -217,7 +218,7 @@ impl Program<'_> {
     /// A function's signature, locals and body.
     fn function(&mut self, signature: Signature) -> String {
         (self.results, self.loops) = (signature.results.clone(), 0);
-        self.budget = self.random.pick(&[4, 12, 30, 60]);
+        self.budget = self.random.pick(&[3, 8, 16, 40]);
         let mut body = String::new();
         let mut unset: Vec<(Ty, &str)> = Vec::new();
         for ty in [Ty::I32, Ty::I64, Ty::F32, Ty::F64, Ty::V128, Ty::Object] {
@@ -254,7 +255,7 @@ impl Program<'_> {
             body += &self.summary(ty);
         }
         self.functions.push(signature);
-        header += "(local $p i32)";
+        header += "(local $p i32) (local $k i32)";
         if self.types.contains(&Ty::Object) {
             header += "(local $array (ref null $list))";
             body.insert_str(

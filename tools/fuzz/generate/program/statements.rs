@@ -18,6 +18,7 @@ pub enum Kind {
     Bulk,
     Call,
     Repeat,
+    Idiom,
     Exit,
     SetField,
     Throw,
@@ -34,8 +35,8 @@ pub enum Kind {
 pub fn choose_menu(random: &mut Random, exceptions: Exceptions, has_objects: bool) -> Vec<Kind> {
     use Kind::*;
     let mut kinds = vec![
-        Assign, Assign, Shuffle, Log, Discard, SetGlobal, Store, Store, Call, Call, Repeat, Exit,
-        If, If, Block, Loop, Switch,
+        Assign, Assign, Shuffle, Log, Discard, SetGlobal, Store, Store, Call, Call, Repeat, Idiom,
+        Idiom, Exit, If, If, Block, Loop, Switch,
     ];
     kinds.extend(random.one_in(4).then_some(Bulk));
     kinds.extend(if has_objects { &[SetField, SetField, Cast][..] } else { &[] });
@@ -44,7 +45,7 @@ pub fn choose_menu(random: &mut Random, exceptions: Exceptions, has_objects: boo
     } else {
         &[Throw, Throw, Try, Try, Try]
     });
-    let mut menu = vec![Assign, Log];
+    let mut menu = vec![Assign, Log, Idiom, Idiom];
     kinds.into_iter().for_each(|kind| menu.extend([kind].repeat(random.pick(&[0, 1, 1, 3]))));
     menu
 }
@@ -107,7 +108,7 @@ impl Program<'_> {
         types.iter().rev().map(take).collect()
     }
 
-    fn simple(&mut self, kind: Kind) -> Option<String> {
+    pub(super) fn simple(&mut self, kind: Kind) -> Option<String> {
         Some(match kind {
             Kind::Shuffle => {
                 let types = self.some_types(4);
@@ -116,6 +117,7 @@ impl Program<'_> {
                     if self.random.one_in(3) { self.simple(Kind::Store)? } else { String::new() };
                 format!("(block {pushed}{between}{})", self.consume(&types))
             }
+            Kind::Idiom => self.idiom(),
             Kind::Log => format!("(drop (call $log {}))", self.expression(Ty::I32, 3)),
             Kind::Discard => {
                 let ty = self.any_type();

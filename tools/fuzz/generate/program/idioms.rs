@@ -1,0 +1,154 @@
+//! Short sequences whose parts are related, as passes look for and as chance rarely brings about.
+
+use super::statements::Kind;
+use super::{Program, Ty};
+
+const STORES: [&str; 7] = [
+    "i32.store",
+    "i32.store",
+    "i32.store8",
+    "i32.store16",
+    "i64.store",
+    "i64.store8",
+    "i64.store32",
+];
+const LOADS: [&str; 9] = [
+    "i32.load",
+    "i32.load8_s",
+    "i32.load8_u",
+    "i32.load16_s",
+    "i32.load16_u",
+    "i64.load",
+    "i64.load8_s",
+    "i64.load32_s",
+    "i64.load32_u",
+];
+pub const COMPARISONS: [&str; 10] =
+    ["eq", "ne", "lt_s", "lt_u", "gt_s", "gt_u", "le_s", "le_u", "ge_s", "ge_u"];
+
+fn type_of(access: &str) -> Ty {
+    if access.starts_with("i64") { Ty::I64 } else { Ty::I32 }
+}
+
+impl Program<'_> {
+    pub(super) fn idiom(&mut self) -> String {
+        let code = match self.random.below(6) {
+            0 => self.overwrite(),
+            1 => self.reload(),
+            2 => self.guarded_trap(),
+            3 => self.retest(),
+            4 => self.read_across_write(),
+            _ => self.fold(),
+        };
+        format!("(block {code})")
+    }
+
+    /// Makes the value of `code` count towards the outcome.
+    fn observe(&mut self, ty: Ty, code: &str) -> String {
+        match (ty, self.random.below(3)) {
+            (Ty::I32, 0) => format!("(drop (call $log {code}))"),
+            (Ty::I32, _) => format!("(global.set $shown (i32.add {code} (global.get $shown)))"),
+            _ => self.observe(
+                Ty::I32,
+                &format!("(i32.wrap_i64 (i64.rem_u {code} (i64.const 0xfffffffb)))"),
+            ),
+        }
+    }
+
+    /// Nothing, or something that may or may not get in the way.
+    fn interruption(&mut self) -> String {
+        match self.random.below(6) {
+            0..3 => String::new(),
+            3 => {
+                format!("(local.set $d (i32.rem_u (local.get $d) {}))", self.expression(Ty::I32, 1))
+            }
+            _ => self.statement(0),
+        }
+    }
+
+    fn store_at(&mut self, store: &str, address: &str) -> String {
+        let ty = type_of(store);
+        let value = if self.random.one_in(2) { self.constant(ty) } else { self.expression(ty, 1) };
+        format!("({store} {address} {value})")
+    }
+
+    fn overwrite(&mut self) -> String {
+        let (first, address) = (self.random.pick(&STORES), self.address(0));
+        let second = if self.random.one_in(3) { self.random.pick(&STORES) } else { first };
+        self.store_at(first, &address) + &self.interruption() + &self.store_at(second, &address)
+    }
+
+    fn reload(&mut self) -> String {
+        let (store, load, address) =
+            (self.random.pick(&STORES), self.random.pick(&LOADS), self.address(0));
+        let read = format!("({load} offset={} {address})", self.random.pick(&[0, 0, 0, 1, 3]));
+        let first = if self.random.one_in(4) {
+            self.observe(type_of(load), &read)
+        } else {
+            self.store_at(store, &address)
+        };
+        first + &self.interruption() + &self.observe(type_of(load), &read)
+    }
+
+    fn guarded_trap(&mut self) -> String {
+        let (value, other) =
+            (format!("(local.get {})", self.local(Ty::I32)), self.expression(Ty::I32, 0));
+        let (guard, risky) = match self.random.one_in(2) {
+            true => (value.clone(), format!("(i32.rem_u {other} {value})")),
+            false => {
+                (format!("(i32.lt_u {value} (i32.const 0x40))"), format!("(i32.load {value})"))
+            }
+        };
+        self.observe(Ty::I32, &format!("(if (result i32) {guard} (then {risky}) (else {other}))"))
+    }
+
+    /// Two comparisons of the same operands, the second inside or after a branch on the first.
+    fn retest(&mut self) -> String {
+        let (left, right) =
+            (format!("(local.get {})", self.local(Ty::I32)), self.expression(Ty::I32, 0));
+        let tests = self.random.pick(&[
+            &COMPARISONS[..],
+            &["eq", "ne"],
+            &["lt_s", "ge_s"],
+            &["gt_u", "le_u"],
+        ]);
+        let first = format!("(i32.{} {left} {right})", self.random.pick(tests));
+        let operands = if self.random.one_in(4) { right + &left } else { left + &right };
+        let second = format!("(i32.{} {operands})", self.random.pick(tests));
+        let [one, two] = [(); 2].map(|()| {
+            let mark = self.constant(Ty::I32);
+            self.observe(Ty::I32, &mark)
+        });
+        match self.random.below(3) {
+            0 => format!("(if {first} (then {one} (if {second} (then {two}))))"),
+            _ => format!("(if {first} (then {one})) (if {second} (then {two}))"),
+        }
+    }
+
+    /// A value that is read before a write and used only after it.
+    fn read_across_write(&mut self) -> String {
+        let (read, write) = match self.random.below(3) {
+            0 => (format!("(i32.load {})", self.address(0)), Kind::Store),
+            _ => (
+                format!("(global.get {})", self.random.pick(&["$shown", "$hidden"])),
+                Kind::SetGlobal,
+            ),
+        };
+        let write = self.random.pick(&[write, write, Kind::Call, Kind::Log]);
+        let write = self.simple(write).unwrap_or_default();
+        let used = if self.random.one_in(2) {
+            "(local.get $k)".to_owned()
+        } else {
+            format!("(i32.sub (local.get $k) {read})")
+        };
+        format!("(local.set $k {read}){write}{}", self.observe(Ty::I32, &used))
+    }
+
+    /// An operator that wraps or masks, on constants.
+    fn fold(&mut self) -> String {
+        let ty = self.random.pick(&[Ty::I32, Ty::I64]);
+        let op = self.random.pick(&["shl", "shr_s", "shr_u", "rotl", "rotr", "mul", "sub"]);
+        let code = format!("({}.{op} {}{})", ty.name(), self.constant(ty), self.constant(ty));
+        self.observe(ty, &code)
+    }
+}
