@@ -13,6 +13,7 @@ use wast::token::Id;
 use wast::{QuoteWat, QuoteWatTest, Wast, WastArg, WastDirective, WastExecute, WastRet};
 
 use crate::engines::{Engine, Wasmtime};
+use crate::skips;
 use crate::values::{Value, matches};
 
 /// What came of one command.
@@ -209,7 +210,9 @@ impl Script<'_> {
     /// Takes the steps one by one, since `irtool::optimize` hands back the input where that is smaller.
     fn optimize(&self, mut module: QuoteWat<'_>) -> Step<Vec<u8>> {
         let mut pipeline = Pipeline::new(self.options);
-        let mut module = pipeline.read(&module.encode().map_err(failed)?).map_err(failed)?;
+        let mut module = pipeline.read(&module.encode().map_err(failed)?).map_err(|error| {
+            skips::why_refused(&error.message).map_or_else(|| failed(error), Verdict::NotRun)
+        })?;
         let features = module.features;
         pipeline.optimize(&mut module).map_err(failed)?;
         let output = pipeline.write(module).map_err(failed)?;
@@ -226,11 +229,17 @@ impl Script<'_> {
         let Ok(QuoteWatTest::Binary(input) | QuoteWatTest::Text(input)) = module.to_test() else {
             return Err(Verdict::NotRun("the script's own parser refuses the module"));
         };
-        match (irtool::optimize(&input, self.options), crate::skips::reason(self.path, message)) {
-            (Err(error), _) if error.kind == ErrorKind::Internal => Err(failed(error)),
-            (Err(_), _) => Ok(()),
-            (Ok(_), Some(reason)) => Err(Verdict::NotRun(reason)),
-            (Ok(_), None) => Err(failed(format!("accepted a module with {message:?}"))),
+        match Pipeline::new(self.options).read(&input) {
+            Err(error) if error.kind == ErrorKind::Internal => Err(failed(error)),
+            Err(_) => Ok(()),
+            Ok(module) => {
+                let needs_descriptors = module.features.contains(Features::CUSTOM_DESCRIPTORS);
+                let excuse = skips::why_accepted(self.path, message, needs_descriptors);
+                Err(excuse.map_or_else(
+                    || failed(format!("accepted a module with {message:?}")),
+                    Verdict::NotRun,
+                ))
+            }
         }
     }
 

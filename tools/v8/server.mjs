@@ -71,7 +71,8 @@ const commands = {
     const item = instances.get(id)?.[text(name)];
     if (item instanceof WebAssembly.Global) return [item.value];
     if (typeof item !== "function") throw new Error("no such export");
-    return [item(...args.map(parse)) ?? []].flat();
+    const results = item(...args.map(parse));
+    return results === undefined ? [] : [results].flat();
   },
   state(id) {
     const state = Object.entries(instances.get(id) ?? {}).flatMap(([name, item]) => {

@@ -1,5 +1,7 @@
 //! Runs the `irtool` binary as a user would, in a folder of its own.
 
+#[cfg(feature = "wasmtime")]
+mod check;
 mod compare;
 mod inspect;
 mod opt;
