@@ -262,8 +262,11 @@ impl Script<'_> {
     fn execute(&mut self, exec: WastExecute<'_>) -> Step<Result<Vec<Value>, Stop>> {
         Ok(match exec {
             WastExecute::Invoke(invoke) => {
-                let core = |arg| if let &WastArg::Core(ref arg) = arg { Some(arg) } else { None };
-                let args: Vec<_> = invoke.args.iter().filter_map(core).collect();
+                let args = invoke.args.iter().filter_map(|arg| match arg {
+                    WastArg::Core(arg) => Some(arg),
+                    _ => None,
+                });
+                let args: Vec<_> = args.collect();
                 self.engine.call(recall(&self.instances, invoke.module)?, invoke.name, &args)
             }
             WastExecute::Get { module, global, .. } => {
