@@ -1,7 +1,7 @@
 //! Short sequences whose parts are related, as passes look for and as chance rarely brings about.
 
 use super::statements::Kind;
-use super::{Program, Ty};
+use super::{Exceptions, Program, Ty};
 
 const STORES: [&str; 7] = [
     "i32.store",
@@ -32,7 +32,8 @@ fn type_of(access: &str) -> Ty {
 
 impl Program<'_> {
     pub(super) fn idiom(&mut self) -> String {
-        let code = match self.random.below(6) {
+        let code = match self.random.below(7) {
+            6 if self.has_relays => self.relayed_call(),
             0 => self.overwrite(),
             1 => self.reload(),
             2 => self.guarded_trap(),
@@ -142,6 +143,35 @@ impl Program<'_> {
             format!("(i32.sub (local.get $k) {read})")
         };
         format!("(local.set $k {read}){write}{}", self.observe(Ty::I32, &used))
+    }
+
+    /// Functions whose effects are a callee's: `$near` is small enough to inline, and `$far` is not.
+    pub(super) fn relays(&self) -> String {
+        let stir =
+            "i32.const 0x9e3779b1 i32.mul i32.const 13 i32.rotl local.get 0 i32.xor ".repeat(8);
+        let throw = match self.exceptions {
+            Exceptions::None => "",
+            _ => "(if (i32.and (local.get 0) (i32.const 1)) (then (throw $e0 (local.get 0))))",
+        };
+        let ty = "(param i32) (result i32)";
+        format!(
+"(func $leaf (export \"leaf\") {ty} global.get $shown {stir} global.set $shown {throw} local.get 0)
+            (func $near {ty} (call $leaf (i32.add (local.get 0) (i32.const 1))))
+            (func $far (export \"far\") {ty} (call $leaf (local.get 0)) {stir})\n"
+)
+    }
+
+    /// A write and a throw that are two calls away, between two reads and inside a handler.
+    fn relayed_call(&mut self) -> String {
+        let (relay, operand) = (self.random.pick(&["$near", "$far"]), self.local(Ty::I32));
+        let call = format!("(local.set $d (call {relay} (local.get {operand})))");
+        let call = match self.exceptions {
+            Exceptions::None => call,
+            Exceptions::TryTable => format!("(block (try_table (catch_all 0) {call}))"),
+            Exceptions::Legacy => format!("try {call} catch_all end"),
+        };
+        let change = self.observe(Ty::I32, "(i32.sub (global.get $shown) (local.get $k))");
+        format!("(local.set $k (global.get $shown)) {call} {change}")
     }
 
     /// An operator that wraps or masks, on constants.

@@ -78,6 +78,7 @@ struct Program<'a> {
     constants: Vec<i64>,
     exceptions: Exceptions,
     has_tail_calls: bool,
+    has_relays: bool,
     /// One in this many pieces of code that could trap goes unguarded.
     caution: usize,
     /// How often each kind of statement is chosen.
@@ -113,6 +114,7 @@ pub fn generate(random: &mut Random, is_legacy: bool) -> String {
         constants: (0..4).map(|_| random.integer(64)).collect(),
         menu: statements::choose_menu(random, exceptions, types.contains(&Ty::Object)),
         has_tail_calls: random.one_in(4),
+        has_relays: random.one_in(3),
         caution: random.pick(&[4, 30, 1000]),
         random,
         types,
@@ -201,6 +203,9 @@ impl Program<'_> {
                 (type $derived (sub $base (struct (field (mut i32)) (field i32) (field (mut i8)) (field (mut i64)))))
                 (type $list (array (mut i32)))
                 (global $kept (mut (ref null $base)) (struct.new_default $base))\n";
+        }
+        if self.has_relays {
+            text += &self.relays();
         }
         if !self.random.one_in(3) {
             _ = writeln!(
