@@ -122,13 +122,13 @@ fn output_of(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
+/// The size of all function bodies.
 fn code_size(module: &[u8]) -> Result<f64> {
-    let mut payloads = wasmparser::Parser::new(0).parse_all(module);
-    let size = payloads.find_map(|payload| match payload {
-        Ok(Payload::CodeSectionStart { range, .. }) => Some((range.end - range.start) as f64),
-        _ => None,
-    });
-    size.context("the output has no code")
+    let size = |payload: wasmparser::Result<Payload<'_>>| match payload? {
+        Payload::CodeSectionEntry(body) => Ok(body.as_bytes().len() as f64),
+        _ => Ok(0.0),
+    };
+    wasmparser::Parser::new(0).parse_all(module).map(size).sum()
 }
 
 fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
