@@ -81,27 +81,27 @@ impl Cfg {
     }
 
     /// The reachable blocks in source order, except that a block waits for its forward predecessors.
+    /// Only the order of blocks is read from `func`, so its edges may have changed since.
     pub(crate) fn topological_order(&self, func: &Function) -> Vec<Block> {
+        let mut successors = Vec::with_capacity(2 * self.reverse_postorder.len());
         let mut awaited = func.block_map(0u32);
-        let mut passed = func.block_map(false);
-        for &block in self.reverse_postorder() {
-            awaited[block] =
-                self.incoming(block).iter().filter(|e| !self.is_back_edge(e.from, block)).count()
-                    as u32;
+        for &block in &self.reverse_postorder {
+            let forward =
+                self.incoming(block).iter().filter(|edge| !self.is_back_edge(edge.from, block));
+            // One more for the block's own turn.
+            awaited[block] = 1 + forward.clone().count() as u32;
+            successors.extend(forward.map(|edge| (edge.from, block)));
         }
-        let (mut order, mut ready) = (Vec::with_capacity(func.block_count()), Vec::new());
+        let successors = Lists::group(func.block_count(), &successors);
+        let (mut order, mut released) =
+            (Vec::with_capacity(self.reverse_postorder.len()), Vec::new());
         for block in func.blocks().filter(|&block| self.is_reachable(block)) {
-            passed[block] = true;
-            ready.extend((awaited[block] == 0).then_some(block));
-            while let Some(block) = ready.pop() {
-                order.push(block);
-                for edge in
-                    func[block].edges().iter().rev().filter(|e| !self.is_back_edge(block, e.target))
-                {
-                    awaited[edge.target] -= 1;
-                    if awaited[edge.target] == 0 && passed[edge.target] {
-                        ready.push(edge.target);
-                    }
+            released.push(block);
+            while let Some(block) = released.pop() {
+                awaited[block] -= 1;
+                if awaited[block] == 0 {
+                    order.push(block);
+                    released.extend_from_slice(&successors[block]);
                 }
             }
         }

@@ -283,7 +283,15 @@ impl Stackifier<'_> {
                     _ => true,
                 }
         };
-        if above <= MAX_HOISTED && self.stack[base..].iter().all(can_hoist) {
+        let user = match self.out.steps.get(index as usize + 1) {
+            Some(&Step::Inst(user)) => Some(user),
+            _ => None,
+        };
+        // A try region may open where the value starts, and must hold no operand of an outer user.
+        let stays_whole = self.throws.is_none()
+            || above == 0
+            || user.is_some_and(|user| self.func.args(user).len() > above);
+        if above <= MAX_HOISTED && stays_whole && self.stack[base..].iter().all(can_hoist) {
             for operand in self.stack[base..].iter_mut().rev() {
                 self.inserted.push((pending.start, self.out.steps[operand.start as usize]));
                 self.removed[operand.start as usize] = true;
@@ -294,7 +302,7 @@ impl Stackifier<'_> {
         }
         if above == 1
             && self.stack[base].start > pending.step
-            && let Some(&Step::Inst(user)) = self.out.steps.get(index as usize + 1)
+            && let Some(user) = user
             && let Some(mirrored) = self.func.op(user).mirrored()
         {
             self.func.set_op(user, mirrored);
