@@ -96,6 +96,7 @@ pub mod pipeline;
 pub mod testing;
 #[doc(hidden)]
 pub mod text;
+mod validate;
 
 pub use error::{Error, ErrorKind, Location, Warning};
 pub use passes::{Assumptions, Changed, Context, Goal, ModuleContext, Pass, Settings};

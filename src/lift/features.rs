@@ -1,7 +1,7 @@
 //! Finds the features that a module's declarations need, by asking the validator.
 
-use super::validate_declarations;
 use crate::ir::Features;
+use crate::validate::validate_declarations;
 
 /// Adds to `features` what the declarations of a valid module need besides.
 pub fn complete(bytes: &[u8], features: Features) -> Features {

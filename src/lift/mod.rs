@@ -11,11 +11,10 @@ mod features;
 mod sections;
 
 use rayon::prelude::*;
-use wasmparser::{
-    FuncToValidate, FunctionBody, Parser, ValidPayload, Validator, ValidatorResources,
-};
+use wasmparser::Parser;
 
 use crate::ir::{Features, FuncId, Module};
+use crate::validate::{UncheckedBody, validate_declarations};
 use crate::{Error, ErrorKind, Location, Warning, panics};
 
 /// Validates a binary core module and lifts it, with its functions in parallel.
@@ -24,7 +23,8 @@ pub fn lift(bytes: &[u8], warnings: &mut Vec<Warning>) -> Result<Module, Error> 
     if Parser::is_component(bytes) {
         return Err(Error::new(ErrorKind::Unsupported, "this is a component, not a core module"));
     }
-    // Custom descriptors loosen the typing of `br_on_cast`, so they are on only where needed.
+    // Custom descriptors loosen the typing of `br_on_cast`, so they are on only where needed. A module
+    // that needs them for that alone fails with an ordinary type mismatch, so any error is retried.
     let plain = Features::ALL.without(Features::CUSTOM_DESCRIPTORS);
     let (module, found) = lift_with(bytes, plain).or_else(|_| lift_with(bytes, Features::ALL))?;
     warnings.extend(found);
@@ -41,11 +41,9 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
         sections::retype_function_references(&mut module);
     }
 
-    let lift_body = |allocations: &mut _, (unchecked, body): UncheckedBody<'_>| {
-        let id = FuncId::from_u32(unchecked.index);
-        let mut validator = unchecked.into_validator(std::mem::take(allocations));
-        validator.validate(&body).map_err(refusal)?;
-        *allocations = validator.into_allocations();
+    let lift_body = |scratch: &mut _, unchecked: UncheckedBody<'_>| {
+        let id = FuncId::from_u32(unchecked.index());
+        let body = unchecked.validate(scratch).map_err(refusal)?;
         let hints = customs.branch_hints.get(&id).map_or(&[][..], Vec::as_slice);
         let culprit = || format!("`lift` on function `{}`", module.func_label(id));
         let lifted =
@@ -68,25 +66,6 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
 
 /// Few, since a giant may hide among small functions.
 const FUNCTIONS_PER_JOB: usize = 8;
-
-type UncheckedBody<'a> = (FuncToValidate<ValidatorResources>, FunctionBody<'a>);
-
-/// Validates everything but the function bodies, and returns those.
-fn validate_declarations(
-    bytes: &[u8],
-    features: Features,
-) -> wasmparser::Result<Vec<UncheckedBody<'_>>> {
-    let mut validator = Validator::new_with_features(features.for_validator());
-    let mut parser = Parser::new(0);
-    parser.set_features(features.for_validator());
-    let mut bodies = Vec::new();
-    for payload in parser.parse_all(bytes) {
-        if let ValidPayload::Func(unchecked, body) = validator.payload(&payload?)? {
-            bodies.push((unchecked, body));
-        }
-    }
-    Ok(bodies)
-}
 
 fn refusal(error: wasmparser::Error) -> Error {
     let missing = error.missing_wasm_feature().and_then(|missing| missing.iter_names().next());

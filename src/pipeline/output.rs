@@ -2,13 +2,14 @@
 
 use rayon::prelude::*;
 use wasm_encoder::SectionId;
-use wasmparser::{FuncValidatorAllocations, Parser, Payload, ValidPayload, Validator};
+use wasmparser::{Parser, Payload};
 
 use super::sections::{HEADER, Section, sections};
 use super::{Level, Options, Output, Pipeline, customs, find_pass};
 use crate::ir::{Features, Module};
 use crate::lower::{LowerOptions, Lowered, lower};
 use crate::passes::Run;
+use crate::validate::validate_declarations;
 use crate::{Error, ErrorKind};
 
 impl Pipeline<'_> {
@@ -49,26 +50,13 @@ pub fn validate(binary: &[u8], features: Features) -> Result<(), Error> {
     let invalid = |place: &str, error: wasmparser::BinaryReaderError| {
         Error::new(ErrorKind::Internal, format!("the output is invalid{place}: {error}"))
     };
-    let mut validator = Validator::new_with_features(features.for_validator());
-    let mut parser = Parser::new(0);
-    parser.set_features(features.for_validator());
-    let mut bodies = Vec::new();
-    for payload in parser.parse_all(binary) {
-        let valid = payload.and_then(|payload| validator.payload(&payload));
-        if let ValidPayload::Func(func, body) = valid.map_err(|error| invalid("", error))? {
-            bodies.push((func, body));
-        }
-    }
-    let checked = bodies.into_par_iter().map_init(
-        FuncValidatorAllocations::default,
-        |allocations, (func, body)| {
-            let index = func.index;
-            let mut validator = func.into_validator(std::mem::take(allocations));
-            let result = validator.validate(&body);
-            *allocations = validator.into_allocations();
-            result.err().map(|error| invalid(&format!(" in its function {index}"), error))
-        },
-    );
+    let bodies = validate_declarations(binary, features).map_err(|error| invalid("", error))?;
+    let checked = bodies.into_par_iter().map_init(Default::default, |scratch, body| {
+        let index = body.index();
+        body.validate(scratch)
+            .err()
+            .map(|error| invalid(&format!(" in its function {index}"), error))
+    });
     checked.find_map_first(|error| error).map_or(Ok(()), Err)
 }
 
