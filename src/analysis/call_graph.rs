@@ -68,10 +68,7 @@ impl CallGraph {
         for &func in references.iter().flatten().chain(&module.start) {
             has_unknown_callers[func] = true;
         }
-        let tables = module.tables.values().filter_map(|table| table.init.as_ref());
-        let globals = module.globals.values().filter_map(|global| global.init.as_ref());
-        for expr in module.elems.values().flat_map(|elem| &elem.items).chain(tables).chain(globals)
-        {
+        for expr in module.constant_expressions() {
             expr.visit_entities(&mut |space, index| {
                 if space == Space::Func {
                     has_unknown_callers[FuncId::from_u32(index)] = true;

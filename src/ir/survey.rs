@@ -14,14 +14,19 @@ impl Module {
 
     /// Every initialiser, element and segment offset.
     pub(crate) fn constant_expressions(&self) -> impl Iterator<Item = &ConstExpr> {
+        let globals = self.globals.values().filter_map(|global| global.init.as_ref());
+        globals.chain(self.constant_expressions_outside_globals())
+    }
+
+    /// Every table's initialiser, and every element and segment offset.
+    pub(crate) fn constant_expressions_outside_globals(&self) -> impl Iterator<Item = &ConstExpr> {
         fn offset<T>(mode: &Mode<T>) -> Option<&ConstExpr> {
             if let Mode::Active(_, offset) = mode { Some(offset) } else { None }
         }
         let tables = self.tables.values().filter_map(|table| table.init.as_ref());
-        let globals = self.globals.values().filter_map(|global| global.init.as_ref());
         let elems =
             self.elems.values().flat_map(|elem| elem.items.iter().chain(offset(&elem.mode)));
         let datas = self.datas.values().filter_map(|data| offset(&data.mode));
-        tables.chain(globals).chain(elems).chain(datas)
+        tables.chain(elems).chain(datas)
     }
 }

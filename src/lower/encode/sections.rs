@@ -81,13 +81,7 @@ pub fn assemble(
 /// The targets of `ref.func` in code that nothing outside the code mentions.
 fn undeclared_functions(module: &Module, bodies: &[(FuncId, Body)]) -> Vec<u32> {
     let mut declared = SecondaryMap::<FuncId, bool>::new();
-    let tables = module.tables.values().filter_map(|table| table.init.as_ref());
-    let globals = module.globals.values().filter_map(|global| global.init.as_ref());
-    for step in tables
-        .chain(globals)
-        .chain(module.elems.values().flat_map(|elem| &elem.items))
-        .flat_map(ConstExpr::steps)
-    {
+    for step in module.constant_expressions().flat_map(ConstExpr::steps) {
         if let ConstStep::Push(Const::Func(func, _)) = *step {
             declared[func] = true;
         }

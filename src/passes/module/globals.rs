@@ -10,7 +10,7 @@ use super::bodies::{edit, survey};
 use super::segments::expr_may_trap;
 use crate::Error;
 use crate::analysis::host_visible;
-use crate::ir::{Const, ConstExpr, ConstStep, Function, GlobalId, Imm, Mentions, Mode, Module};
+use crate::ir::{Const, ConstExpr, ConstStep, Function, GlobalId, Imm, Mentions, Module};
 use crate::ir::{Op, Space, Value};
 use crate::passes::{Changed, ModuleContext};
 
@@ -124,11 +124,7 @@ fn nest_initialisers(
         let weight = if is_copy { 2 } else { 1 };
         global.init.iter().for_each(|init| count(init, weight));
     }
-    let offsets = module.elems.values().filter_map(|elem| offset(&elem.mode));
-    let offsets = offsets.chain(module.datas.values().filter_map(|data| offset(&data.mode)));
-    let items = module.elems.values().flat_map(|elem| &elem.items);
-    let tables = module.tables.values().filter_map(|table| table.init.as_ref());
-    offsets.chain(items).chain(tables).for_each(|expr| count(expr, 2));
+    module.constant_expressions_outside_globals().for_each(|expr| count(expr, 2));
 
     let movable = |id: GlobalId| {
         let init = module.globals[id].init.as_ref();
@@ -158,8 +154,4 @@ fn nest_initialisers(
     for (id, init) in nested {
         module.globals[id].init = Some(init);
     }
-}
-
-fn offset<T>(mode: &Mode<T>) -> Option<&ConstExpr> {
-    if let Mode::Active(_, offset) = mode { Some(offset) } else { None }
 }
