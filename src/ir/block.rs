@@ -109,6 +109,7 @@ impl Terminator {
 
 /// What an edge may lead to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum EdgeKind {
     /// Any ordinary block. Only these edges can be split or redirected freely.
     Plain,

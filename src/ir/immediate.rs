@@ -7,6 +7,7 @@ use super::{
 
 /// Where and how a load or store accesses memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct MemArg {
     /// The memory accessed.
     pub memory: MemoryId,
@@ -14,6 +15,13 @@ pub struct MemArg {
     pub offset: u64,
     /// The promised alignment, as a power of two.
     pub align_log2: u8,
+}
+
+impl MemArg {
+    /// An access to `memory`, at `offset` past its address operand.
+    pub fn new(memory: MemoryId, offset: u64, align_log2: u8) -> MemArg {
+        MemArg { memory, offset, align_log2 }
+    }
 }
 
 /// An instruction's immediate. Pairs name the destination first.

@@ -17,6 +17,7 @@ pub struct FuncType {
 
 /// What a struct field or an array element holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Storage {
     I8,
