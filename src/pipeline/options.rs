@@ -134,9 +134,9 @@ impl Options {
             ("--target", name) => self.target = Some(target_named(name)?),
             _ if let Some(level) = flag.strip_prefix("-O") => self.level = level.parse()?,
             _ if let Some(name) = flag.strip_prefix("--enable-") => {
-                let feature = feature_named(name)?;
-                self.enable |= feature | prerequisites(feature);
-                self.disable = self.disable.without(feature | prerequisites(feature));
+                let features = feature_named(name)?.with_prerequisites();
+                self.enable |= features;
+                self.disable = self.disable.without(features);
             }
             _ if let Some(name) = flag.strip_prefix("--disable-") => {
                 self.disable |= feature_named(name)?;
@@ -148,7 +148,8 @@ impl Options {
 
     /// The features that the output may use, given those of the input.
     pub(super) fn features(&self, input: Features) -> Features {
-        let asked = (self.target.unwrap_or(input) | self.enable).without(self.disable);
+        let asked =
+            (self.target.unwrap_or(input) | self.enable.with_prerequisites()).without(self.disable);
         // Descriptors change the types of existing operators, so they cannot be added afterwards.
         asked.without(Features::CUSTOM_DESCRIPTORS.without(input))
     }
@@ -183,18 +184,6 @@ fn feature_named(name: &str) -> Result<Features, Error> {
         };
         usage(format!("unknown feature `{name}`")).with_help(help)
     })
-}
-
-/// The features without which `feature` cannot be used.
-fn prerequisites(feature: Features) -> Features {
-    let typed_references = Features::REFERENCE_TYPES | Features::FUNCTION_REFERENCES;
-    match feature {
-        Features::RELAXED_SIMD => Features::SIMD,
-        Features::FUNCTION_REFERENCES => Features::REFERENCE_TYPES,
-        Features::GC => typed_references,
-        Features::CUSTOM_DESCRIPTORS => typed_references | Features::GC,
-        _ => Features::MVP,
-    }
 }
 
 /// The features of an edition of the standard.
