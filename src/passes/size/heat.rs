@@ -8,6 +8,20 @@ use crate::ir::{Block, Function, Op};
 /// An innermost loop of up to this many instructions is tight even if it makes calls.
 const TIGHT_LOOP: usize = 40;
 
+/// A guess at how often a block runs, from the shape of its function alone.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Heat {
+    /// Every path from here ends in `unreachable` or a throw, without looping.
+    Failing,
+    /// Outside loops. Its function may still be called from one.
+    #[default]
+    Straight,
+    /// In a loop that is long and makes calls, or that holds another.
+    Loop,
+    /// In any other loop: there, one more call or load in each iteration shows in the run time.
+    InnerLoop,
+}
+
 #[derive(Clone, Copy, Default)]
 struct LoopBody {
     insts: usize,
@@ -15,15 +29,29 @@ struct LoopBody {
     has_inner_loop: bool,
 }
 
-/// The blocks of the innermost loops that are short or make no calls: there, one more call or load
-/// in each iteration shows in the run time.
-pub fn inner_loop_blocks(func: &Function) -> SecondaryMap<Block, bool> {
-    let mut is_hot = SecondaryMap::new();
-    if !has_backward_edge(func) {
-        return is_hot;
-    }
+/// The heat of each block. Linear.
+pub fn block_heat(func: &Function) -> SecondaryMap<Block, Heat> {
     let cfg = Cfg::compute(func);
-    let loops = Loops::compute(func, &cfg);
+    let mut heat = func.block_map(Heat::Straight);
+    mark_failing(func, &cfg, &mut heat);
+    mark_loops(func, &cfg, &mut heat);
+    heat
+}
+
+fn mark_failing(func: &Function, cfg: &Cfg, heat: &mut SecondaryMap<Block, Heat>) {
+    // A loop's header comes after its body in this order, so a back edge never counts as failing.
+    for &block in cfg.reverse_postorder().iter().rev() {
+        let (op, edges) = (func.terminator_op(block), func[block].edges());
+        let leads_to_failure =
+            !edges.is_empty() && edges.iter().all(|edge| heat[edge.target] == Heat::Failing);
+        if op == Op::Unreachable || op.is_throw() || leads_to_failure {
+            heat[block] = Heat::Failing;
+        }
+    }
+}
+
+fn mark_loops(func: &Function, cfg: &Cfg, heat: &mut SecondaryMap<Block, Heat>) {
+    let loops = Loops::compute(func, cfg);
     let mut bodies = func.block_map(LoopBody::default());
     let in_loops = || func.blocks().filter_map(|block| Some((block, loops.innermost(block)?)));
     for (block, header) in in_loops() {
@@ -35,18 +63,9 @@ pub fn inner_loop_blocks(func: &Function) -> SecondaryMap<Block, bool> {
     }
     for (block, header) in in_loops() {
         let body = bodies[header];
-        is_hot[block] = !body.has_inner_loop && (body.insts <= TIGHT_LOOP || !body.has_call);
+        let is_inner = !body.has_inner_loop && (body.insts <= TIGHT_LOOP || !body.has_call);
+        heat[block] = if is_inner { Heat::InnerLoop } else { Heat::Loop };
     }
-    is_hot
-}
-
-/// Every loop has one, and looking for it is much cheaper than finding loops.
-fn has_backward_edge(func: &Function) -> bool {
-    let mut is_passed = func.block_map(false);
-    func.blocks().any(|block| {
-        is_passed[block] = true;
-        func[block].edges().iter().any(|edge| is_passed[edge.target])
-    })
 }
 
 /// Whether this operand is a divisor. Engines turn division by a constant into multiplication.

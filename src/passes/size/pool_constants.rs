@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::heat::{inner_loop_blocks, is_divisor};
+use super::heat::{Heat, block_heat, is_divisor};
 use super::usage::{SHORT_INDICES, Usage};
 use crate::Error;
 use crate::ir::{Block, Const, Function, Global, GlobalId, Imm, Module, Op, Value, size};
@@ -126,8 +126,8 @@ fn wide(func: &Function, value: Value) -> Option<Const> {
 }
 
 fn cold_blocks(func: &Function) -> Vec<Block> {
-    let is_hot = inner_loop_blocks(func);
-    func.blocks().filter(|&block| !is_hot[block]).collect()
+    let heat = block_heat(func);
+    func.blocks().filter(|&block| heat[block] != Heat::InnerLoop).collect()
 }
 
 /// A read for one of several edges would need a local to wait in, so only jumps count.

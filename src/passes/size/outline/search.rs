@@ -8,7 +8,7 @@
 
 use rayon::prelude::*;
 
-use super::select::{Candidate, Prices};
+use super::select::{Candidate, Prices, is_worth_a_call};
 use super::stream::{Kind, Stream, Token};
 use crate::ir::size::LOCAL_ACCESS;
 use crate::ir::{Effects, Features, Module};
@@ -242,11 +242,14 @@ impl Search<'_> {
         let ends_in_hole =
             { group[0].site.mask }.unbounded_shr(u32::from(group[0].length).wrapping_sub(1)) == 0;
         let (saved, body_size) = (pattern.net_saved(), pattern.body_size());
-        if !ends_in_hole
-            && pattern.inputs() <= MAX_PARAMS.into()
-            && self.prices.gain(saved, body_size, group.len()) > 0
-        {
-            let sites = group.iter().map(|cursor| cursor.site).collect();
+        if ends_in_hole || pattern.inputs() > MAX_PARAMS.into() {
+            return;
+        }
+        let sites = group.iter().map(|cursor| cursor.site);
+        let sites =
+            sites.filter(|site| is_worth_a_call(saved, self.tokens[site.start as usize].heat));
+        if self.prices.gain(saved, body_size, sites.clone().count()) > 0 {
+            let sites = sites.collect();
             self.found.push(Candidate { saved, body_size, sites });
         }
     }

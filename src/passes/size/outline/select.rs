@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::super::forward::{CALL, FUNCTION_OVERHEAD};
+use super::super::heat::Heat;
 use super::super::usage::{SHORT_INDICES, Usage};
 use super::search::Site;
 use super::stream::Stream;
@@ -27,6 +28,17 @@ pub struct Candidate {
     /// The size of the instructions of the function that it would become.
     pub body_size: u32,
     pub sites: Vec<Site>,
+}
+
+/// Whether a call that replaces `saved` bytes is worth its time. Most of the calls that would run
+/// replace only a few bytes, so their length says more about the cost than where they stand.
+pub fn is_worth_a_call(saved: u32, heat: Heat) -> bool {
+    match heat {
+        Heat::Failing => true,
+        Heat::Straight => saved >= CALL + 6,
+        Heat::Loop => saved >= CALL + 10,
+        Heat::InnerLoop => false,
+    }
 }
 
 /// What outlining costs in this module.

@@ -11,7 +11,7 @@ use cranelift_entity::SecondaryMap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::super::heat::inner_loop_blocks;
+use super::super::heat::{Heat, block_heat};
 use crate::analysis::use_counts;
 use crate::ir::{
     Block, Const, Effects, FuncId, Function, HeapType, Imm, Module, Op, Type, Value, size,
@@ -36,6 +36,8 @@ pub struct Token {
     pub kind: Kind,
     /// Whether this is a statement, and no other token's operand.
     pub is_root: bool,
+    /// That of its block.
+    pub heat: Heat,
     /// Its size, if it is an instruction or a constant.
     pub bytes: u8,
     /// How far back the last `Read` of this value is; 0 if there is none, and at most 255.
@@ -116,11 +118,12 @@ fn symbol(module: &Module, func: &Function, token: &Token) -> Option<Symbol> {
 }
 
 fn spell(module: &Module, id: FuncId, func: &Function) -> (Vec<Token>, Vec<Stretch>) {
-    let is_hot = inner_loop_blocks(func);
+    let heat = block_heat(func);
     let mut speller = Speller {
         module,
         func,
         uses: use_counts(func),
+        heat: Heat::Straight,
         positions: func.value_map(None),
         last_reads: func.value_map(None),
         effects: Vec::new(),
@@ -128,7 +131,10 @@ fn spell(module: &Module, id: FuncId, func: &Function) -> (Vec<Token>, Vec<Stret
         tokens: Vec::with_capacity(2 * func.value_count()),
     };
     let mut stretches = Vec::new();
-    for block in func.blocks().filter(|&block| !is_hot[block] && !func[block].insts.is_empty()) {
+    let may_outline =
+        |&block: &Block| heat[block] != Heat::InnerLoop && !func[block].insts.is_empty();
+    for block in func.blocks().filter(may_outline) {
+        speller.heat = heat[block];
         let start = speller.tokens.len();
         speller.spell_block(block);
         stretches.push(Stretch { func: id, block, tokens: start..speller.tokens.len() });
@@ -140,6 +146,8 @@ struct Speller<'a> {
     module: &'a Module,
     func: &'a Function,
     uses: SecondaryMap<Value, u32>,
+    /// That of the current block.
+    heat: Heat,
     /// Where each instruction of the current block stands, until it is spelled.
     positions: SecondaryMap<Value, Option<u32>>,
     last_reads: SecondaryMap<Value, Option<u32>>,
@@ -217,6 +225,7 @@ impl Speller<'_> {
         self.tokens.push(Token {
             kind,
             is_root: false,
+            heat: self.heat,
             bytes: 0,
             last_read: self.last_reads[value].map_or(0, |read| clamp(here - read as usize)),
             arity: 0,
