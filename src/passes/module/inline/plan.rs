@@ -2,8 +2,8 @@
 //!
 //! Functions are taken callees first, so each one's size includes what will be inlined into it. A
 //! call is inlined if that alone saves bytes, and all calls to a private function are if removing it
-//! pays for the copies. For speed, small functions are also inlined into loops, within a budget. A
-//! call back up the order is never inlined, which keeps expansion finite under recursion.
+//! pays for the copies. For speed, accessors are also inlined, and small functions into loops, within
+//! a budget. A call back up the order is never inlined, which keeps expansion finite under recursion.
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
@@ -17,11 +17,19 @@ use crate::passes::{Goal, ModuleContext};
 /// within the engines' limits on locals and on size.
 const MAX_FUNCTION: i64 = 100_000;
 
+/// A larger function is never inlined, even into its only caller. That would save about as much as
+/// it loses to wider local indices, and engines optimize a function at a time: hot code in a giant
+/// waits longer for that, and in one that is entered only once it may never get its turn.
+const MAX_CALLEE: i64 = 1000;
+
 /// About the most that removing a small function saves beyond one copy of its code.
 const MAX_SAVING: i64 = 32;
 
 /// For speed: the largest function that is inlined into loops.
 const HOT_CALLEE: i64 = 80;
+
+/// For speed: what inlining may add outside loops. It admits accessors, which take less time than a call.
+const TRIVIAL_GROWTH: i64 = 4;
 
 /// For speed: inlining may add one byte in this many.
 const GROWTH_RATIO: i64 = 64;
@@ -82,7 +90,7 @@ impl Plan {
         let mut is_final = SecondaryMap::<FuncId, bool>::new();
         for callee in graph.bottom_up() {
             is_final[callee] = true;
-            if !moves(callee) && !profiles[callee].is_measured {
+            if !moves(callee) && !profiles[callee].is_measured || sizes[callee] > MAX_CALLEE {
                 continue;
             }
             let (size, calls) = (sizes[callee], &calls[callee]);
@@ -96,12 +104,12 @@ impl Plan {
             let mut inlined = 0;
             for call @ &(caller, index) in calls {
                 let growth = growth(call);
-                let is_hot = costs[caller][index].in_loop && size <= HOT_CALLEE && growth <= budget;
+                let is_hot = costs[caller][index].in_loop && size <= HOT_CALLEE;
                 if is_final[caller] || sizes[caller] + size > MAX_FUNCTION {
                     continue;
                 }
                 if !all_pay && growth > 0 {
-                    if !is_hot {
+                    if !is_hot && growth > TRIVIAL_GROWTH || growth > budget {
                         continue;
                     }
                     budget -= growth;
@@ -156,6 +164,24 @@ fn matches(pattern: &str, name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::matches;
+    use crate::{Options, Pipeline, find_pass, print_ir};
+
+    #[test]
+    fn a_large_function_stays_out_of_its_only_caller() {
+        let stays = |stores: usize| {
+            let text = format!(
+                "memory 1\nfunc $once(%p: i32) {{\n{}return\n}}\n\
+                 func $f() export \"f\" {{\ncall $once(8)\nreturn\n}}",
+                "i32.store %p, 1\n".repeat(stores)
+            );
+            let options = Options::default();
+            let mut pipeline = Pipeline::new(&options);
+            let mut module = pipeline.read(text.as_bytes()).unwrap();
+            pipeline.run_passes(&mut module, &[find_pass("inline").unwrap()]).unwrap();
+            print_ir(&module).contains("call $once")
+        };
+        assert_eq!([100, 300].map(stays), [false, true]);
+    }
 
     #[test]
     fn patterns_match_whole_names() {
