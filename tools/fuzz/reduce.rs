@@ -68,6 +68,7 @@ impl Reduction<'_> {
             self.verdict = verdict;
         }
         self.try_treatment(|treatment| treatment.through_text = false);
+        self.try_treatment(|treatment| treatment.lowers = false);
         self.try_treatment(|treatment| treatment.passes = Some(Vec::new()));
         match self.treatment.passes.as_ref().map(Vec::len) {
             Some(count) => (0..count).rev().for_each(|index| {

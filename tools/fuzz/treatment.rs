@@ -4,7 +4,7 @@ use std::fmt;
 
 use irtool::passes::{control, function, module, peephole, size};
 use irtool::testing::Random;
-use irtool::{Error, Level, Options, Pass, Pipeline};
+use irtool::{Error, Level, Options, Pass, Pipeline, find_pass};
 
 #[derive(Clone)]
 pub struct Treatment {
@@ -13,9 +13,15 @@ pub struct Treatment {
     pub passes: Option<Vec<Pass>>,
     /// Prints the IR and parses it again before optimizing.
     pub through_text: bool,
+    /// Runs the [`LOWERINGS`] before optimizing.
+    pub lowers: bool,
 }
 
-/// The passes that keep a module's interface, which those that lower for a target do not.
+/// The target passes that change neither a module's interface nor what it leaves in memory.
+const LOWERINGS: [&str; 3] =
+    ["lower-sign-ext", "lower-nontrapping-fptoint", "lower-bulk-memory-opt"];
+
+/// Every pass but those that lower for a target.
 pub fn transparent_passes() -> Vec<Pass> {
     [function::PASSES, control::PASSES, peephole::PASSES, module::PASSES, size::PASSES].concat()
 }
@@ -29,7 +35,7 @@ impl Treatment {
         let passes = random
             .one_in(3)
             .then(|| (0..1 + random.below(12)).map(|_| random.pick(&all)).collect());
-        Treatment { options, passes, through_text: random.one_in(16) }
+        Treatment { options, passes, through_text: random.one_in(16), lowers: random.one_in(8) }
     }
 
     /// Takes the steps one by one, since `irtool::optimize` hands back the input where that is smaller.
@@ -38,6 +44,11 @@ impl Treatment {
         let mut module = pipeline.read(input)?;
         if self.through_text {
             module = pipeline.read(irtool::text::print(&module).as_bytes())?;
+        }
+        if self.lowers {
+            for name in LOWERINGS {
+                pipeline.run_passes(&mut module, &[find_pass(name)?])?;
+            }
         }
         match &self.passes {
             Some(passes) => pipeline.run_passes(&mut module, passes)?,
@@ -64,6 +75,9 @@ impl fmt::Display for Treatment {
                 write!(f, " with only [{}]", names(&transparent_passes()))?
             }
             None => {}
+        }
+        if self.lowers {
+            write!(f, ", after {}", LOWERINGS.join(","))?;
         }
         f.write_str(if self.through_text { ", printed and parsed first" } else { "" })
     }
