@@ -4,6 +4,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -26,6 +27,12 @@ struct Args {
     /// What wasm-opt gets as its level
     #[arg(long, default_value = "-Oz", allow_hyphen_values = true)]
     binaryen_args: String,
+    /// Also time this command on both outputs, with {wasm} for the output and {name} for its program
+    #[arg(long, value_name = "COMMAND", conflicts_with = "leave_out")]
+    run: Option<String>,
+    /// How many times to run that command on each output; the shortest time counts
+    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u32).range(1..))]
+    repeats: u32,
     /// Run no wasm-opt: show how much the code grows without each of these passes
     #[arg(long, value_delimiter = ',', value_name = "PASSES")]
     leave_out: Vec<String>,
@@ -56,29 +63,54 @@ fn main() -> Result<()> {
 }
 
 fn against_binaryen(args: &Args, modules: &[PathBuf]) -> Result<()> {
-    print_heading(
-        ["program", "irtool's code, bytes"].into_iter().chain(FIGURES.map(|figure| figure.1)),
-    );
+    let mut titles = FIGURES.map(|figure| figure.1).to_vec();
+    titles.extend(args.run.as_ref().map(|_| "run time"));
+    print_heading(["program", "irtool's code, bytes"].into_iter().chain(titles.clone()));
+    let outputs = tempfile::tempdir()?;
     let mut rows = Vec::new();
     for module in modules {
         let mut command = irtool(args, "compare", module);
         command.args(["--json", &format!("--binaryen-args={}", args.binaryen_args)]);
         command.args(args.wasm_opt.iter().flat_map(|path| [Path::new("--wasm-opt"), path]));
+        command.arg("--keep").arg(outputs.path());
         let report: Value = serde_json::from_slice(&output_of(&mut command)?)?;
         let figure = |side: &str, key: &str| {
             report[0][side][key].as_f64().with_context(|| format!("no `{key}` in the report"))
         };
         let ratios =
             FIGURES.iter().map(|(key, _)| Ok(figure("ours", key)? / figure("theirs", key)?));
-        let ratios = ratios.collect::<Result<Vec<f64>>>()?;
+        let mut ratios = ratios.collect::<Result<Vec<f64>>>()?;
+        if let Some(template) = &args.run {
+            ratios.push(run_time_ratio(template, args.repeats, &name(module), outputs.path())?);
+        }
         let cells = ratios.iter().map(|ratio| format!("{ratio:.3}"));
-        print_row([name(module), figure("ours", "code")?.to_string()].into_iter().chain(cells));
+        let label = format!("`{}`", name(module));
+        print_row([label, figure("ours", "code")?.to_string()].into_iter().chain(cells));
         rows.push(ratios);
     }
-    let means = (0..FIGURES.len())
+    let means = (0..titles.len())
         .map(|column| format!("**{:.3}**", geometric_mean(rows.iter().map(|row| row[column]))));
     print_row(["geometric mean".into(), String::new()].into_iter().chain(means));
     Ok(())
+}
+
+/// The two outputs take turns, so that a slow spell of the machine falls on both.
+fn run_time_ratio(template: &str, repeats: u32, name: &str, outputs: &Path) -> Result<f64> {
+    let mut shortest = [f64::INFINITY; 2];
+    for _ in 0..repeats {
+        for (tool, shortest) in ["irtool", "wasm-opt"].iter().zip(&mut shortest) {
+            let wasm = outputs.join(format!("{name}.{tool}.wasm"));
+            let fill = |word: &str| {
+                word.replace("{name}", name).replace("{wasm}", &wasm.to_string_lossy())
+            };
+            let mut words = template.split_whitespace().map(fill);
+            let mut command = Command::new(words.next().context("`--run` names no command")?);
+            let start = Instant::now();
+            output_of(command.args(words))?;
+            *shortest = shortest.min(start.elapsed().as_secs_f64());
+        }
+    }
+    Ok(shortest[0] / shortest[1])
 }
 
 fn leave_one_out(args: &Args, modules: &[PathBuf]) -> Result<()> {
@@ -100,7 +132,7 @@ fn leave_one_out(args: &Args, modules: &[PathBuf]) -> Result<()> {
             format!("`{pass}`"),
             percent(geometric_mean(growth())),
             percent(most),
-            name(module),
+            format!("`{}`", name(module)),
         ]);
     }
     Ok(())

@@ -7,6 +7,7 @@ mod html;
 mod profile;
 mod render;
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -60,6 +61,9 @@ pub struct Args {
     /// Also write a self-contained page, with charts and the code of the listed functions
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Also write the two outputs to this folder, as NAME.irtool.wasm and NAME.wasm-opt.wasm
+    #[arg(long, value_name = "FOLDER", conflicts_with = "against")]
+    keep: Option<PathBuf>,
 }
 
 const EXAMPLES: &str = "\
@@ -113,6 +117,9 @@ pub fn run(mut args: Args) -> Result<()> {
         args.words.iter().map(|path| contest(path, &binaryen, &arguments)).collect::<Result<_>>()?
     };
 
+    if let Some(folder) = &args.keep {
+        keep_outputs(folder, &args.words, &comparisons)?;
+    }
     if let Some(name) = &args.func {
         for comparison in &comparisons {
             let function = comparison.function(name)?;
@@ -132,6 +139,20 @@ pub fn run(mut args: Args) -> Result<()> {
         (false, None) => files::print(render::text(&measured, args.top)),
         (false, Some(_)) => Ok(()),
     }
+}
+
+fn keep_outputs(folder: &Path, inputs: &[PathBuf], comparisons: &[Comparison]) -> Result<()> {
+    let names = Vec::from_iter(inputs.iter().map(|path| path.file_stem().unwrap_or_default()));
+    let distinct: HashSet<_> = names.iter().collect();
+    ensure!(distinct.len() == names.len(), "`--keep` needs the files to have different names");
+    std::fs::create_dir_all(folder)
+        .with_context(|| format!("cannot create {}", folder.display()))?;
+    for (name, comparison) in names.iter().zip(comparisons) {
+        for (tool, profile) in comparison.labels.iter().zip(&comparison.profiles) {
+            files::write(&folder.join(format!("{}.{tool}.wasm", name.display())), &profile.binary)?;
+        }
+    }
+    Ok(())
 }
 
 /// The arguments of irtool and of wasm-opt, but for files and features.

@@ -75,10 +75,15 @@ fn wasm_opt_gets_the_level_and_the_features_that_it_knows() {
         "in.wasm",
         r#"(module (func (export "f") (param v128) (result i32) (i32.extend8_s (i32.const 1))))"#,
     );
-    let json: Value = serde_json::from_str(&folder.stdout("compare -Oz in.wasm --json")).unwrap();
+    let json = folder.stdout("compare -Oz in.wasm --json --keep kept");
+    let json: Value = serde_json::from_str(&json).unwrap();
     assert_eq!(folder.read("arguments"), b"--enable-simd -Oz -g\n");
     let size = |side: &str| json[0][side]["size"].as_u64().unwrap();
     assert_eq!((size("theirs"), size("ours")), (size("input"), size("input") - 1));
     assert_eq!(json[0]["functions"][0]["name"], "f");
     assert!(json[0]["ours"]["peak_memory"].as_u64().unwrap() > 1 << 20);
+
+    let extends = |file| folder.stdout(&format!("print kept/{file}")).contains("extend8_s");
+    assert_eq!(["in.irtool.wasm", "in.wasm-opt.wasm"].map(extends), [false, true]);
+    assert!(folder.failures(&["compare in.wasm in.wasm --keep kept"]).contains("different names"));
 }
