@@ -62,7 +62,7 @@ impl CallGraph {
         };
         let funcs = module.funcs.values().as_slice().par_iter();
         let (sites, references): (Vec<_>, Vec<_>) =
-            funcs.map(|func| func.body.as_ref().map(scan).unwrap_or_default()).unzip();
+            funcs.map(|func| func.body.as_deref().map(scan).unwrap_or_default()).unzip();
 
         let mut has_unknown_callers = host_visible(module);
         for &func in references.iter().flatten().chain(&module.start) {

@@ -73,7 +73,7 @@ declarations! {
         /// For an import: whether the function has exactly this type, and no subtype.
         exact: bool = false,
         /// Absent from imports, and from all functions during [`Module::for_each_body`].
-        body: Option<Function> = None,
+        body: Option<Box<Function>> = None,
         /// The most that a call to it can do.
         effects: Effects = Effects::CALL,
         /// Whether every call to it is known to trap, throw or run for ever.
@@ -156,7 +156,7 @@ impl Module {
     pub fn add_function(&mut self, body: Function) -> FuncId {
         let params: Vec<Type> = body.params().iter().map(|&param| body.ty(param)).collect();
         let mut func = Func::new(self.types.intern_func(&params, &body.result_types));
-        func.body = Some(body);
+        func.body = Some(Box::new(body));
         self.funcs.push(func)
     }
 
@@ -187,7 +187,7 @@ impl Module {
 
     /// The functions that have bodies.
     pub fn bodies(&self) -> impl Iterator<Item = (FuncId, &Function)> {
-        self.funcs.iter().filter_map(|(id, func)| Some((id, func.body.as_ref()?)))
+        self.funcs.iter().filter_map(|(id, func)| Some((id, func.body.as_deref()?)))
     }
 
     /// A function's name, or its id where it has none: for messages.
@@ -202,12 +202,14 @@ impl Module {
         job: impl Fn(&Module, FuncId, &mut Function) -> R + Sync,
     ) -> Vec<(FuncId, R)> {
         let taken = self.funcs.iter_mut().filter_map(|(id, func)| Some((id, func.body.take()?)));
-        let mut bodies: Vec<(FuncId, Function)> = taken.collect();
-        // Largest first and one at a time, so that no thread is left alone with a giant at the end.
-        let mut queue: Vec<_> = bodies.iter_mut().collect();
-        queue.sort_by_key(|(_, body)| std::cmp::Reverse(body.value_count()));
-        let run = |(id, body): &mut (FuncId, Function)| (*id, job(self, *id, body));
-        let mut results: Vec<_> = queue.into_iter().par_bridge().map(run).collect();
+        let mut bodies: Vec<(FuncId, Box<Function>)> = taken.collect();
+        // Largest first, so that no thread is left alone with a giant at the end.
+        bodies.sort_by_cached_key(|(_, body)| std::cmp::Reverse(body.value_count()));
+        let run = |(id, body): &mut (FuncId, Box<Function>)| (*id, job(self, *id, body));
+        let mut results: Vec<_> = batches(&mut bodies)
+            .par_bridge()
+            .flat_map_iter(|batch| batch.iter_mut().map(run))
+            .collect();
         results.sort_unstable_by_key(|result| result.0);
         for (id, body) in bodies {
             self.funcs[id].body = Some(body);
@@ -254,4 +256,15 @@ impl Module {
             Space::Data => self.datas[DataId::from_u32(index)].name.as_deref(),
         }
     }
+}
+
+/// Splits bodies, sorted largest first, into runs that are each worth handing to a thread.
+fn batches(
+    mut bodies: &mut [(FuncId, Box<Function>)],
+) -> impl Iterator<Item = &mut [(FuncId, Box<Function>)]> {
+    const VALUES_PER_BATCH: usize = 2048;
+    std::iter::from_fn(move || {
+        let count = VALUES_PER_BATCH.div_ceil(bodies.first()?.1.value_count());
+        bodies.split_off_mut(..count.min(bodies.len()))
+    })
 }

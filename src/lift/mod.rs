@@ -48,7 +48,8 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
         let culprit = || format!("`lift` on function `{}`", module.func_label(id));
         let lifted =
             panics::catch(culprit, || body::lift_body(&module, &type_ids, id, &body, hints))?;
-        Ok((id, lifted.map_err(refusal)?))
+        let (body, features) = lifted.map_err(refusal)?;
+        Ok((id, Box::new(body), features))
     };
     let lifted: Vec<Result<_, Error>> = bodies
         .into_par_iter()
@@ -56,7 +57,7 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
         .map_init(Default::default, lift_body)
         .collect();
     for result in lifted {
-        let (id, (body, features)) = result?;
+        let (id, body, features) = result?;
         module.funcs[id].body = Some(body);
         module.features |= features;
     }

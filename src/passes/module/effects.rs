@@ -30,7 +30,7 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
         let mut summary = if is_recursive { Effects::DIVERGE } else { Effects::PURE };
         component.iter().for_each(|&func| module.funcs[func].effects = Effects::PURE);
         callees().for_each(|callee| summary |= module.funcs[callee].effects);
-        for body in component.iter().filter_map(|&func| module.funcs[func].body.as_ref()) {
+        for body in component.iter().filter_map(|&func| module.funcs[func].body.as_deref()) {
             summary = add_own_effects(module, body, summary);
         }
         for &func in &component {

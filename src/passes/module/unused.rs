@@ -22,9 +22,9 @@ use crate::passes::ModuleContext;
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let Marks { kept, runs, .. } = Marks::compute(module);
     for (id, func) in module.funcs.iter_mut().filter(|(id, _)| !runs[*id]) {
-        if kept[Space::Func as usize][id.index()] && func.body.as_ref().is_some_and(has_code) {
+        if kept[Space::Func as usize][id.index()] && func.body.as_deref().is_some_and(has_code) {
             let signature = module.types.func(func.ty);
-            func.body = Some(Function::new(&signature.params, &signature.results));
+            func.body = Some(Box::new(Function::new(&signature.params, &signature.results)));
             cx.rewrites += 1;
         }
     }

@@ -22,7 +22,7 @@ pub fn thunk(module: &Module, signature: &FuncType, target: FuncId, extra: &[Con
     args.extend(extra.iter().map(|&constant| func.constant(constant)));
     let entry = func.entry();
     // A cycle of tail calls through the thunk must not grow the stack.
-    if module.funcs[target].body.as_ref().is_some_and(|body| body.any_op(Op::is_tail_call)) {
+    if module.funcs[target].body.as_deref().is_some_and(|body| body.any_op(Op::is_tail_call)) {
         func.terminate(entry, Op::ReturnCall, &args, Imm::Func(target), []);
     } else {
         return_result_of(&mut func, entry, target, &args);

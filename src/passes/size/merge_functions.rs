@@ -32,13 +32,14 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     let (kept, dead): (Vec<_>, Vec<_>) = duplicates.iter().partition(|&&func| has_identity[func]);
 
     for &func in &kept {
-        let (signature, body) = (module.signature(func), module.funcs[func].body.as_ref());
+        let (signature, body) = (module.signature(func), module.funcs[func].body.as_deref());
         let body = body.expect("a duplicate has a body");
         let break_even = thunk_size(signature.params.len()) - FUNCTION_OVERHEAD + 2;
         if body.insts().count() as u32 > break_even
             || body.slots.is_empty() && (cx.encoded_size)(module, body) > break_even
         {
-            module.funcs[func].body = Some(thunk(module, signature, originals[func], &[]));
+            module.funcs[func].body =
+                Some(Box::new(thunk(module, signature, originals[func], &[])));
         }
     }
     if !kept.is_empty() {

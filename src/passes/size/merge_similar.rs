@@ -62,7 +62,7 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
             let bytes = extra.iter().map(|&constant| size::constant(constant)).sum();
             let bypass = bypass_size(&usage, member.id, bytes)
                 .is_some_and(|size| size <= thunk_size(signature.params.len()) + bytes);
-            module.funcs[member.id].body = Some(thunk(module, signature, shared, &extra));
+            module.funcs[member.id].body = Some(Box::new(thunk(module, signature, shared, &extra)));
             if bypass {
                 bypasses[member.id] = Some((shared, extra));
                 dead.push(member.id);
@@ -78,7 +78,7 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
 }
 
 fn body(module: &Module, func: FuncId) -> &Function {
-    module.funcs[func].body.as_ref().expect("a member has a body")
+    module.funcs[func].body.as_deref().expect("a member has a body")
 }
 
 /// What it takes for every caller to pass `bytes` of constants, if all uses are calls.
@@ -260,7 +260,7 @@ fn build_shared(module: &mut Module, cluster: &Cluster<'_>) -> FuncId {
         }
     }
 
-    let shared = module.add_function(func);
+    let shared = module.add_function(*func);
     module.funcs[shared].effects = effects_of(module, cluster.members.iter().map(|m| m.id));
     module.funcs[shared].name = module.funcs[first.id].name.as_ref().map(|n| format!("{n}.merged"));
     shared

@@ -44,7 +44,7 @@ fn function_order(module: &Module, usage: &Usage) -> Vec<FuncId> {
         let room = limit.saturating_sub(order.len()).min(rest.len());
         let (tier, colder) = rest.split_at_mut(room);
         tier.sort_unstable();
-        let bodies: Vec<_> = tier.iter().filter_map(|&f| module.funcs[f].body.as_ref()).collect();
+        let bodies: Vec<_> = tier.iter().filter_map(|&f| module.funcs[f].body.as_deref()).collect();
         order.extend(chain(&bodies).into_iter().map(|position| tier[position]));
         rest = colder;
     }

@@ -11,7 +11,10 @@ pub fn first_lacking(module: &Module, allowed: Features) -> Result<(), Error> {
         let signature = module.signature(id);
         let mut needed = of_types(signature.params.iter().chain(&signature.results).copied());
         needed |= only_if(signature.results.len() > 1, Features::MULTI_VALUE);
-        (Some(id), needed | func.body.as_ref().map_or(Features::MVP, |body| of_body(module, body)))
+        (
+            Some(id),
+            needed | func.body.as_deref().map_or(Features::MVP, |body| of_body(module, body)),
+        )
     });
     let mut users = functions.chain(std::iter::once_with(|| (None, of_declarations(module))));
     let Some((func, needed)) = users.find(|&(_, needed)| !allowed.contains(needed)) else {

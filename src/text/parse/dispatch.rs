@@ -35,7 +35,7 @@ pub fn make_reducible(module: &mut Module) {
         verify_ignoring_reducibility(module, id, func).is_ok().then_some((id, loops))
     });
     for (id, loops) in valid.collect::<Vec<_>>() {
-        let func = module.funcs[id].body.as_mut().expect("the loops were found in a body");
+        let func = module.funcs[id].body.as_deref_mut().expect("the loops were found in a body");
         let mut previous = func.block_map(func.entry());
         func.block_ids().windows(2).for_each(|pair| previous[pair[1]] = pair[0]);
         for entries in loops {

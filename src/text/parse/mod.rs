@@ -57,7 +57,7 @@ fn build(
     let bodies: Vec<_> =
         sources.par_iter().map(|source| function::build(&scope, &module, source)).collect();
     for (source, body) in sources.iter().zip(bodies) {
-        module.funcs[source.id].body = Some(body?);
+        module.funcs[source.id].body = Some(Box::new(body?));
     }
     module.features = declared.with(scope.used() | module.declared_features());
     Ok(module)

@@ -57,7 +57,7 @@ impl Printer<'_> {
         let mut storage = String::new();
         self.storage(&mut storage);
         let funcs: Vec<_> = module.funcs.iter().collect();
-        let print = |&(id, func): &(FuncId, &Func)| self.function(id, func.body.as_ref());
+        let print = |&(id, func): &(FuncId, &Func)| self.function(id, func.body.as_deref());
         let texts: Vec<String> = funcs.par_iter().map(print).collect();
         let mut trailer = String::new();
         self.trailer(&mut trailer);

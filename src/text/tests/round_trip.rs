@@ -50,7 +50,7 @@ fn every_operator_with_a_signature() {
 #[test]
 fn copies_and_new_values_leave_the_written_names_alone() {
     let mut module = valid("func $f(%x: i32) {\n%3 = i32.clz %x\njump entry.2\nentry.2: return\n}");
-    let func = module.funcs.values_mut().next().unwrap().body.as_mut().unwrap();
+    let func = module.funcs.values_mut().next().unwrap().body.as_deref_mut().unwrap();
     let (entry, x) = (func.entry(), func.params()[0]);
     let copy = func.create(Op::I32Ctz, &[x], Imm::None, &[Type::I32]);
     func.names.values[copy] = Some("x".into());

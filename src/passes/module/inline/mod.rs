@@ -22,11 +22,13 @@ use crate::passes::{Changed, ModuleContext};
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
     let plan = Plan::compute(module, &graph, cx);
-    let mut templates = SecondaryMap::<FuncId, Option<Function>>::new();
+    let mut templates = SecondaryMap::<FuncId, Option<Box<Function>>>::new();
     for (id, func) in module.funcs.iter_mut().filter(|(id, _)| plan.is_inlined(*id)) {
         let signature = module.types.func(func.ty);
         templates[id] = match plan.vanishes(id) {
-            true => func.body.replace(Function::new(&signature.params, &signature.results)),
+            true => {
+                func.body.replace(Box::new(Function::new(&signature.params, &signature.results)))
+            }
             false => func.body.clone(),
         };
     }

@@ -118,7 +118,7 @@ pub fn extract(module: &mut Module, stream: &Stream, chosen: &[Vec<Site>]) {
         }
         module.add_function(build_function(module, stream, &all_calls[first..]));
         module.funcs[callee].name = Some(format!("outlined.{number}"));
-        let func = module.funcs[callee].body.as_ref().expect("just added");
+        let func = module.funcs[callee].body.as_deref().expect("just added");
         let own = func[func.entry()].insts.iter().map(|&inst| module.effects(func, inst));
         module.funcs[callee].effects = own.fold(Effects::PURE, Effects::union);
     }
@@ -130,7 +130,7 @@ pub fn extract(module: &mut Module, stream: &Stream, chosen: &[Vec<Site>]) {
 }
 
 fn body<'a>(module: &'a Module, stream: &Stream, stretch: usize) -> &'a Function {
-    module.funcs[stream.stretches[stretch].func].body.as_ref().expect("it was spelled")
+    module.funcs[stream.stretches[stretch].func].body.as_deref().expect("it was spelled")
 }
 
 fn build_function(module: &Module, stream: &Stream, calls: &[Call]) -> Function {

@@ -242,14 +242,14 @@ impl Search<'_> {
         let ends_in_hole =
             { group[0].site.mask }.unbounded_shr(u32::from(group[0].length).wrapping_sub(1)) == 0;
         let (saved, body_size) = (pattern.net_saved(), pattern.body_size());
-        if ends_in_hole || pattern.inputs() > MAX_PARAMS.into() {
+        let pays = |sites| self.prices.gain(saved, body_size, sites) > 0;
+        if ends_in_hole || pattern.inputs() > MAX_PARAMS.into() || !pays(group.len()) {
             return;
         }
+        let heat = |site: &Site| self.tokens[site.start as usize].heat;
         let sites = group.iter().map(|cursor| cursor.site);
-        let sites =
-            sites.filter(|site| is_worth_a_call(saved, self.tokens[site.start as usize].heat));
-        if self.prices.gain(saved, body_size, sites.clone().count()) > 0 {
-            let sites = sites.collect();
+        let sites: Vec<_> = sites.filter(|site| is_worth_a_call(saved, heat(site))).collect();
+        if pays(sites.len()) {
             self.found.push(Candidate { saved, body_size, sites });
         }
     }
