@@ -57,7 +57,8 @@ impl CallGraph {
     /// Scans the bodies, in parallel.
     pub fn compute(module: &Module) -> CallGraph {
         let scan = |body: &Function| {
-            let sites: Vec<_> = body.blocks().flat_map(|b| direct_calls(body, b)).collect();
+            let mut sites = Vec::new();
+            body.blocks().for_each(|block| sites.extend(direct_calls(body, block)));
             (sites, referenced_functions(body))
         };
         let funcs = module.funcs.values().as_slice().par_iter();

@@ -81,6 +81,8 @@ impl Function {
     /// A function whose entry block traps.
     pub fn new(params: &[Type], results: &[Type]) -> Function {
         let mut func = Function::without_blocks(results);
+        // Many never grow: they stand in for a body that is gone.
+        func.reserve(params.len() + 1, 1);
         let entry = func.allocate_block();
         for &ty in params {
             func.add_param(entry, ty);

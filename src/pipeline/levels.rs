@@ -25,9 +25,9 @@ pub fn plan(level: Level) -> Plan {
         Level::O0 => return Plan { clean_up: &[], schedule: Vec::new() },
         Level::O1 => &[&[CLEAN_UP]],
         Level::O2 => &[PRUNE, ACROSS_CALLS, FINISH, FOR_SPEED, LAY_OUT],
-        Level::O3 => &[PRUNE, ACROSS_CALLS, ACROSS_CALLS, FINISH, FOR_SPEED, LAY_OUT],
+        Level::O3 => &[PRUNE, ACROSS_CALLS, SWEEP, ACROSS_CALLS, FINISH, FOR_SPEED, LAY_OUT],
         Level::Os => &[PRUNE, ACROSS_CALLS, FINISH, MERGE, LAY_OUT],
-        Level::Oz => &[PRUNE, ACROSS_CALLS, ACROSS_CALLS, FINISH, MERGE, SHARE, LAY_OUT],
+        Level::Oz => &[PRUNE, ACROSS_CALLS, SWEEP, ACROSS_CALLS, FINISH, MERGE, SHARE, LAY_OUT],
     };
     Plan { clean_up: FUNCTION_PASSES, schedule: phases.concat() }
 }
@@ -54,6 +54,9 @@ const ACROSS_CALLS: Passes = &[
     "summarize-effects",
     CLEAN_UP,
 ];
+
+/// Drops what a batch has left without callers, so that the next neither visits it nor counts its calls.
+const SWEEP: Passes = &["remove-unused"];
 
 const FINISH: Passes = &["remove-unused", "merge-functions", "pack-data"];
 

@@ -24,12 +24,12 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     let plan = Plan::compute(module, &graph, cx);
     let mut templates = SecondaryMap::<FuncId, Option<Box<Function>>>::new();
     for (id, func) in module.funcs.iter_mut().filter(|(id, _)| plan.is_inlined(*id)) {
-        let signature = module.types.func(func.ty);
-        templates[id] = match plan.vanishes(id) {
-            true => {
-                func.body.replace(Box::new(Function::new(&signature.params, &signature.results)))
-            }
-            false => func.body.clone(),
+        templates[id] = if plan.vanishes(id) {
+            let signature = module.types.func(func.ty);
+            func.settled = true;
+            func.body.replace(Box::new(Function::new(&signature.params, &signature.results)))
+        } else {
+            func.body.clone()
         };
     }
     edit(module, cx, |module, id, func| {
