@@ -3,6 +3,7 @@
 
 use irtool::ir::{Const, Imm, Type};
 use irtool::passes::peephole::language::{self, Fact, Rule, Scope, Term};
+use irtool::testing::Random;
 
 const TRIALS: usize = 2000;
 
@@ -74,11 +75,8 @@ fn observe(rule: &Rule, result: Const, demanded: Const) -> i64 {
 
 /// Inputs on which the two sides of `rule` differ, if the trials find any.
 fn counterexample(rule: &Rule) -> Option<Vec<Const>> {
-    let mut state = 1u64;
-    let mut next = |ty| {
-        state = state.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
-        sample(ty, state ^ state >> 32)
-    };
+    let mut random = Random(1);
+    let mut next = |ty| sample(ty, random.bits());
     let Term::Apply(_, operands) = &rule.pattern else { unreachable!("the compiler checks") };
     (0..TRIALS).find_map(|_| {
         let inputs: Vec<_> = rule.variables.iter().map(|variable| next(variable.ty)).collect();
