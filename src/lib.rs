@@ -85,6 +85,7 @@ mod error;
 pub mod ir;
 #[doc(hidden)]
 pub mod lift;
+mod limits;
 #[doc(hidden)]
 pub mod lower;
 mod panics;

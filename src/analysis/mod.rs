@@ -6,8 +6,10 @@ mod cfg;
 mod dominators;
 pub(crate) mod facts;
 mod lists;
+mod liveness;
 mod loops;
 mod promote;
+pub(crate) mod summaries;
 mod uses;
 mod verify;
 
@@ -15,6 +17,7 @@ pub(crate) use call_graph::{CallGraph, CallSite, direct_calls, host_visible};
 pub use cfg::{Cfg, EdgeRef};
 pub use dominators::Dominators;
 pub use lists::Lists;
+pub(crate) use liveness::Liveness;
 pub use loops::Loops;
 pub use promote::promote_variables;
 pub use uses::{Use, UseSite, Uses, defining_blocks, use_counts};

@@ -2,7 +2,8 @@
 //!
 //! Parameters go on the iterated dominance frontier of a variable's writes, pruned to where it is
 //! live (Cytron et al. 1991). Both sets are found for 64 variables at a time with one word per block,
-//! so there is no table of variables by blocks. Renaming walks the dominator tree with an undo log.
+//! so there is no table of variables by blocks, and only the blocks where they are live are visited.
+//! Renaming walks the dominator tree with an undo log.
 //!
 //! Even pruned SSA can be quadratic in size, so the work is budgeted. The variables that do not fit
 //! keep their `var.get` and `var.set`.
@@ -17,6 +18,8 @@ const BUDGET_PER_VALUE: usize = 32;
 const BUDGET_FLOOR: usize = 500_000;
 /// An edge argument stays in memory and burdens every pass, unlike a step of the analysis.
 const ARGUMENT_COST: usize = 8;
+/// Skipping empty words is far quicker than visiting a block.
+const WORDS_PER_STEP: usize = 16;
 
 /// Turns `var.get` and `var.set` into values and block parameters, and commits. The control flow
 /// stays as it is, and every block must be reachable.
@@ -116,7 +119,6 @@ struct Masks {
     written: u64,
     live_in: u64,
     params: u64,
-    dirty: bool,
 }
 
 struct Placer<'a> {
@@ -124,6 +126,10 @@ struct Placer<'a> {
     cfg: &'a Cfg,
     frontiers: Lists<Block, Block>,
     masks: SecondaryMap<Block, Masks>,
+    /// The blocks whose masks are not empty.
+    touched: Vec<Block>,
+    /// A bit for each position in reverse postorder that a sweep has to visit.
+    dirty: Vec<u64>,
     /// What is left; `None` once it has run out.
     budget: Option<usize>,
 }
@@ -149,7 +155,9 @@ impl<'a> Placer<'a> {
         }
         let budget = budget.checked_sub(frontiers.len());
         let frontiers = Lists::group(func.block_count(), &frontiers);
-        Placer { func, cfg, frontiers, masks: func.block_map(Masks::default()), budget }
+        let (masks, dirty) =
+            (func.block_map(Masks::default()), vec![0; func.block_count().div_ceil(64)]);
+        Placer { func, cfg, frontiers, masks, touched: Vec::new(), dirty, budget }
     }
 
     fn spend(&mut self, work: usize) -> Option<()> {
@@ -165,68 +173,90 @@ impl<'a> Placer<'a> {
         let unset = bits(self.masks[self.func.entry()].live_in);
         let undefined = unset.filter(|&bit| Const::zero(self.func.vars[vars[bit]]).is_none());
         let stay = undefined.fold(0, |mask, bit| mask | 1 << bit);
-        for &block in self.cfg.reverse_postorder() {
+        for &block in &self.touched {
             placed.extend(bits(self.masks[block].params & !stay).map(|bit| (block, vars[bit])));
         }
         stay
     }
 
     fn solve(&mut self, accesses: &[Access]) -> Option<()> {
-        self.spend(self.func.block_count())?;
-        self.masks.values_mut().for_each(|masks| *masks = Masks::default());
+        self.budget?;
+        self.touched.drain(..).for_each(|block| self.masks[block] = Masks::default());
         for access in accesses {
-            let masks = &mut self.masks[access.block];
+            let masks = self.touch(access.block);
             *if access.is_write { &mut masks.written } else { &mut masks.live_in } |=
                 1 << access.bit;
         }
-        self.masks.values_mut().for_each(|masks| masks.dirty = masks.live_in != 0);
+        accesses
+            .iter()
+            .filter(|access| !access.is_write)
+            .for_each(|access| self.mark(access.block));
         while self.spread_liveness()? {}
-        self.masks.values_mut().for_each(|masks| masks.dirty = masks.written != 0);
+        accesses.iter().filter(|access| access.is_write).for_each(|access| self.mark(access.block));
         while self.spread_definitions()? {}
 
-        let size = self.masks.iter().map(|(block, masks)| {
+        let size = self.touched.iter().map(|&block| {
+            let masks = self.masks[block];
             let arguments = masks.params.count_ones() as usize * self.cfg.incoming(block).len();
             masks.live_in.count_ones() as usize + ARGUMENT_COST * arguments
         });
         self.spend(size.sum())
     }
 
+    fn touch(&mut self, block: Block) -> &mut Masks {
+        let masks = &mut self.masks[block];
+        self.touched.extend((masks.written | masks.live_in == 0).then_some(block));
+        masks
+    }
+
+    fn mark(&mut self, block: Block) {
+        let position = self.cfg.position(block) as usize;
+        self.dirty[position / 64] |= 1 << (position % 64);
+    }
+
+    /// Unmarks and returns the block at this bit of this word.
+    fn take(&mut self, word: usize, bit: u32) -> Block {
+        self.dirty[word] ^= 1 << bit;
+        self.cfg.reverse_postorder()[64 * word + bit as usize]
+    }
+
     /// One backward sweep. Returns whether a back edge calls for another.
     fn spread_liveness(&mut self) -> Option<bool> {
-        self.spend(self.func.block_count())?;
-        let mut again = false;
-        for &block in self.cfg.reverse_postorder().iter().rev() {
-            if !std::mem::take(&mut self.masks[block].dirty) {
-                continue;
-            }
-            let live = self.masks[block].live_in;
-            for edge in self.cfg.incoming(block) {
-                let source = &mut self.masks[edge.from];
-                if live & !source.written & !source.live_in != 0 {
-                    source.live_in |= live & !source.written;
-                    source.dirty = true;
-                    again |= self.cfg.is_back_edge(edge.from, block);
+        let (mut again, mut work) = (false, self.dirty.len() / WORDS_PER_STEP);
+        for word in (0..self.dirty.len()).rev() {
+            while let Some(bit) = self.dirty[word].checked_ilog2() {
+                let block = self.take(word, bit);
+                let live = self.masks[block].live_in;
+                work += 1;
+                for edge in self.cfg.incoming(block) {
+                    let Masks { written, live_in, .. } = self.masks[edge.from];
+                    if live & !written & !live_in != 0 {
+                        self.touch(edge.from).live_in |= live & !written;
+                        self.mark(edge.from);
+                        again |= self.cfg.is_back_edge(edge.from, block);
+                    }
                 }
             }
         }
-        Some(again)
+        self.spend(work).map(|()| again)
     }
 
     /// One forward sweep. Returns whether a back edge calls for another.
     fn spread_definitions(&mut self) -> Option<bool> {
-        let (mut again, mut work) = (false, self.func.block_count());
-        for &block in self.cfg.reverse_postorder() {
-            if !std::mem::take(&mut self.masks[block].dirty) {
-                continue;
-            }
-            let defined = self.masks[block].written | self.masks[block].params;
-            work += self.frontiers[block].len();
-            for &merge in &self.frontiers[block] {
-                let masks = &mut self.masks[merge];
-                if defined & masks.live_in & !masks.params != 0 {
-                    masks.params |= defined & masks.live_in;
-                    masks.dirty = true;
-                    again |= self.cfg.is_back_edge(block, merge);
+        let (mut again, mut work) = (false, self.dirty.len() / WORDS_PER_STEP);
+        for word in 0..self.dirty.len() {
+            while self.dirty[word] != 0 {
+                let block = self.take(word, self.dirty[word].trailing_zeros());
+                let defined = self.masks[block].written | self.masks[block].params;
+                work += 1 + self.frontiers[block].len();
+                for index in 0..self.frontiers[block].len() {
+                    let merge = self.frontiers[block][index];
+                    let masks = &mut self.masks[merge];
+                    if defined & masks.live_in & !masks.params != 0 {
+                        masks.params |= defined & masks.live_in;
+                        self.mark(merge);
+                        again |= self.cfg.is_back_edge(block, merge);
+                    }
                 }
             }
         }

@@ -1,7 +1,10 @@
 //! Copying one function into another, and the whole-function rewrites built on that.
 
+use std::hash::{Hash, Hasher};
+
 use cranelift_entity::packed_option::ReservedValue;
 use cranelift_entity::{EntityRef, SecondaryMap};
+use rustc_hash::FxHasher;
 
 use super::function::{Details, Links};
 use super::{
@@ -192,6 +195,13 @@ impl Function {
     /// Whether any constant is a reference. Most functions have none, and so skip a walk.
     pub(crate) fn has_reference_constants(&self) -> bool {
         self.constants.iter().any(|constant| constant.ty().is_reference())
+    }
+
+    /// A hash of the operators in source order.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let mut hasher = FxHasher::default();
+        self.insts().for_each(|inst| self.op(inst).hash(&mut hasher));
+        hasher.finish()
     }
 
     /// Whether any instruction or terminator satisfies `test`.

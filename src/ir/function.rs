@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 
 use super::node::{Node, Pools};
 use super::{
-    Block, BlockData, Const, Edge, EdgeKind, Imm, Op, Slot, Terminator, Type, Value, Values, Var,
+    Block, BlockData, Cases, Const, Edge, EdgeKind, Imm, Op, Slot, Terminator, Type, Value, Values,
+    Var,
 };
 
 /// The size and alignment of a stack slot, in bytes.
@@ -67,6 +68,9 @@ pub struct Function {
     pub(super) aliases: SecondaryMap<Value, PackedOption<Value>>,
     pub(super) has_edits: bool,
     pub(super) next_source: u32,
+    /// Present while no module pass has changed the body since the function passes ran. Under
+    /// `verify_each`, it is the [`Function::fingerprint`] of what they left.
+    pub(crate) settled: Option<u64>,
     /// The types that `return` takes.
     pub result_types: Vec<Type>,
     /// The type of each variable. One that has a default holds it on entry.
@@ -103,6 +107,7 @@ impl Function {
             aliases: SecondaryMap::new(),
             has_edits: false,
             next_source: 0,
+            settled: None,
             result_types: results.to_vec(),
             vars: PrimaryMap::new(),
             slots: PrimaryMap::new(),
@@ -439,6 +444,26 @@ impl Function {
     /// Ends `block` with a `br_if`.
     pub fn branch(&mut self, block: Block, condition: Value, taken: Edge, otherwise: Edge) {
         self.terminate(block, Op::BrIf, &[condition], Imm::None, [taken, otherwise]);
+    }
+
+    /// Ends `block` with a `br_table`, keeping only those of `edges` that `table` names.
+    pub(crate) fn switch(
+        &mut self,
+        block: Block,
+        index: Value,
+        edges: &[Edge],
+        mut table: Vec<u32>,
+    ) {
+        let mut numbers = vec![None; edges.len()];
+        let mut kept = Vec::new();
+        for entry in &mut table {
+            *entry = *numbers[*entry as usize].get_or_insert_with(|| {
+                kept.push(Edge { likely: false, ..edges[*entry as usize].clone() });
+                kept.len() as u32 - 1
+            });
+        }
+        self.terminate(block, Op::BrTable, &[index], Imm::None, kept);
+        self[block].terminator.cases = Cases::Table(table.into());
     }
 }
 

@@ -74,13 +74,14 @@ declarations! {
         exact: bool = false,
         /// Absent from imports, and from all functions during [`Module::for_each_body`].
         body: Option<Box<Function>> = None,
-        /// The most that a call to it can do.
+        /// The most that a call to it can do. For a body, the pipeline resets this and
+        /// `never_returns` whenever they may have become untrue.
         effects: Effects = Effects::CALL,
         /// Whether every call to it is known to trap, throw or run for ever.
         never_returns: bool = false,
-        /// Whether the function passes have run since a module pass last changed the body.
+        /// Its index in the module as that was read.
         #[doc(hidden)]
-        settled: bool = false,
+        input_index: Option<u32> = None,
     }
 
     /// A table.
@@ -160,6 +161,16 @@ impl Module {
         self.funcs.push(func)
     }
 
+    /// Gives a function the body `unreachable`, and returns the one that it had.
+    pub(crate) fn take_body(&mut self, id: FuncId) -> Option<Box<Function>> {
+        let func = &mut self.funcs[id];
+        let signature = self.types.func(func.ty);
+        let mut stub = Function::new(&signature.params, &signature.results);
+        stub.settled = Some(stub.fingerprint());
+        (func.effects, func.never_returns) = (Effects::CALL, false);
+        func.body.replace(Box::new(stub))
+    }
+
     /// A function's parameter and result types.
     pub fn signature(&self, func: FuncId) -> &FuncType {
         self.types.func(self.funcs[func].ty)
@@ -193,6 +204,19 @@ impl Module {
     /// A function's name, or its id where it has none: for messages.
     pub fn func_label(&self, func: FuncId) -> String {
         self.funcs[func].name.clone().unwrap_or_else(|| func.to_string())
+    }
+
+    /// What `job` says of each body, asked in parallel. Imports get the default.
+    pub(crate) fn survey<R: Default + Send>(
+        &self,
+        job: impl Fn(FuncId, &Function) -> R + Sync,
+    ) -> PrimaryMap<FuncId, R> {
+        let funcs = self.funcs.values().as_slice().par_iter().enumerate();
+        let results = funcs.map(|(index, func)| match &func.body {
+            Some(body) => job(FuncId::from_u32(index as u32), body),
+            None => R::default(),
+        });
+        results.collect::<Vec<R>>().into()
     }
 
     /// Runs `job` on every body in parallel, and returns the results in function order.

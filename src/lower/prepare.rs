@@ -5,7 +5,8 @@ use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 
 use crate::analysis::{Cfg, Dominators, EdgeRef, defining_blocks, use_counts};
-use crate::ir::{Block, Function, Module, Op, Type, Value, size};
+use crate::ir::{Block, Const, Edge, Function, Imm, Module, Op, Type, Value, size};
+use crate::limits;
 
 /// The decisions, and the analyses of the function as they left it.
 pub struct Plan {
@@ -29,6 +30,7 @@ impl Plan {
 pub fn prepare(module: &Module, func: &mut Function) -> Plan {
     func.remove_unreachable_blocks();
     func.commit();
+    split_long_tables(func);
     let mut uses = use_counts(func);
     strip_negations(func, &uses);
     let mut cfg = Cfg::compute(func);
@@ -43,6 +45,26 @@ pub fn prepare(module: &Module, func: &mut Function) -> Plan {
     let dominators = Dominators::compute(func, &cfg);
     let shared = share_constants(func, &dominators, &uses);
     Plan { cfg, dominators, uses, carried, shared }
+}
+
+/// Makes a `br_table` that is too long for engines hand its last entries to another.
+fn split_long_tables(func: &mut Function) {
+    const MOST: usize = limits::TABLE_ENTRIES.max;
+    let mut next = Some(func.entry());
+    while let Some(block) = next {
+        if func[block].terminator.table().len() > MOST + 1 {
+            let mut old = func[block].terminator.clone();
+            let (index, rest) = (func.args(old.inst)[0], func.add_block_after(block));
+            let skipped = func.constant(Const::I32(MOST as i32));
+            let remaining = func.push(rest, Op::I32Sub, &[index, skipped], Imm::None, &[Type::I32]);
+            func.switch(rest, remaining, &old.edges, old.table()[MOST..].to_vec());
+            let first =
+                old.table()[..MOST].iter().copied().chain([old.edges.len() as u32]).collect();
+            old.edges.push(Edge::new(rest, &[]));
+            func.switch(block, index, &old.edges, first);
+        }
+        next = func.next_block(block);
+    }
 }
 
 fn inline_lone_arguments(func: &mut Function, cfg: &Cfg) -> bool {

@@ -33,6 +33,7 @@ pub struct Pass {
     pub summary: &'static str,
     /// The code.
     pub run: Run,
+    pub(crate) preserves_summaries: bool,
 }
 
 /// What a [`Pass`] works on.
@@ -47,11 +48,18 @@ pub enum Run {
 impl Pass {
     /// A pass over each function.
     pub const fn function(name: &'static str, summary: &'static str, run: FunctionPass) -> Pass {
-        Pass { name, summary, run: Run::Function(run) }
+        Pass { name, summary, run: Run::Function(run), preserves_summaries: false }
     }
 
     /// A pass over the module.
     pub const fn module(name: &'static str, summary: &'static str, run: ModulePass) -> Pass {
-        Pass { name, summary, run: Run::Module(run) }
+        Pass { name, summary, run: Run::Module(run), preserves_summaries: false }
+    }
+
+    /// This pass, with the promise that [`Func::effects`](crate::ir::Func::effects) and
+    /// [`Func::never_returns`](crate::ir::Func::never_returns) stay true of every function. Without
+    /// it, the pipeline drops them. [`Options::verify_each`](crate::Options::verify_each) checks it.
+    pub const fn preserving_summaries(self) -> Pass {
+        Pass { preserves_summaries: true, ..self }
     }
 }

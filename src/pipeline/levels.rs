@@ -65,9 +65,17 @@ const FOR_SPEED: Passes = &["form-branch"];
 const MERGE: Passes = &["merge-similar"];
 
 /// Inlining and the function passes would undo these.
-const SHARE: Passes = &["reread-globals", "dce", "outline", "pool-constants"];
+const SHARE: Passes = &[
+    "summarize-effects",
+    "reread-globals",
+    "dce",
+    "summarize-effects",
+    "outline",
+    "pool-constants",
+];
 
-const LAY_OUT: Passes = &["order"];
+/// The back end goes by the summaries, which merging and sharing have dropped.
+const LAY_OUT: Passes = &["order", "summarize-effects"];
 
 #[cfg(test)]
 mod tests {

@@ -24,6 +24,7 @@ pub use registry::{all_passes, find_pass};
 pub use sections::{Section, sections, size_without_customs};
 pub use statistics::{PassStatistics, Statistics};
 
+use self::output::Overflow;
 use crate::analysis::{VerifyError, verify_module};
 use crate::ir::Module;
 use crate::passes::target::retarget;
@@ -62,12 +63,7 @@ pub fn optimize(input: &[u8], options: &Options) -> Result<Output, Error> {
             assembled.locate_warnings(&mut output.warnings);
             Ok(output)
         }
-        Format::Ir => {
-            let mut pipeline = Pipeline::new(options);
-            let mut module = pipeline.read(input)?;
-            pipeline.optimize(&mut module)?;
-            pipeline.write(module)
-        }
+        Format::Ir => optimize_module(input, options),
     }
 }
 
@@ -79,20 +75,49 @@ pub fn checked_binary(input: &[u8]) -> Result<Vec<u8>, Error> {
     Ok(pipeline.assembled.map_or_else(|| input.to_vec(), |assembled| assembled.binary))
 }
 
-/// Optimizes a binary core module. The levels that promise small code never make it larger.
+/// Optimizes a core module, given as binary or as IR.
+///
+/// Sharing values lengthens live ranges, and inlining adds them up, so a giant function can come out
+/// past an engine's limit. That is too rare to guard against beforehand: the run starts again, first
+/// with no function passes on the functions at fault, and then with no passes at all.
 fn optimize_module(input: &[u8], options: &Options) -> Result<Output, Error> {
-    let mut pipeline = Pipeline::new(options);
+    let first = attempt(input, options, Vec::new())?;
+    let Err(Overflow { functions, .. }) = first else { return Ok(first?) };
+    let second = if functions.is_empty() { None } else { attempt(input, options, functions)?.ok() };
+    let mut output = match second {
+        Some(output) => output,
+        None => attempt(input, &Options { level: Level::O0, ..options.clone() }, Vec::new())??,
+    };
+    output
+        .warnings
+        .push(Warning::new("some code was optimized less, to stay within engine limits"));
+    Ok(output)
+}
+
+/// One run, which leaves the `spared` functions to the back end. The levels that promise small code
+/// never make a binary larger.
+fn attempt(
+    input: &[u8],
+    options: &Options,
+    spared: Vec<u32>,
+) -> Result<Result<Output, Overflow>, Error> {
+    let mut pipeline = Pipeline { spared, ..Pipeline::new(options) };
     let mut module = pipeline.read(input)?;
-    let may_keep_input = matches!(options.level, Level::Os | Level::Oz)
+    let may_keep_input = pipeline.format == Format::Wasm
+        && matches!(options.level, Level::Os | Level::Oz)
         && options.features(module.features).contains(module.features);
+    module.funcs.iter_mut().for_each(|(id, func)| func.input_index = Some(id.as_u32()));
     pipeline.optimize(&mut module)?;
     let features = module.features;
-    let mut output = pipeline.write(module)?;
-    if may_keep_input && size_without_customs(&output.bytes) > size_without_customs(input) {
-        output::keep_input(input, &mut output, options);
+    let mut result = pipeline.encode(module)?;
+    if let Ok(output) = &mut result
+        && may_keep_input
+        && size_without_customs(&output.bytes) > size_without_customs(input)
+    {
+        output::keep_input(input, output, options);
         output::validate(&output.bytes, features)?;
     }
-    Ok(output)
+    Ok(result)
 }
 
 /// The steps of [`optimize`] one at a time, for those who build or inspect the IR in between.
@@ -103,6 +128,8 @@ pub struct Pipeline<'a> {
     format: Format,
     assembled: Option<wat::Assembled>,
     is_prepared: bool,
+    /// The functions that no function pass may touch, by their indices in the input.
+    spared: Vec<u32>,
     warnings: Vec<Warning>,
     statistics: Statistics,
 }
@@ -116,6 +143,7 @@ impl<'a> Pipeline<'a> {
             format: Format::Ir,
             assembled: None,
             is_prepared: false,
+            spared: Vec::new(),
             warnings: Vec::new(),
             statistics: Statistics::default(),
         }
@@ -213,7 +241,13 @@ impl<'a> Pipeline<'a> {
             return Ok(());
         }
         self.tidy(module)?;
-        self.apply_module_pass(module, "retarget", &|module, cx| retarget(module, wanted, cx), &[])
+        self.apply_module_pass(
+            module,
+            "retarget",
+            &|module, cx| retarget(module, wanted, cx),
+            false,
+            &[],
+        )
     }
 
     /// The warnings so far.

@@ -7,14 +7,39 @@ use wasmparser::{Parser, Payload};
 use super::sections::{HEADER, Section, sections};
 use super::{Level, Options, Output, Pipeline, customs, find_pass};
 use crate::ir::{Features, Module};
+use crate::limits::{self, Limit};
 use crate::lower::{LowerOptions, Lowered, lower};
 use crate::passes::Run;
 use crate::validate::validate_declarations;
 use crate::{Error, ErrorKind};
 
+/// Why an encoded module is of no use: engines would refuse it.
+pub(super) struct Overflow {
+    /// The first limit that it exceeds.
+    limit: Limit,
+    /// The functions at fault, by their indices in the input.
+    pub functions: Vec<u32>,
+}
+
+impl From<Overflow> for Error {
+    fn from(Overflow { limit, functions }: Overflow) -> Error {
+        let culprit = functions.first().map_or("the output".into(), |f| format!("function {f}"));
+        let message = format!("{culprit} would have more than {limit}, which engines refuse");
+        Error::new(ErrorKind::Unsupported, message)
+    }
+}
+
 impl Pipeline<'_> {
     /// Encodes the module, and validates the binary with exactly the module's features.
+    ///
+    /// A module past a limit of web engines is an error here, where [`optimize`](crate::optimize)
+    /// would start again and optimize less.
     pub fn write(mut self, mut module: Module) -> Result<Output, Error> {
+        self.tidy(&mut module)?;
+        Ok(self.encode(module)??)
+    }
+
+    pub(super) fn encode(mut self, mut module: Module) -> Result<Result<Output, Overflow>, Error> {
         self.lower_slots(&mut module)?;
         customs::update(&mut module, self.options);
         self.statistics.functions = module.bodies().count();
@@ -26,10 +51,15 @@ impl Pipeline<'_> {
             check: self.options.verify_each,
             track_positions: self.options.track_positions,
         };
+        let origins: Vec<_> = module.bodies().map(|(id, _)| module.funcs[id].input_index).collect();
         let Lowered { bytes, mut positions } = self.stage("lower", |_| lower(module, options))?;
+        if let excesses @ [first, ..] = &limits::excesses(&bytes)[..] {
+            let functions = excesses.iter().filter_map(|excess| origins[excess.body?]).collect();
+            return Ok(Err(Overflow { limit: first.limit, functions }));
+        }
         self.stage("validate", |_| validate(&bytes, features))?;
         positions.sort_by_key(|position| position.0);
-        Ok(Output { bytes, positions, ..self.finish() })
+        Ok(Ok(Output { bytes, positions, ..self.finish() }))
     }
 
     /// Puts stack slots on the shadow stack, since the back end knows nothing of them.
@@ -41,7 +71,7 @@ impl Pipeline<'_> {
         }
         let pass = find_pass("lower-slots")?;
         let Run::Module(run) = pass.run else { unreachable!("`lower-slots` is a module pass") };
-        self.apply_module_pass(module, pass.name, &run, &[])
+        self.apply_module_pass(module, pass.name, &run, false, &[])
     }
 }
 

@@ -12,12 +12,10 @@ use rayon::prelude::*;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Options, PassStatistics, Pipeline, broken_by};
-use crate::analysis::{verify_function, verify_module};
+use crate::analysis::{summaries, verify_function, verify_module};
 use crate::ir::{FuncId, Function, Module};
-use crate::passes::{
-    Changed, Context, FunctionPass, ModuleContext, ModulePass, Pass, Run, Settings,
-};
-use crate::{Error, Warning, lower, panics};
+use crate::passes::{Changed, Context, FunctionPass, ModuleContext, Pass, Run, Settings};
+use crate::{Error, ErrorKind, Warning, lower, panics};
 
 impl Pipeline<'_> {
     /// Runs `passes`. `clean_up` is the level's, and is absent when the user named the passes.
@@ -28,7 +26,6 @@ impl Pipeline<'_> {
         clean_up: Option<&[Pass]>,
     ) -> Result<(), Error> {
         self.options.observe(|observer| observer.planned(passes.len()));
-        module.funcs.values_mut().for_each(|func| func.settled = false);
         if !passes.is_empty() {
             self.tidy(module)?;
         }
@@ -36,18 +33,25 @@ impl Pipeline<'_> {
         for chunk in passes.chunk_by(|a, b| per_function(a) && per_function(b)) {
             match chunk[0].run {
                 Run::Function(_) => self.run_series(module, chunk, clean_up)?,
-                Run::Module(run) => {
-                    self.run_module_pass(module, chunk[0].name, run, clean_up.unwrap_or(&[]))?
+                Run::Module(_) => {
+                    self.run_module_pass(module, chunk[0], clean_up.unwrap_or(&[]))?
                 }
             }
         }
         Ok(())
     }
 
-    /// Establishes what passes may assume: no pending edits, and no unreachable blocks.
+    /// Establishes what passes may assume: no pending edits, no unreachable blocks, and no summary
+    /// that an edit by hand has made untrue.
     pub(super) fn tidy(&mut self, module: &mut Module) -> Result<(), Error> {
         self.stage("tidy", |_| {
-            module.for_each_body(|_, _, func| crate::passes::tidy(func, Changed::CONTROL_FLOW));
+            module.for_each_body(|_, _, func| {
+                crate::passes::tidy(func, Changed::CONTROL_FLOW);
+                func.settled = None;
+            });
+            if summaries::first_stale(module).is_some() {
+                summaries::forget(module);
+            }
             Ok(())
         })
     }
@@ -83,21 +87,30 @@ impl Pipeline<'_> {
             format!("`{}` on function `{func}`", passes[(step / width) as usize].name)
         });
 
+        // Other threads would go by a function's summary while a pass is changing its body.
+        if !passes.iter().all(|pass| pass.preserves_summaries) {
+            summaries::forget(module);
+        }
         let series = Series::new(passes, skip_reruns, self.options, &self.settings);
         let results = module.for_each_body(|module, id, func| {
             let rank = ids.partition_point(|&other| other < id) as u64;
             let share = func.value_count() as f64 / values as f64;
             let count = allowed.saturating_sub(rank).div_ceil(width) as usize;
-            let is_done = is_clean_up && module.funcs[id].settled;
+            let is_spared = module.funcs[id].input_index.is_some_and(|i| self.spared.contains(&i));
+            let is_done = is_spared || is_clean_up && func.settled.is_some();
             let warnings =
                 if is_done { Ok(Vec::new()) } else { series.run(module, id, func, count) };
+            let fingerprint = || if self.options.verify_each { func.fingerprint() } else { 0 };
+            func.settled = is_clean_up.then(fingerprint);
             self.options.observe(|observer| observer.advanced(share * passes.len() as f64));
             warnings
         });
         series.into_totals().for_each(|total| self.statistics.add(total));
-        for (id, warnings) in results {
-            module.funcs[id].settled = is_clean_up;
+        for (_, warnings) in results {
             self.warnings.extend(warnings?);
+        }
+        if self.options.verify_each {
+            check_summaries(module, &Vec::from_iter(passes.iter().map(name)).join(","))?;
         }
         Ok(())
     }
@@ -105,12 +118,12 @@ impl Pipeline<'_> {
     fn run_module_pass(
         &mut self,
         module: &mut Module,
-        name: &'static str,
-        run: ModulePass,
+        pass: Pass,
         clean_up: &[Pass],
     ) -> Result<(), Error> {
-        if self.take_steps(1, |_| format!("`{name}`")) == 1 {
-            self.apply_module_pass(module, name, &run, clean_up)?;
+        let Run::Module(run) = pass.run else { unreachable!("function passes run in a series") };
+        if self.take_steps(1, |_| format!("`{}`", pass.name)) == 1 {
+            self.apply_module_pass(module, pass.name, &run, pass.preserves_summaries, clean_up)?;
         }
         self.options.observe(|observer| observer.advanced(1.0));
         Ok(())
@@ -122,6 +135,7 @@ impl Pipeline<'_> {
         module: &mut Module,
         name: &'static str,
         run: &dyn Fn(&mut Module, &mut ModuleContext<'_>) -> Result<(), Error>,
+        preserves_summaries: bool,
         clean_up: &[Pass],
     ) -> Result<(), Error> {
         let options = self.options;
@@ -146,12 +160,18 @@ impl Pipeline<'_> {
             let before = measure_module(module, options);
             let start = Instant::now();
             run(module, &mut context)?;
+            if !preserves_summaries {
+                summaries::forget(module);
+                let bodies = module.funcs.values_mut().filter_map(|func| func.body.as_mut());
+                bodies.for_each(|body| body.settled = None);
+            }
             total.time = start.elapsed();
             if context.rewrites > 0 {
                 options.observe(|observer| observer.changed_module(name, module));
             }
             if options.verify_each {
                 verify_module(module).map_err(|fault| broken_by(name, module, &fault))?;
+                check_summaries(module, name)?;
             }
             total.bytes_saved = before - measure_module(module, options);
             Ok(())
@@ -163,6 +183,15 @@ impl Pipeline<'_> {
         self.statistics.add(total);
         Ok(())
     }
+}
+
+/// Fails if `pass` has left behind anything that is no longer true of a body.
+fn check_summaries(module: &Module, pass: &str) -> Result<(), Error> {
+    let has_moved = |body: &Function| body.settled.is_some_and(|was| was != body.fingerprint());
+    let moved = || module.bodies().find(|(_, body)| has_moved(body)).map(|(id, _)| id);
+    let Some(id) = summaries::first_stale(module).or_else(moved) else { return Ok(()) };
+    let message = format!("`{pass}` left a stale summary of function `{}`", module.func_label(id));
+    Err(Error::new(ErrorKind::Internal, message))
 }
 
 /// Function passes that run back to back.

@@ -93,3 +93,133 @@ fn a_kept_input_has_its_own_code_and_the_custom_sections_of_the_output() {
     assert_eq!(Vec::from_iter(output.positions.iter().map(opcodes)), [(1, 1), (11, 11)]);
     assert_eq!(output.statistics.functions_kept, 1);
 }
+
+const UNUSED_CALL: &[u8] = b"
+func $quiet() -> i32 {\n return 1\n }
+func $f() export \"f\" {\n %r = call $quiet()\n return\n }";
+
+fn make_quiet_trap(func: &mut Function) {
+    if !func.result_types.is_empty() {
+        func.terminate(func.entry(), Op::Unreachable, &[], Imm::None, []);
+    }
+}
+
+const BREAKERS: [Pass; 2] = [
+    Pass::function("break", "", |func, _| {
+        make_quiet_trap(func);
+        Changed::CONTROL_FLOW
+    }),
+    Pass::module("break", "", |module, _| {
+        module.for_each_body(|_, _, func| make_quiet_trap(func));
+        Ok(())
+    }),
+];
+
+/// Whether the call outlasts `dce`, if `between` happens once its callee is known to be pure.
+fn call_stays(
+    between: impl Fn(&mut Pipeline<'_>, &mut Module) -> Result<(), Error>,
+) -> Result<bool, Error> {
+    let options = Options { verify_each: true, ..Options::default() };
+    let mut pipeline = Pipeline::new(&options);
+    let mut module = pipeline.read(UNUSED_CALL)?;
+    pipeline.run_passes(&mut module, &[find_pass("summarize-effects")?])?;
+    between(&mut pipeline, &mut module)?;
+    pipeline.run_passes(&mut module, &[find_pass("dce")?])?;
+    Ok(crate::print_ir(&module).contains("call $quiet"))
+}
+
+#[test]
+fn summaries_last_until_a_pass_or_an_edit_may_have_made_them_untrue() {
+    assert!(!call_stays(|_, _| Ok(())).unwrap());
+    for pass in BREAKERS {
+        let then_dce = [pass, find_pass("dce").unwrap()];
+        assert!(call_stays(|pipeline, module| pipeline.run_passes(module, &then_dce)).unwrap());
+    }
+    let by_hand = |_: &mut Pipeline<'_>, module: &mut Module| {
+        module.for_each_body(|_, _, func| make_quiet_trap(func));
+        Ok(())
+    };
+    assert!(call_stays(by_hand).unwrap());
+}
+
+#[test]
+fn the_verifier_catches_a_false_promise_to_preserve_summaries() {
+    for pass in BREAKERS.map(Pass::preserving_summaries) {
+        let error =
+            call_stays(|pipeline, module| pipeline.run_passes(module, &[pass])).unwrap_err();
+        assert_eq!(error.message, "`break` left a stale summary of function `quiet`");
+    }
+}
+
+#[test]
+fn a_function_that_would_get_too_many_locals_is_optimized_less_and_alone() {
+    let sum = |step: &str| -> String {
+        let term = |n| format!("local.get 0 i32.const {n} i32.div_u {step} ");
+        (2..crate::limits::LOCALS.max + 10).map(term).collect()
+    };
+    let text = format!(
+        "(module (func (export \"giant\") (param i32) (result i32) local.get 0 {} {})\
+         (func (export \"small\") (result i32) (i32.mul (i32.const 6) (i32.const 7))))",
+        sum("i32.add"),
+        sum("i32.xor")
+    );
+    let output = optimize(text.as_bytes(), &Options::new(Level::O2)).unwrap();
+    assert!(output.warnings[0].message.contains("optimized less"));
+    assert!(output.bytes.windows(3).any(|code| code == [0x41, 42, 0x0b]));
+}
+
+#[test]
+fn data_is_not_split_into_more_segments_than_strict_hosts_take() {
+    let segments = |islands: usize| {
+        let data = format!("\\01{}", "\\00".repeat(40)).repeat(islands);
+        let text = format!("(module (memory (export \"m\") 2) (data (i32.const 0) \"{data}\"))");
+        let output = optimize(text.as_bytes(), &Options::default()).unwrap();
+        wasmprinter::print_bytes(output.bytes).unwrap().matches("(data ").count()
+    };
+    assert_eq!([900, 1200].map(segments), [900, 1000]);
+}
+
+#[cfg(feature = "wasmtime")]
+#[test]
+fn no_jump_table_is_longer_than_engines_take() {
+    use crate::testing::engine::{Tuning, engine};
+    use crate::testing::wasmtime::{Instance, Module, Store};
+
+    let length = crate::limits::TABLE_ENTRIES.max as i32 + 100;
+    let table: String =
+        (0..=length).map(|index| format!(" {}", i32::from(index % 3 == 0))).collect();
+    let test = |index| format!("(br_if 1 (i32.eq (local.get 0) (i32.const {index})))");
+    let tests: String = (0..=length).step_by(3).map(test).collect();
+    for dispatch in [format!("(br_table{table} 0 (local.get 0))"), tests] {
+        let text = format!(
+            "(module (func (export \"f\") (param i32) (result i32)\
+             (block (block {dispatch}) (return (local.get 0))) (i32.const -1)))"
+        );
+        let output = optimize(text.as_bytes(), &Options::new(Level::O2)).unwrap();
+        assert_eq!((crate::limits::excesses(&output.bytes), output.warnings), (vec![], vec![]));
+        let engine = engine(Tuning::default());
+        let mut store = Store::new(&engine, ());
+        let module = Module::new(&engine, &output.bytes).unwrap();
+        let instance = Instance::new(&mut store, &module, &[]).unwrap();
+        let f = instance.get_typed_func::<i32, i32>(&mut store, "f").unwrap();
+        for index in (0..4).chain(length - 104..length + 4).chain([-3]) {
+            let is_listed = (0..=length).contains(&index) && index % 3 == 0;
+            assert_eq!(f.call(&mut store, index).unwrap(), if is_listed { -1 } else { index });
+        }
+    }
+}
+
+#[test]
+fn threading_a_long_chain_of_checks_takes_no_more_locals_than_a_short_one() {
+    let check = "(if (i32.eqz (local.get 1)) (then (local.set 1 \
+                 (if (result i32) (local.tee 0 (call 0 (local.get 0))) (then (i32.const 0)) (else (i32.const 1))))))";
+    let text = format!(
+        "(module (import \"\" \"\" (func (param i32) (result i32)))\
+         (func (export \"f\") (param i32 i32) (result i32) {} (i32.add (local.get 0) (local.get 1))))",
+        check.repeat(10_000)
+    );
+    let output = optimize(text.as_bytes(), &Options::new(Level::O2)).unwrap();
+    let printed = wasmprinter::print_bytes(output.bytes).unwrap();
+    let declared = printed.lines().find(|line| line.contains("(local ")).unwrap_or_default();
+    assert!(declared.matches("i32").count() < 10, "{declared}");
+}

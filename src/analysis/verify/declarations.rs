@@ -15,7 +15,7 @@ use crate::ir::{
 };
 
 /// The longest chain of supertypes that engines accept. It also bounds each subtype query.
-const MAX_SUBTYPE_DEPTH: usize = 63;
+const MAX_SUBTYPE_DEPTH: usize = crate::limits::SUBTYPE_DEPTH.max;
 
 pub(super) fn check(module: &Module) -> Check {
     let all = Declarations { module };

@@ -94,10 +94,20 @@ impl Counts {
         args: &[Value],
         edges: impl IntoIterator<Item = Edge>,
     ) {
+        self.retarget(func, block, |func| func.terminate(block, op, args, Imm::None, edges));
+    }
+
+    /// Lets `terminate` give `block` a new terminator, and counts the difference.
+    pub fn retarget(
+        &mut self,
+        func: &mut Function,
+        block: Block,
+        terminate: impl FnOnce(&mut Function),
+    ) {
         let old_args = crate::ir::Values::from_slice(func.args(func[block].terminator.inst));
         let old_edges = std::mem::take(&mut func[block].terminator.edges);
-        func.terminate(block, op, args, Imm::None, edges);
-        self.hold(func, args);
+        terminate(func);
+        self.hold(func, func.args(func[block].terminator.inst));
         func[block].edges().iter().for_each(|edge| self.hold_edge(func, edge));
         self.release(func, &old_args);
         old_edges.into_iter().for_each(|edge| self.release_edge(func, edge));

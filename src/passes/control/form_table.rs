@@ -9,6 +9,7 @@ use super::counts::{Counts, live_insts, same_edge};
 use super::jump_table::{rebase, set_table, table_size};
 use crate::analysis::Cfg;
 use crate::ir::{Block, Const, Edge, Function, Op, Value};
+use crate::limits;
 use crate::passes::Changed;
 
 /// Up to two tests in a row are faster than an indirect jump.
@@ -58,7 +59,13 @@ pub fn form_tables(func: &mut Function, cfg: &Cfg, counts: &mut Counts) -> Chang
             (next.subject == previous.subject && is_private && only_tests).then_some(next)
         };
         chain.clear();
-        chain.extend(std::iter::successors(test(func, counts, block), follow));
+        // A chain that is too wide for one table goes on as another.
+        let (mut least, mut most) = (i64::MAX, i64::MIN);
+        let fits = |test: &Test| {
+            (least, most) = (least.min(test.constant.into()), most.max(test.constant.into()));
+            most - base(least) < limits::TABLE_ENTRIES.max as i64
+        };
+        chain.extend(std::iter::successors(test(func, counts, block), follow).take_while(fits));
         chain.iter().for_each(|test| seen[test.block] = true);
         if chain.len() >= FEWEST_TESTS && form_table(func, counts, &chain) {
             changed |= Changed::CONTROL_FLOW;
@@ -67,11 +74,19 @@ pub fn form_tables(func: &mut Function, cfg: &Cfg, counts: &mut Counts) -> Chang
     changed
 }
 
+fn subtraction(base: i64) -> i32 {
+    1 + cost::constant(Const::I32(base as i32))
+}
+
+/// The constant that a table starts at: zero, if the entries below `least` cost less than skipping them.
+fn base(least: i64) -> i64 {
+    if (0..=subtraction(least).into()).contains(&least) { 0 } else { least }
+}
+
 fn form_table(func: &mut Function, counts: &mut Counts, chain: &[Test]) -> bool {
     let constants = chain.iter().map(|test| i64::from(test.constant));
     let (least, most) = (constants.clone().min().unwrap_or(0), constants.max().unwrap_or(0));
-    let subtraction = 1 + cost::constant(Const::I32(least as i32));
-    let base = if (0..=subtraction.into()).contains(&least) { 0 } else { least };
+    let base = base(least);
     let compare = |test: &Test| match test.constant {
         0 => 1,
         constant => 1 + cost::constant(Const::I32(constant)),
@@ -100,7 +115,7 @@ fn form_table(func: &mut Function, counts: &mut Counts, chain: &[Test]) -> bool 
     // An arm that was the body of an `if` needs a label, which is a byte longer than `if` and `end`
     // less the branch.
     let arms = edges[1..].iter().filter(|edge| counts.incoming[edge.target] == 1).count() as i32;
-    let rebasing = if base == 0 { 0 } else { subtraction };
+    let rebasing = if base == 0 { 0 } else { subtraction(base) };
     if LOCAL + rebasing + table_size(table.len() - 1) + 2 * arms >= as_chain {
         return false;
     }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::cost::{BRANCH, LABEL, LOCAL};
 use super::counts::Counts;
-use crate::ir::{Block, Cases, Const, Edge, Function, Op, Type, Value, size};
+use crate::ir::{Block, Const, Edge, Function, Op, Type, Value, size};
 use crate::passes::Changed;
 
 /// More comparisons in a row than this are slower than a table.
@@ -46,18 +46,9 @@ pub fn set_table(
     block: Block,
     index: Value,
     edges: &[Edge],
-    mut table: Vec<u32>,
+    table: Vec<u32>,
 ) {
-    let mut numbers = vec![None; edges.len()];
-    let mut kept = Vec::new();
-    for entry in &mut table {
-        *entry = *numbers[*entry as usize].get_or_insert_with(|| {
-            kept.push(Edge { likely: false, ..edges[*entry as usize].clone() });
-            kept.len() as u32 - 1
-        });
-    }
-    counts.terminate(func, block, Op::BrTable, &[index], kept);
-    func[block].terminator.cases = Cases::Table(table.into());
+    counts.retarget(func, block, |func| func.switch(block, index, edges, table));
 }
 
 /// Something smaller that does what a `br_table` does.

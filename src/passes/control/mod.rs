@@ -31,10 +31,16 @@ pub const PASSES: &[Pass] = &[
         "simplify-cfg",
         "Fold decided branches, skip empty blocks and join straight-line ones",
         simplify_cfg,
-    ),
-    Pass::function("jump-thread", "Send an edge past a branch that it decides", jump_thread),
-    Pass::function("tail-merge", "Share the code with which blocks end or begin", tail_merge),
-    Pass::function("form-select", "Turn short branches into selects and tables", form_select),
-    Pass::function("form-branch", "Branch around costly work, for speed", form_branch),
-    Pass::function("sink", "Move an expression into the block that uses it", sink),
+    )
+    .preserving_summaries(),
+    Pass::function("jump-thread", "Send an edge past a branch that it decides", jump_thread)
+        .preserving_summaries(),
+    Pass::function("tail-merge", "Share the code with which blocks end or begin", tail_merge)
+        .preserving_summaries(),
+    Pass::function("form-select", "Turn short branches into selects and tables", form_select)
+        .preserving_summaries(),
+    Pass::function("form-branch", "Branch around costly work, for speed", form_branch)
+        .preserving_summaries(),
+    Pass::function("sink", "Move an expression into the block that uses it", sink)
+        .preserving_summaries(),
 ];

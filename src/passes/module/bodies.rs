@@ -1,23 +1,7 @@
-//! Reading and changing all bodies in parallel.
-
-use cranelift_entity::{EntityRef, PrimaryMap};
-use rayon::prelude::*;
+//! Changing all bodies in parallel.
 
 use crate::ir::{FuncId, Function, Module, Op, Type, Value};
 use crate::passes::{Changed, ModuleContext, tidy};
-
-/// What `job` says of each body. Imports get the default.
-pub fn survey<R: Default + Send>(
-    module: &Module,
-    job: impl Fn(FuncId, &Function) -> R + Sync,
-) -> PrimaryMap<FuncId, R> {
-    let funcs = module.funcs.values().as_slice().par_iter().enumerate();
-    let results = funcs.map(|(index, func)| match &func.body {
-        Some(body) => job(FuncId::new(index), body),
-        None => R::default(),
-    });
-    results.collect::<Vec<R>>().into()
-}
 
 /// Runs `job` on each body. Those that it changes are tidied, counted and marked as unsettled.
 pub fn edit(
@@ -28,10 +12,10 @@ pub fn edit(
     let changes = module.for_each_body(|module, id, body| {
         let changed = job(module, id, body);
         tidy(body, changed);
+        body.settled.take_if(|_| changed.any());
         changed
     });
-    for (id, changed) in changes {
-        module.funcs[id].settled &= !changed.any();
+    for (_, changed) in changes {
         cx.rewrites = cx.rewrites.saturating_add(changed.rewrites());
     }
 }

@@ -6,7 +6,7 @@
 
 use cranelift_entity::packed_option::PackedOption;
 
-use super::bodies::{edit, returns, set_signature, survey};
+use super::bodies::{edit, returns, set_signature};
 use super::flow::{Place, Places, Source, solve};
 use crate::Error;
 use crate::analysis::{CallGraph, CallSite};
@@ -17,7 +17,7 @@ use crate::passes::{Changed, ModuleContext};
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
     let places = Places::new(module);
-    let demands = survey(module, |id, func| {
+    let demands = module.survey(|id, func| {
         let is_involved = graph.is_private(id)
             || graph.sites(id).iter().any(|site| graph.is_private(site.callee));
         if is_involved { demands(&graph, &places, id, func) } else { Vec::new() }

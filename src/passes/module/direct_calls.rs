@@ -1,13 +1,13 @@
 //! Turns an indirect call whose target is known into a direct one.
 //!
 //! The target is known if it is a constant reference, or a constant index into a table that the host
-//! cannot see, that no instruction writes, and whose segments have constant offsets. A call that would
-//! trap stays as it is. Linear.
+//! cannot see, that no instruction writes, and whose segments have constant offsets and are certain to
+//! have been copied. A call that would trap stays as it is. Linear.
 
 use rustc_hash::FxHashMap;
 
-use super::bodies::{edit, survey};
-use super::segments::{as_address, elem_range};
+use super::bodies::edit;
+use super::segments::{as_address, elem_range, first_uncertain_elem};
 use crate::Error;
 use crate::analysis::host_visible;
 use crate::ir::{
@@ -20,7 +20,7 @@ type Entries = FxHashMap<(TableId, u64), FuncId>;
 
 /// Runs the pass.
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
-    let findings = survey(module, |_, body| scan(body));
+    let findings = module.survey(|_, body| scan(body));
     if findings.values().all(|found| found.calls.is_empty()) {
         return Ok(());
     }
@@ -73,13 +73,15 @@ fn constant_entries<'a>(module: &Module, written: impl Iterator<Item = &'a Table
     let mut varies = host_visible::<TableId>(module);
     written.for_each(|&table| varies[table] = true);
     let mut entries = Entries::default();
-    for elem in module.elems.values() {
+    let first_uncertain = first_uncertain_elem(module);
+    for (id, elem) in &module.elems {
+        let is_copied = first_uncertain.is_none_or(|first| id < first);
         let Mode::Active(table, _) = elem.mode else { continue };
         let range = elem_range(module, elem);
         varies[table] |= range.is_none();
         for (index, item) in range.into_iter().flatten().zip(&elem.items) {
             match module.fold_const_expr(item) {
-                Some(Const::Func(func, _)) => entries.insert((table, index), func),
+                Some(Const::Func(func, _)) if is_copied => entries.insert((table, index), func),
                 _ => entries.remove(&(table, index)),
             };
         }

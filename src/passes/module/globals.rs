@@ -6,7 +6,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::bodies::{edit, survey};
+use super::bodies::edit;
 use super::segments::expr_may_trap;
 use crate::Error;
 use crate::analysis::host_visible;
@@ -22,7 +22,7 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
         visible[global] = true;
     }
 
-    let accesses = survey(module, |_, body| accesses(body));
+    let accesses = module.survey(|_, body| accesses(body));
     let mut is_read = SecondaryMap::<GlobalId, bool>::new();
     let mut varies = SecondaryMap::<GlobalId, bool>::new();
     for &(_, global, access) in accesses.values().flatten() {

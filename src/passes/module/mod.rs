@@ -21,13 +21,22 @@ use super::Pass;
 
 /// The passes of this folder.
 pub const PASSES: &[Pass] = &[
-    Pass::module("remove-unused", "Removes what the host cannot reach", unused::run),
-    Pass::module("summarize-effects", "Finds what each function can do", effects::run),
-    Pass::module("simplify-globals", "Folds constant globals and unread ones", globals::run),
-    Pass::module("direct-calls", "Calls known table entries directly", direct_calls::run),
-    Pass::module("ipsccp", "Propagates constants across calls", propagate::run),
-    Pass::module("dead-args", "Removes unused parameters and results", dead_arguments::run),
-    Pass::module("refine-types", "Narrows parameter, result and global types", refine_types::run),
-    Pass::module("inline", "Replaces calls by the callee's body where that pays", inline::run),
-    Pass::module("pack-data", "Joins data segments and leaves out their zeros", pack_data::run),
+    Pass::module("remove-unused", "Removes what the host cannot reach", unused::run)
+        .preserving_summaries(),
+    Pass::module("summarize-effects", "Finds what each function can do", effects::run)
+        .preserving_summaries(),
+    Pass::module("simplify-globals", "Folds constant globals and unread ones", globals::run)
+        .preserving_summaries(),
+    Pass::module("direct-calls", "Calls known table entries directly", direct_calls::run)
+        .preserving_summaries(),
+    Pass::module("ipsccp", "Propagates constants across calls", propagate::run)
+        .preserving_summaries(),
+    Pass::module("dead-args", "Removes unused parameters and results", dead_arguments::run)
+        .preserving_summaries(),
+    Pass::module("refine-types", "Narrows parameter, result and global types", refine_types::run)
+        .preserving_summaries(),
+    Pass::module("inline", "Replaces calls by the callee's body where that pays", inline::run)
+        .preserving_summaries(),
+    Pass::module("pack-data", "Joins data segments and leaves out their zeros", pack_data::run)
+        .preserving_summaries(),
 ];

@@ -4,19 +4,16 @@
 //! gaps and skip long runs of zeros. Nothing changes if a segment might trap, since the writes before
 //! a trap can be seen, or if an instruction names one. Linear, but for sorting the segments.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 
-use super::bodies::survey;
 use super::segments::{data_may_trap, data_range};
-use crate::Error;
 use crate::ir::{Const, Data, DataId, Effects, Function, MemoryId, Mentions, Mode, Module};
 use crate::ir::{Space, Type, size};
 use crate::passes::ModuleContext;
-
-/// Web engines refuse more segments than this.
-const MAX_SEGMENTS: usize = 100_000;
+use crate::{Error, limits};
 
 /// Zeros compress and a segment's header does not, so a split should save this many bytes.
 const COMPRESSION_MARGIN: u64 = 6;
@@ -33,7 +30,7 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
         return Ok(());
     }
     let mut is_named = SecondaryMap::<DataId, bool>::new();
-    let named = survey(module, |_, body| named_segments(body));
+    let named = module.survey(|_, body| named_segments(body));
     named.values().flatten().for_each(|&data| is_named[data] = true);
     let mut segments = SecondaryMap::<MemoryId, Vec<DataId>>::new();
     for (id, data) in &module.datas {
@@ -48,7 +45,7 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
         if module.memories[memory].import.is_some() || old.iter().any(|&data| is_named[data]) {
             continue;
         }
-        let room = MAX_SEGMENTS.saturating_sub(count - old.len());
+        let room = old.len() + limits::HOSTED_DATA_SEGMENTS.max.saturating_sub(count);
         let Some(pieces) = repack(module, old, room) else { continue };
         count = count - old.len() + pieces.len();
         old.iter().for_each(|&data| is_replaced[data] = true);
@@ -93,14 +90,12 @@ fn repack(module: &Module, old: &[DataId], room: usize) -> Option<Vec<Piece>> {
     let writes: Vec<_> = old.iter().map(placed).collect::<Option<_>>()?;
     let old_size: u64 = writes.iter().map(|(range, bytes)| encoded(range.start, bytes.len())).sum();
     let image = image(&writes);
-    // Wider margins give fewer segments; no margin gives the fewest bytes.
-    [COMPRESSION_MARGIN, 0, 4 * COMPRESSION_MARGIN].into_iter().map(|m| cut(&image, m)).find(
-        |pieces| {
-            let size: u64 =
-                pieces.iter().map(|piece| encoded(piece.start, piece.bytes.len())).sum();
-            size < old_size && pieces.len() <= room
-        },
-    )
+    // No margin gives the fewest bytes.
+    let mut candidates =
+        [COMPRESSION_MARGIN, 0].into_iter().map(|margin| cut(&image, margin, room));
+    candidates.find(|pieces| {
+        pieces.iter().map(|piece| encoded(piece.start, piece.bytes.len())).sum::<u64>() < old_size
+    })
 }
 
 fn encoded(start: u64, length: usize) -> u64 {
@@ -132,28 +127,39 @@ fn image(writes: &[(Range<u64>, &[u8])]) -> Vec<Piece> {
     pieces
 }
 
-/// The non-zero bytes of `image`, split wherever that saves more than `margin`.
-fn cut(image: &[Piece], margin: u64) -> Vec<Piece> {
+/// The non-zero bytes of `image`, in at most `room` pieces: split at the widest gaps, wherever that
+/// saves more than `margin`.
+fn cut(image: &[Piece], margin: u64, room: usize) -> Vec<Piece> {
+    let runs = || image.iter().flat_map(Piece::non_zero_runs);
+    let gaps = runs().zip(runs().skip(1)).filter_map(|((before, bytes), (start, _))| {
+        let width = start - before - bytes.len() as u64;
+        (width > encoded(start, 0) + margin).then_some((Reverse(width), start))
+    });
+    let mut splits: Vec<_> = gaps.collect();
+    splits.sort_unstable();
+    splits.truncate(room.saturating_sub(1));
+    splits.sort_unstable_by_key(|&(_, start)| Reverse(start));
+
     let mut pieces: Vec<Piece> = Vec::new();
-    for source in image {
-        let mut address = source.start;
-        for run in source.bytes.chunk_by(|a, b| (*a == 0) == (*b == 0)) {
-            let start = address;
-            address += run.len() as u64;
-            if run[0] == 0 {
-                continue;
+    for (start, run) in runs() {
+        match (pieces.last_mut(), splits.pop_if(|split| split.1 == start)) {
+            (Some(last), None) => {
+                last.bytes.resize((start - last.start) as usize, 0);
+                last.bytes.extend_from_slice(run);
             }
-            match pieces.last_mut() {
-                Some(last)
-                    if start - last.start - last.bytes.len() as u64
-                        <= encoded(start, 0) + margin =>
-                {
-                    last.bytes.resize((start - last.start) as usize, 0);
-                    last.bytes.extend_from_slice(run);
-                }
-                _ => pieces.push(Piece { start, bytes: run.to_vec() }),
-            }
+            _ => pieces.push(Piece { start, bytes: run.to_vec() }),
         }
     }
     pieces
+}
+
+impl Piece {
+    /// Each run of bytes other than zero, with its address.
+    fn non_zero_runs(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        let mut address = self.start;
+        self.bytes.chunk_by(|a, b| (*a == 0) == (*b == 0)).filter_map(move |run| {
+            address += run.len() as u64;
+            (run[0] != 0).then_some((address - run.len() as u64, run))
+        })
+    }
 }

@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
-use super::bodies::{edit, survey};
+use super::bodies::edit;
 use super::flow::{Place, Places, Source, solve};
 use crate::Error;
 use crate::analysis::{CallGraph, Lists, use_counts};
@@ -32,7 +32,7 @@ type Reads = PrimaryMap<FuncId, Vec<(Value, Place)>>;
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
     let places = Places::new(module);
-    let reads = survey(module, |id, func| places.reads(&graph, id, func));
+    let reads = module.survey(|id, func| places.reads(&graph, id, func));
     let constants = Propagation::solve(module, &graph, &places, &reads);
     let globals = constant_globals(module, &graph, &places, &reads);
 
@@ -232,7 +232,7 @@ fn constant_globals(
     {
         return SecondaryMap::new();
     }
-    let flows = survey(module, |id, func| {
+    let flows = module.survey(|id, func| {
         let describe = |value| match func.imm(value) {
             Imm::Global(global) if !module.globals[global].mutable => Some(global),
             _ => None,

@@ -5,7 +5,7 @@
 
 use cranelift_entity::PrimaryMap;
 
-use super::bodies::{edit, set_signature, survey};
+use super::bodies::{edit, set_signature};
 use super::flow::{Place, Places, Source, solve};
 use crate::Error;
 use crate::analysis::{CallGraph, Cfg, host_visible};
@@ -70,7 +70,7 @@ fn narrow_merges(module: &Module, func: &mut Function) -> Changed {
 }
 
 fn narrowest_types(module: &Module, graph: &CallGraph, places: &Places) -> PrimaryMap<Place, Type> {
-    let in_bodies = survey(module, |id, func| {
+    let in_bodies = module.survey(|id, func| {
         let (reads, writes) = accesses(graph, places, id, func);
         places.flows(module, id, func, (&reads, &writes), |value| func.ty(value), |ty| ty)
     });

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use crate::ir::{Const, ConstExpr, ConstStep, Data, Effects, Elem, Mode, Module, Op, SMALL_ARRAY};
+use crate::ir::{
+    Const, ConstExpr, ConstStep, Data, Effects, Elem, ElemId, Mode, Module, Op, SMALL_ARRAY,
+};
 
 const DEFAULT_PAGE_SIZE_LOG2: u32 = 16;
 
@@ -57,4 +59,14 @@ pub fn expr_may_trap(expr: &ConstExpr) -> bool {
         [_, ConstStep::Apply(op, _)] => op.effects().contains(Effects::TRAP),
         _ => false,
     })
+}
+
+/// The first element segment that may be missing when the module's code runs.
+///
+/// A failed instantiation leaves in the host's tables what earlier segments put there, and the host
+/// can call it. Neither the segment that trapped nor any later one has then been copied.
+pub fn first_uncertain_elem(module: &Module) -> Option<ElemId> {
+    let reaches_host = |elem: &Elem| matches!(elem.mode, Mode::Active(table, _) if module.tables[table].import.is_some());
+    let mut after_leak = module.elems.iter().skip_while(|(_, elem)| !reaches_host(elem)).skip(1);
+    after_leak.find(|(_, elem)| elem_may_trap(module, elem)).map(|(id, _)| id)
 }

@@ -7,7 +7,6 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
-use super::bodies::survey;
 use super::escape::escaping_types;
 use super::segments::{data_may_trap, elem_may_trap, expr_may_trap};
 use crate::Error;
@@ -21,10 +20,10 @@ use crate::passes::ModuleContext;
 /// Runs the pass.
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let Marks { kept, runs, .. } = Marks::compute(module);
-    for (id, func) in module.funcs.iter_mut().filter(|(id, _)| !runs[*id]) {
-        if kept[Space::Func as usize][id.index()] && func.body.as_deref().is_some_and(has_code) {
-            let signature = module.types.func(func.ty);
-            func.body = Some(Box::new(Function::new(&signature.params, &signature.results)));
+    for id in module.funcs.keys().filter(|&id| !runs[id] && kept[Space::Func as usize][id.index()])
+    {
+        if module.funcs[id].body.as_deref().is_some_and(has_code) {
+            module.take_body(id);
             cx.rewrites += 1;
         }
     }
@@ -138,7 +137,7 @@ struct Marks<'a> {
 
 impl<'a> Marks<'a> {
     fn compute(module: &'a Module) -> Marks<'a> {
-        let mut needs = survey(module, |_, body| needs_of_body(module, body));
+        let mut needs = module.survey(|_, body| needs_of_body(module, body));
         let elems: Vec<_> =
             module.elems.iter().filter_map(|(id, e)| Some((target(&e.mode)?, id))).collect();
         let datas: Vec<_> =

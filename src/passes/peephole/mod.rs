@@ -27,7 +27,8 @@ use crate::ir::Function;
 
 /// The passes of this folder.
 pub const PASSES: &[Pass] =
-    &[Pass::function("peephole", "Rewrite instructions by proved local rules", run)];
+    &[Pass::function("peephole", "Rewrite instructions by proved local rules", run)
+        .preserving_summaries()];
 
 /// Runs the pass.
 pub fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {

@@ -22,14 +22,14 @@ use super::forward::{
 };
 use super::heat::is_divisor;
 use super::usage::Usage;
-use crate::Error;
-use crate::ir::{Cases, Const, Edge, Effects, FuncId, Function, Imm, Module, Op, Type, size};
+use crate::ir::{Cases, Const, Edge, FuncId, Function, Imm, Module, Op, Type, size};
 use crate::passes::ModuleContext;
+use crate::{Error, limits};
 
-/// The most parameters that a merged function gets: JVM-hosted engines allow no more than 255.
-const MAX_PARAMS: usize = 64;
+/// The most parameters that a merged function gets: each makes every call slower.
+const MAX_PARAMS: usize = limits::HOSTED_PARAMS.max / 4;
 /// The most members in a cluster, which bounds the jump table that picks a callee.
-const MAX_MEMBERS: usize = 4096;
+const MAX_MEMBERS: usize = limits::TABLE_ENTRIES.max / 16;
 /// What a new function type usually takes.
 const NEW_TYPE: i64 = 6;
 
@@ -261,7 +261,6 @@ fn build_shared(module: &mut Module, cluster: &Cluster<'_>) -> FuncId {
     }
 
     let shared = module.add_function(*func);
-    module.funcs[shared].effects = effects_of(module, cluster.members.iter().map(|m| m.id));
     module.funcs[shared].name = module.funcs[first.id].name.as_ref().map(|n| format!("{n}.merged"));
     shared
 }
@@ -297,13 +296,8 @@ fn build_picker(module: &mut Module, cluster: &Cluster<'_>, part: usize) -> Func
         func[entry].terminator.cases = Cases::Table(table);
     }
     let picker = module.add_function(func);
-    module.funcs[picker].effects = effects_of(module, callees.iter().copied());
     module.funcs[picker].name = module.funcs[callees[0]].name.as_ref().map(|n| format!("{n}.pick"));
     picker
-}
-
-fn effects_of(module: &Module, funcs: impl Iterator<Item = FuncId>) -> Effects {
-    funcs.fold(Effects::PURE, |all, func| all | module.funcs[func].effects)
 }
 
 fn bypass_thunks(

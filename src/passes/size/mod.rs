@@ -23,5 +23,6 @@ pub const PASSES: &[Pass] = &[
     ),
     Pass::module("outline", "Moves repeated code into shared functions", outline::run),
     Pass::module("pool-constants", "Keeps wide constants in globals", pool_constants::run),
-    Pass::module("order", "Shortens hot indices and puts similar bodies together", order::run),
+    Pass::module("order", "Shortens hot indices and puts similar bodies together", order::run)
+        .preserving_summaries(),
 ];

@@ -17,11 +17,7 @@ const STRIDES: [(i64, Op, Op); 2] =
 
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let is_lowered = |op| matches!(op, Op::MemoryCopy | Op::MemoryFill);
-    let count = replace_by_helpers(module, is_lowered, helper);
-    if count > 0 {
-        cx.rewrites += count;
-        super::forget_summaries(module);
-    }
+    cx.rewrites += replace_by_helpers(module, is_lowered, helper);
     withdraw(module, Features::BULK_MEMORY);
     Ok(())
 }

@@ -83,7 +83,7 @@ pub fn replace_by_helpers(
             func.set_imm(inst, Imm::Func(helper));
             count += 1;
         }
-        (module.funcs[id].body, module.funcs[id].settled) = (Some(func), false);
+        module.funcs[id].body = Some(func);
     }
     count
 }

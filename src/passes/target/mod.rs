@@ -11,7 +11,7 @@ mod slots;
 use self::demands::{first_lacking, withdraw};
 use super::{ModuleContext, ModulePass, Pass};
 use crate::Error;
-use crate::ir::{Effects, Features, Module};
+use crate::ir::{Features, Module};
 
 /// The passes of this folder.
 pub const PASSES: &[Pass] = &[
@@ -77,11 +77,4 @@ fn lower_multi_value(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<
 fn lower_overlong(module: &mut Module, _: &mut ModuleContext<'_>) -> Result<(), Error> {
     withdraw(module, Features::REFERENCE_TYPES);
     Ok(())
-}
-
-/// Drops what was known of the functions, once they have gained effects.
-fn forget_summaries(module: &mut Module) {
-    for func in module.funcs.values_mut() {
-        (func.effects, func.settled) = (Effects::CALL, false);
-    }
 }

@@ -6,9 +6,8 @@ use crate::ir::{Features, Function, Imm, Module, Op};
 use crate::passes::ModuleContext;
 
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
-    for (id, count) in module.for_each_body(|module, _, func| lower(module, func)) {
+    for (_, count) in module.for_each_body(|module, _, func| lower(module, func)) {
         cx.rewrites += count;
-        module.funcs[id].settled &= count == 0;
     }
     module.features = module.features.without(Features::SIGN_EXTENSION);
     Ok(())

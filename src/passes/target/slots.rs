@@ -41,7 +41,6 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     }) {
         cx.rewrites += lowered?;
     }
-    super::forget_summaries(module);
     Ok(())
 }
 

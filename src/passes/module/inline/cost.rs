@@ -4,11 +4,11 @@ use std::cell::LazyCell;
 
 use smallvec::SmallVec;
 
-use crate::analysis::{CallSite, Cfg, Loops, use_counts};
+use crate::analysis::{CallSite, use_counts};
 use crate::ir::size::{self, LOCAL_ACCESS};
 use crate::ir::{Function, Imm, Module, Op};
+use crate::passes::ModuleContext;
 use crate::passes::module::bodies::returns;
-use crate::passes::{Goal, ModuleContext};
 
 /// A function of more instructions pays only where it is called once, so it is not measured.
 const MEASURED_INSTRUCTIONS: i64 = 40;
@@ -63,23 +63,12 @@ impl Profile {
     }
 }
 
-/// What the planner knows of a call.
-#[derive(Clone, Copy, Default)]
-pub struct SiteCost {
-    /// How much the caller grows, apart from the size of the callee's code.
-    pub overhead: i64,
-    /// Whether a loop holds the call. Known only where the goal is speed.
-    pub in_loop: bool,
-}
-
-/// The costs of a function's calls.
-pub fn site_costs<'a>(
+/// How much inlining each of a function's calls adds, apart from the size of the callee's code.
+pub fn overheads<'a>(
     func: &Function,
     sites: &[CallSite],
-    goal: Goal,
     profile: impl Fn(&CallSite) -> &'a Profile,
-) -> Vec<SiteCost> {
-    let loops = (goal == Goal::Speed).then(|| Loops::compute(func, &Cfg::compute(func)));
+) -> Vec<i64> {
     let uses = LazyCell::new(|| use_counts(func));
     let access = i64::from(LOCAL_ACCESS);
     let cost = |site: &CallSite| {
@@ -100,10 +89,7 @@ pub fn site_costs<'a>(
                 None => 0,
             };
         }
-        SiteCost {
-            overhead,
-            in_loop: loops.as_ref().is_some_and(|loops| loops.depth(site.block) > 0),
-        }
+        overhead
     };
     sites.iter().map(cost).collect()
 }

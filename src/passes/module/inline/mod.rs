@@ -7,6 +7,7 @@
 
 mod cost;
 mod plan;
+mod slowdowns;
 mod splice;
 
 use cranelift_entity::SecondaryMap;
@@ -23,14 +24,9 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     let graph = CallGraph::compute(module);
     let plan = Plan::compute(module, &graph, cx);
     let mut templates = SecondaryMap::<FuncId, Option<Box<Function>>>::new();
-    for (id, func) in module.funcs.iter_mut().filter(|(id, _)| plan.is_inlined(*id)) {
-        templates[id] = if plan.vanishes(id) {
-            let signature = module.types.func(func.ty);
-            func.settled = true;
-            func.body.replace(Box::new(Function::new(&signature.params, &signature.results)))
-        } else {
-            func.body.clone()
-        };
+    for id in module.funcs.keys().filter(|&id| plan.is_inlined(id)) {
+        templates[id] =
+            if plan.vanishes(id) { module.take_body(id) } else { module.funcs[id].body.clone() };
     }
     edit(module, cx, |module, id, func| {
         let mut changed = Changed::NOTHING;

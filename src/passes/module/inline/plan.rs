@@ -3,14 +3,15 @@
 //! Functions are taken callees first, so each one's size includes what will be inlined into it. A
 //! call is inlined if that alone saves bytes, and all calls to a private function are if removing it
 //! pays for the copies. For speed, accessors are also inlined, and small functions into loops, within
-//! a budget. A call back up the order is never inlined, which keeps expansion finite under recursion.
+//! a budget. A call back up the order is never inlined, which keeps expansion finite under recursion,
+//! and neither is one that [`Slowdowns`] forbids.
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
-use super::cost::{DECLARATION, Profile, SiteCost, site_costs};
+use super::cost::{DECLARATION, Profile, overheads};
+use super::slowdowns::Slowdowns;
 use crate::analysis::{CallGraph, CallSite, Lists};
 use crate::ir::{FuncId, Module};
-use crate::passes::module::bodies::survey;
 use crate::passes::{Goal, ModuleContext};
 
 /// No function grows past this many bytes. A local takes at least four, so this keeps functions well
@@ -51,7 +52,7 @@ type Call = (FuncId, usize);
 impl Plan {
     /// Decides every call.
     pub fn compute(module: &Module, graph: &CallGraph, cx: &ModuleContext<'_>) -> Plan {
-        let is_allowed = survey(module, |id, body| {
+        let is_allowed = module.survey(|id, body| {
             let name = module.funcs[id].name.as_deref();
             let is_barred = |pattern: &String| name.is_some_and(|name| matches(pattern, name));
             graph.call_count(id) > 0
@@ -60,7 +61,7 @@ impl Plan {
         });
         let moves = |id| is_allowed[id] && graph.is_private(id) && graph.call_count(id) == 1;
         let goal = cx.settings.goal;
-        let profiles = survey(module, |id, body| {
+        let profiles = module.survey(|id, body| {
             let copies = i64::from(graph.call_count(id));
             let may_pay = |growth: i64| {
                 let may_vanish = graph.is_private(id) && (copies - 1) * growth <= MAX_SAVING;
@@ -68,14 +69,17 @@ impl Plan {
             };
             Profile::new(module, body, may_pay, cx)
         });
-        let costs = survey(module, |id, body| {
+        let costs = module.survey(|id, body| {
             let sites = graph.sites(id);
             match sites.iter().any(|site| profiles[site.callee].is_measured) {
-                true => site_costs(body, sites, goal, |site| &profiles[site.callee]),
-                false => vec![SiteCost::default(); sites.len()],
+                true => overheads(body, sites, |site| &profiles[site.callee]),
+                false => vec![0; sites.len()],
             }
         });
         let calls = calls_by_callee(module, graph);
+        let is_candidate =
+            |id| (moves(id) || profiles[id].is_measured) && profiles[id].size <= MAX_CALLEE;
+        let mut slowdowns = Slowdowns::new(module, graph, is_candidate);
 
         let mut plan = Plan {
             choices: costs.values().map(|sites| vec![false; sites.len()]).collect(),
@@ -90,22 +94,27 @@ impl Plan {
         let mut is_final = SecondaryMap::<FuncId, bool>::new();
         for callee in graph.bottom_up() {
             is_final[callee] = true;
-            if !moves(callee) && !profiles[callee].is_measured || sizes[callee] > MAX_CALLEE {
+            if !is_candidate(callee) || sizes[callee] > MAX_CALLEE {
                 continue;
             }
             let (size, calls) = (sizes[callee], &calls[callee]);
-            let growth = |&(caller, index): &Call| size + costs[caller][index].overhead;
+            let growth = |&(caller, index): &Call| size + costs[caller][index];
+            let must_stay = |&(caller, index): &Call,
+                             sizes: &PrimaryMap<FuncId, i64>,
+                             slowdowns: &Slowdowns| {
+                is_final[caller]
+                    || sizes[caller] + size > MAX_FUNCTION
+                    || slowdowns.forbid(caller, index, callee, size)
+            };
             let all_pay = moves(callee)
                 || graph.is_private(callee)
-                    && calls
-                        .iter()
-                        .all(|call| !is_final[call.0] && sizes[call.0] + size <= MAX_FUNCTION)
+                    && !calls.iter().any(|call| must_stay(call, &sizes, &slowdowns))
                     && calls.iter().map(growth).sum::<i64>() <= size + DECLARATION;
             let mut inlined = 0;
             for call @ &(caller, index) in calls {
                 let growth = growth(call);
-                let is_hot = costs[caller][index].in_loop && size <= HOT_CALLEE;
-                if is_final[caller] || sizes[caller] + size > MAX_FUNCTION {
+                let is_hot = slowdowns.in_loop(caller, index) && size <= HOT_CALLEE;
+                if must_stay(call, &sizes, &slowdowns) {
                     continue;
                 }
                 if !all_pay && growth > 0 {
@@ -117,6 +126,7 @@ impl Plan {
                 // A caller never counts as smaller, which bounds the work of expanding it.
                 sizes[caller] += growth.max(1);
                 plan.choices[caller][index] = true;
+                slowdowns.record(caller, index, callee);
                 inlined += 1;
             }
             plan.is_inlined[callee] = inlined > 0;

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::search::Site;
 use super::stream::{Kind, Stream};
-use crate::ir::{Effects, FuncId, Function, Imm, Module, Op, Type, TypeList, Value, Values};
+use crate::ir::{FuncId, Function, Imm, Module, Op, Type, TypeList, Value, Values};
 
 /// An operand of the outlined code.
 #[derive(Clone, Copy)]
@@ -118,9 +118,6 @@ pub fn extract(module: &mut Module, stream: &Stream, chosen: &[Vec<Site>]) {
         }
         module.add_function(build_function(module, stream, &all_calls[first..]));
         module.funcs[callee].name = Some(format!("outlined.{number}"));
-        let func = module.funcs[callee].body.as_deref().expect("just added");
-        let own = func[func.entry()].insts.iter().map(|&inst| module.effects(func, inst));
-        module.funcs[callee].effects = own.fold(Effects::PURE, Effects::union);
     }
     module.for_each_body(|_, id, func| {
         if !calls[id].is_empty() {

@@ -12,9 +12,8 @@ use super::super::usage::{SHORT_INDICES, Usage};
 use super::search::Site;
 use super::stream::Stream;
 use crate::ir::Module;
+use crate::limits;
 
-/// The most functions that web engines accept.
-const MAX_FUNCTIONS: usize = 1_000_000;
 /// A compressor also finds repeats, and pays for each call, so small savings are not taken.
 const SITE_MARGIN: i64 = 2;
 const FUNCTION_MARGIN: i64 = 16;
@@ -58,7 +57,7 @@ impl Prices {
         mentions.sort_unstable_by_key(|&count| Reverse(count));
         // The new functions will take some of the short indices themselves.
         let hot_callers = mentions.get(SHORT_INDICES / 2).map_or(0, |&count| count as usize);
-        Prices { hot_callers, room: MAX_FUNCTIONS.saturating_sub(module.funcs.len()) }
+        Prices { hot_callers, room: limits::FUNCTIONS.max.saturating_sub(module.funcs.len()) }
     }
 
     /// The bytes saved by outlining a pattern at this many sites.

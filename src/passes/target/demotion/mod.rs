@@ -51,7 +51,6 @@ pub fn demote(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Err
     cx.rewrites += rewritten.iter().map(|(_, count)| count).sum::<u32>();
     boundary::wrap_exports(module, &layouts, &mut cx.warnings);
     retype::rebuild_types(module, &layouts);
-    super::forget_summaries(module);
 
     if let Some((first, _)) = module.bodies().find(|(_, func)| !func.slots.is_empty()) {
         find_stack(module, &module.func_label(first))?;

@@ -13,7 +13,7 @@ use crate::ir::{Composite, FuncId, Function, Imm, Mentions, Module, Space, Type,
 use crate::{Error, ErrorKind};
 
 /// The most parameters that engines accept.
-const MAX_PARAMS: usize = 1000;
+const MAX_PARAMS: usize = crate::limits::PARAMS.max;
 
 /// How a function type takes part in checks at run time.
 #[derive(Clone, Copy, Default)]

@@ -1,0 +1,116 @@
+//! What a call to each function can do: [`Func::effects`] and [`Func::never_returns`]. Linear.
+//!
+//! A summary is the union of the function's own effects and those of its callees. Any loop or
+//! recursion may diverge, and an indirect call may do anything. An import keeps what it declares.
+
+use cranelift_entity::PrimaryMap;
+
+use super::{CallGraph, Cfg};
+use crate::ir::{Effects, Func, FuncId, Function, ImmKind, Module, Op};
+
+/// What does not outlast the callee's frame.
+const LOCAL: Effects =
+    Effects::CONTROL.union(Effects::PINNED).union(Effects::READ_VAR).union(Effects::WRITE_VAR);
+
+/// What is known of every call to a function.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Summary {
+    pub effects: Effects,
+    pub never_returns: bool,
+}
+
+impl Summary {
+    const UNKNOWN: Summary = Summary { effects: Effects::CALL, never_returns: false };
+
+    fn of(func: &Func) -> Summary {
+        Summary { effects: func.effects, never_returns: func.never_returns }
+    }
+
+    fn store(self, func: &mut Func) {
+        (func.effects, func.never_returns) = (self.effects, self.never_returns);
+    }
+
+    /// Passes end the block after a call that never returns, so such a call brings a trap along.
+    fn of_call(self) -> Effects {
+        if self.never_returns { self.effects | Effects::TRAP } else { self.effects }
+    }
+}
+
+/// Records the summaries of the bodies as they are now.
+pub fn refresh(module: &mut Module) {
+    for (id, summary) in compute(module) {
+        summary.store(&mut module.funcs[id]);
+    }
+}
+
+/// Drops what is known of every function that has a body.
+pub fn forget(module: &mut Module) {
+    for func in module.funcs.values_mut().filter(|func| func.body.is_some()) {
+        Summary::UNKNOWN.store(func);
+    }
+}
+
+/// The first function whose recorded summary promises more than its body keeps.
+pub fn first_stale(module: &Module) -> Option<FuncId> {
+    if module.bodies().all(|(id, _)| Summary::of(&module.funcs[id]) == Summary::UNKNOWN) {
+        return None;
+    }
+    let holds = |id, fresh: Summary| {
+        let recorded = Summary::of(&module.funcs[id]);
+        recorded.of_call().contains(fresh.effects) && recorded.never_returns <= fresh.never_returns
+    };
+    compute(module).into_iter().find(|&(id, fresh)| !holds(id, fresh)).map(|(id, _)| id)
+}
+
+fn compute(module: &Module) -> PrimaryMap<FuncId, Summary> {
+    let graph = CallGraph::compute(module);
+    let mut summaries = module.survey(|_, body| Some(own_summary(module, body)));
+    for (id, summary) in &mut summaries {
+        summary.get_or_insert(Summary::of(&module.funcs[id]));
+    }
+    let mut summaries: PrimaryMap<FuncId, _> = summaries.values().flatten().copied().collect();
+    for component in graph.components() {
+        let calls = component.iter().flat_map(|&func| graph.sites(func));
+        let mut effects = summaries[component[0]].effects;
+        for site in calls {
+            effects |= summaries[site.callee].of_call();
+            if site.callee == component[0] {
+                effects |= Effects::DIVERGE;
+            }
+        }
+        component.iter().for_each(|&func| summaries[func].effects = effects);
+    }
+    summaries
+}
+
+/// The summary of everything but the direct calls.
+fn own_summary(module: &Module, func: &Function) -> Summary {
+    let mut exits = func.blocks().map(|block| func.terminator_op(block));
+    let never_returns = exits.all(|op| op != Op::Return && !op.is_tail_call());
+    // Slots become memory below a stack pointer, which may overflow.
+    let mut effects = if func.slots.is_empty() { Effects::PURE } else { Effects::CALL };
+    for inst in func.insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::Func) {
+        effects |= module.effects(func, inst);
+        if effects.contains(Effects::CALL) {
+            break;
+        }
+    }
+    if !effects.contains(Effects::DIVERGE) && may_loop(func) && has_loop(func) {
+        effects |= Effects::DIVERGE;
+    }
+    Summary { effects: effects.without(LOCAL), never_returns }
+}
+
+fn has_loop(func: &Function) -> bool {
+    let cfg = Cfg::compute(func);
+    cfg.reverse_postorder().iter().any(|&block| cfg.is_loop_header(block))
+}
+
+/// Whether an edge leads back in source order, as one of every loop does. It spares building a graph.
+pub fn may_loop(func: &Function) -> bool {
+    let mut is_passed = func.block_map(false);
+    func.blocks().any(|block| {
+        is_passed[block] = true;
+        func[block].edges().iter().any(|edge| is_passed[edge.target])
+    })
+}

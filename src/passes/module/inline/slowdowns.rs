@@ -1,0 +1,193 @@
+//! The two ways in which inlining makes a program run worse, whatever it saves in bytes.
+//!
+//! **Tiering.** V8 optimizes a function once it is hot, but cannot switch a call that is under way
+//! to the new code. Work that moves into the loop of a function that runs once stays in baseline
+//! code for good, where as a callee it would have been optimized after a few iterations.
+//!
+//! **Stack depth.** A frame has room for the most values that its function ever has live. A
+//! recursive function that takes in a callee pays for that callee's values at every level.
+
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, SparseSet};
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::NodeIndex;
+use rustc_hash::FxHashMap;
+
+use crate::analysis::{CallGraph, CallSite, Cfg, Liveness, Loops, summaries};
+use crate::ir::{FuncId, Function, Imm, Module, Op, Space, TypeId};
+
+/// Up to this many bytes, a callee takes no longer in baseline code than a call to it would.
+const LIGHT_CALLEE: i64 = 80;
+
+/// What every frame holds besides values, in words: the return address, the instance and the like.
+const FRAME_HEADER: u32 = 6;
+
+/// A recursive function's frame may grow by one part in this many.
+const FRAME_GROWTH: u32 = 4;
+
+/// How many live values are counted for each value of a function, before giving up on it.
+const LIVENESS_EFFORT: usize = 32;
+
+/// What the calls of a module would cost at run time if they were inlined.
+pub struct Slowdowns {
+    shapes: PrimaryMap<FuncId, Shape>,
+    frames: PrimaryMap<FuncId, Frame>,
+    is_recursive: SecondaryMap<FuncId, bool>,
+    is_called_often: SecondaryMap<FuncId, bool>,
+}
+
+#[derive(Default)]
+struct Shape {
+    /// Whether it has a loop, or will once its callees are inlined.
+    has_loop: bool,
+    /// For each direct call. Empty without loops.
+    in_loop: Vec<bool>,
+    /// The types of its indirect calls.
+    called_types: Vec<TypeId>,
+}
+
+#[derive(Default)]
+struct Frame {
+    /// The most values that are live at once.
+    peak: u32,
+    /// What that may become, in a recursive function.
+    allowed: u32,
+    /// The values that are live across each direct call.
+    across: Vec<u32>,
+}
+
+impl Slowdowns {
+    /// Looks at the calls to the functions that `may_inline`.
+    pub fn new(
+        module: &Module,
+        graph: &CallGraph,
+        may_inline: impl Fn(FuncId) -> bool + Sync,
+    ) -> Slowdowns {
+        let shapes = module.survey(|id, func| Shape::of(func, graph.sites(id)));
+        let is_recursive = recursive_functions(module, graph, &shapes);
+
+        // The host is taken to call once, and a table or a reference to be used often.
+        let mut is_called_often = SecondaryMap::new();
+        module.funcs.keys().for_each(|id| is_called_often[id] = !graph.is_private(id));
+        let exported = module.exports.iter().filter(|export| export.space == Space::Func);
+        let entries = exported.map(|export| FuncId::from_u32(export.index)).chain(module.start);
+        entries.for_each(|id| is_called_often[id] = false);
+        let mut joins_recursion = is_recursive.clone();
+        for caller in graph.bottom_up().into_iter().rev() {
+            for (index, site) in graph.sites(caller).iter().enumerate() {
+                is_called_often[site.callee] |= is_called_often[caller]
+                    || shapes[caller].in_loop(index)
+                    || site.callee == caller;
+                joins_recursion[site.callee] |= joins_recursion[caller] && may_inline(site.callee);
+            }
+        }
+        let frames = module.survey(|id, func| {
+            let sites = graph.sites(id);
+            let is_involved = may_inline(id) || sites.iter().any(|site| may_inline(site.callee));
+            if joins_recursion[id] && is_involved {
+                Frame::of(func, sites)
+            } else {
+                Frame::default()
+            }
+        });
+        Slowdowns { shapes, frames, is_recursive, is_called_often }
+    }
+
+    /// Whether a loop holds the call with this index among those of `caller`.
+    pub fn in_loop(&self, caller: FuncId, index: usize) -> bool {
+        self.shapes[caller].in_loop(index)
+    }
+
+    /// Whether that call, to a `callee` of `size` bytes, had better stay.
+    pub fn forbid(&self, caller: FuncId, index: usize, callee: FuncId, size: i64) -> bool {
+        // How often a caller runs is a guess, too weak to stake a whole inner loop on.
+        let is_heavy =
+            self.shapes[callee].has_loop || size > LIGHT_CALLEE && !self.is_called_often[caller];
+        self.in_loop(caller, index) && is_heavy
+            || self.is_recursive[caller]
+                && self.peak_with(caller, index, callee) > self.frames[caller].allowed
+    }
+
+    /// Notes that the call is inlined.
+    pub fn record(&mut self, caller: FuncId, index: usize, callee: FuncId) {
+        self.shapes[caller].has_loop |= self.shapes[callee].has_loop;
+        self.frames[caller].peak =
+            self.frames[caller].peak.max(self.peak_with(caller, index, callee));
+    }
+
+    fn peak_with(&self, caller: FuncId, index: usize, callee: FuncId) -> u32 {
+        let across = self.frames[caller].across.get(index).copied().unwrap_or(0);
+        across.saturating_add(self.frames[callee].peak)
+    }
+}
+
+impl Shape {
+    fn of(func: &Function, sites: &[CallSite]) -> Shape {
+        let indirect = func.insts().filter_map(|inst| match func.op(inst) {
+            Op::CallIndirect | Op::CallRef => match func.imm(inst) {
+                Imm::Indirect(ty, _) | Imm::Type(ty) => Some(ty),
+                _ => None,
+            },
+            _ => None,
+        });
+        let mut shape = Shape { called_types: indirect.collect(), ..Shape::default() };
+        if summaries::may_loop(func) {
+            let loops = Loops::compute(func, &Cfg::compute(func));
+            shape.has_loop = func.blocks().any(|block| loops.depth(block) > 0);
+            shape.in_loop = sites.iter().map(|site| loops.depth(site.block) > 0).collect();
+        }
+        shape
+    }
+
+    fn in_loop(&self, index: usize) -> bool {
+        self.in_loop.get(index) == Some(&true)
+    }
+}
+
+impl Frame {
+    fn of(func: &Function, sites: &[CallSite]) -> Frame {
+        let budget = LIVENESS_EFFORT * func.value_count();
+        // What is too large to measure is large enough to take in any callee, and to spoil any caller.
+        let Some(liveness) = Liveness::compute(func, &Cfg::compute(func), budget) else {
+            return Frame { peak: u32::MAX, allowed: u32::MAX - 1, across: Vec::new() };
+        };
+        let (mut live, mut counts) = (SparseSet::new(), func.value_map(0));
+        for block in func.blocks() {
+            liveness.walk_back(func, block, &mut live, |inst, live| {
+                counts[inst] = (live.len() + func.vars.len()) as u32;
+            });
+        }
+        let peak = counts.values().copied().max().unwrap_or(0);
+        let across = sites.iter().map(|site| counts[site.inst]).collect();
+        Frame { peak, allowed: peak + (FRAME_HEADER + peak) / FRAME_GROWTH, across }
+    }
+}
+
+/// The functions that may be called while they run. An indirect call may reach any function of a
+/// related type that is not private.
+fn recursive_functions(
+    module: &Module,
+    graph: &CallGraph,
+    shapes: &PrimaryMap<FuncId, Shape>,
+) -> SecondaryMap<FuncId, bool> {
+    let mut calls = graph.to_graph().map_owned(|_, func| Some(func), |_, edge| edge);
+    let mut hubs = FxHashMap::default();
+    for (id, shape) in shapes {
+        let node = NodeIndex::new(id.index());
+        let own = Some(module.funcs[id].ty).filter(|_| !graph.is_private(id));
+        for (ty, is_own) in
+            shape.called_types.iter().map(|&ty| (ty, false)).chain(own.zip(Some(true)))
+        {
+            let root = std::iter::successors(Some(ty), |&ty| module.types[ty].supertype).last();
+            let hub = *hubs.entry(root).or_insert_with(|| calls.add_node(None));
+            let (from, to) = if is_own { (hub, node) } else { (node, hub) };
+            calls.add_edge(from, to, ());
+        }
+    }
+    let mut is_recursive = SecondaryMap::new();
+    for component in kosaraju_scc(&calls) {
+        if component.len() > 1 || calls.contains_edge(component[0], component[0]) {
+            component.iter().filter_map(|&node| calls[node]).for_each(|id| is_recursive[id] = true);
+        }
+    }
+    is_recursive
+}
