@@ -188,13 +188,18 @@ impl Family<'_> {
         sorted
     }
 
-    /// A tail call cannot go through a picker, and engines divide fast only by constants.
+    /// A tail call cannot go through a picker, engines divide fast only by constants, and a
+    /// parameter needs a type that the module's features can spell.
     fn is_pinned(&self, part: usize) -> bool {
-        match self.places[part] {
-            Place::Callee(call) => self.body.op(call).is_tail_call(),
-            Place::Operand { inst, index } => is_divisor(self.body.op(inst), index),
-            Place::EdgeArgument { .. } => false,
-        }
+        let constant = match self.places[part] {
+            Place::Callee(call) => return self.body.op(call).is_tail_call(),
+            Place::Operand { inst, index } if is_divisor(self.body.op(inst), index) => return true,
+            Place::Operand { inst, index } => self.body.args(inst)[index],
+            Place::EdgeArgument { block, edge, index } => {
+                self.body[block].edges()[edge].args[index]
+            }
+        };
+        !self.module.features.contains(self.body.ty(constant).features())
     }
 
     /// The bytes saved by merging `count` members like `member`, unless they cannot be merged.

@@ -209,8 +209,14 @@ impl Speller<'_> {
     fn open_inst(&mut self, inst: Value, position: usize) -> &mut Token {
         let func = self.func;
         let (op, arity) = (func.op(inst), func.args(inst).len());
+        // Any of its operands, or its result, could end up in a signature.
+        let is_spellable = |&value: &Value| {
+            let ty = func.ty(value);
+            !ty.is_reference() || self.module.features.contains(ty.features())
+        };
         let is_fixed = matches!(op, Op::VarGet | Op::VarSet | Op::SlotAddr | Op::Receive)
-            || func.results(inst).len() > 1;
+            || func.results(inst).len() > 1
+            || !func.args(inst).iter().chain([&inst]).all(is_spellable);
         self.positions[inst] = None;
         self.open.push((self.tokens.len(), arity));
         let effects = std::mem::take(&mut self.effects[position]);
