@@ -5,6 +5,7 @@ mod call_graph;
 mod cfg;
 mod dominators;
 pub(crate) mod facts;
+pub(crate) mod features;
 mod lists;
 mod liveness;
 mod loops;

@@ -5,7 +5,6 @@
 mod block;
 mod constant;
 mod copy;
-mod demands;
 mod edit;
 mod effects;
 mod entities;

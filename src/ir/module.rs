@@ -18,6 +18,8 @@ pub struct Module {
     pub name: Option<String>,
     /// The features that the module may use. Passes and the back end stay within them.
     pub features: Features,
+    /// The features that a pass has lowered, which `target_features` then stops listing.
+    pub(crate) withdrawn: Features,
     pub types: Types,
     pub funcs: PrimaryMap<FuncId, Func>,
     pub tables: PrimaryMap<TableId, Table>,

@@ -11,7 +11,7 @@ use super::customs::BranchHint;
 use super::decode::{self, TypeIds};
 use super::exceptions::TryFates;
 use crate::analysis::{Cfg, Dominators, promote_variables};
-use crate::ir::{Block, Features, FuncId, Function, Imm, Module, Op, Signature, Value, Var};
+use crate::ir::{Block, FuncId, Function, Imm, Module, Op, Signature, Value, Var};
 
 /// What is known of a local at the current point.
 #[derive(Clone, Copy)]
@@ -27,7 +27,6 @@ pub struct Lifter<'a> {
     pub module: &'a Module,
     pub types: &'a TypeIds,
     pub func: Function,
-    pub features: Features,
     pub stack: Vec<Value>,
     pub frames: Vec<Frame>,
     pub try_fates: TryFates<'a>,
@@ -44,14 +43,14 @@ pub struct Lifter<'a> {
     epoch: u32,
 }
 
-/// Returns the body in SSA form, and the features that it uses.
+/// Returns the body in SSA form.
 pub fn lift_body<'a>(
     module: &'a Module,
     types: &'a TypeIds,
     id: FuncId,
     body: &'a FunctionBody<'a>,
     hints: &[BranchHint],
-) -> Result<(Function, Features)> {
+) -> Result<Function> {
     let mut lifter = Lifter::new(module, types, id, body)?;
     let mut reader = body.get_operators_reader()?;
     let start = body.range().start as u32;
@@ -72,13 +71,13 @@ pub fn lift_body<'a>(
         }
     }
 
-    let Lifter { mut func, features, .. } = lifter;
+    let mut func = lifter.func;
     func.attribute_to(None);
     let cfg = Cfg::compute(&func);
     let dominators = Dominators::compute(&func, &cfg);
     promote_variables(&mut func, &cfg, &dominators);
     func.compact();
-    Ok((func, features))
+    Ok(func)
 }
 
 impl<'a> Lifter<'a> {
@@ -91,19 +90,16 @@ impl<'a> Lifter<'a> {
         let signature = module.signature(id);
         let mut func = Function::new(&signature.params, &signature.results);
         func.reserve(body.as_bytes().len() / 2, body.as_bytes().len() / 16);
-        let mut features = Features::MVP;
         signature.params.iter().for_each(|&ty| _ = func.vars.push(ty));
         for group in body.get_locals_reader()? {
             let (count, ty) = group?;
             let ty = types.value(ty);
-            features |= ty.features();
             (0..count).for_each(|_| _ = func.vars.push(ty));
         }
         let unknown = Local { value: Value::new(0), epoch: 0, dirty: false };
         let mut lifter = Lifter {
             module,
             types,
-            features,
             stack: Vec::new(),
             frames: vec![Frame::new(FrameKind::Function, 0, signature.results[..].into(), None)],
             try_fates: TryFates::new(body),
@@ -156,13 +152,8 @@ impl<'a> Lifter<'a> {
             }
             _ => {
                 if let Some(constant) = decode::constant(self.module, self.types, operator) {
-                    self.features |= constant.features();
                     self.stack.push(self.func.constant(constant));
                 } else if !self.control(operator)? {
-                    if let Operator::TypedSelect { ty } = *operator {
-                        self.features |=
-                            Features::REFERENCE_TYPES | self.types.value(ty).features();
-                    }
                     let (op, imm) = decode::instruction(self.types, operator);
                     self.instruction(op, imm);
                 }
@@ -173,7 +164,6 @@ impl<'a> Lifter<'a> {
 
     #[inline]
     fn instruction(&mut self, op: Op, imm: Imm) {
-        self.features |= op.feature();
         // Nearly every instruction has a fixed signature with one result at most.
         if let Some(signature @ Signature { results: [] | [_], .. }) = op.signature()
             && op != Op::Unreachable

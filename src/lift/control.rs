@@ -5,7 +5,7 @@ use wasmparser::{BlockType, BrTable, Operator, Result};
 
 use super::body::Lifter;
 use super::exceptions::Region;
-use crate::ir::{Block, Cases, Edge, Features, Imm, Op, Terminator, TypeList, Value, Values};
+use crate::ir::{Block, Cases, Edge, Imm, Op, Terminator, TypeList, Value, Values};
 
 pub enum FrameKind {
     Function,
@@ -106,12 +106,10 @@ impl Lifter<'_> {
             BlockType::Empty => Default::default(),
             BlockType::Type(ty) => (TypeList::new(), [self.types.value(ty)][..].into()),
             BlockType::FuncType(index) => {
-                self.features |= Features::MULTI_VALUE;
                 let signature = self.module.types.func(self.types.id(index));
                 (signature.params[..].into(), TypeList::from_slice(&signature.results))
             }
         };
-        results.iter().for_each(|ty| self.features |= ty.features());
         let handler = self.innermost().handler;
         self.frames.push(Frame::new(kind, self.stack.len() - params.len(), results, handler));
         params
@@ -240,7 +238,6 @@ impl Lifter<'_> {
 
     /// `taken` is the edge of `op` that goes to the label; the other one falls through.
     fn branch_on_reference(&mut self, op: Op, imm: Imm, depth: u32, taken: usize) {
-        self.features |= op.feature();
         let operands = Values::from_slice(self.top(1 + usize::from(op == Op::BrOnCastDescEq)));
         let base = self.stack.len() - operands.len();
         self.stack.truncate(base);

@@ -4,10 +4,10 @@
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 use rustc_hash::FxHashMap;
-use wasmparser::{BinaryReader, KnownCustom, Name, NameMap, NameSectionReader, Result};
+use wasmparser::{KnownCustom, Name, NameMap, NameSectionReader, Result};
 
 use super::sections::Declarations;
-use crate::ir::{Custom, Features, FuncId};
+use crate::ir::{Custom, FuncId};
 use crate::{Error, ErrorKind, Location, Warning};
 
 /// A branch's offset in its body, and whether it is usually taken.
@@ -16,7 +16,6 @@ pub type BranchHint = (u32, bool);
 /// What the custom sections say about the code.
 #[derive(Default)]
 pub struct Findings {
-    pub listed_features: Features,
     pub branch_hints: FxHashMap<FuncId, Vec<BranchHint>>,
     pub warnings: Vec<Warning>,
 }
@@ -53,9 +52,6 @@ pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
             _ if name.starts_with("metadata.code.") || name.starts_with("binaryen.") => {}
             _ if name == "name" || name == "build_id" => {}
             _ => {
-                if name == "target_features" {
-                    _ = read_features(section.data_reader(), &mut findings.listed_features);
-                }
                 declarations.module.customs.push(Custom::new(name.into(), section.data().to_vec()));
             }
         }
@@ -64,16 +60,6 @@ pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
         Warning::new(format!("dropped debug information (`{name}`), which optimizing makes stale"))
     }));
     Ok(findings)
-}
-
-fn read_features(mut reader: BinaryReader<'_>, listed: &mut Features) -> Result<()> {
-    for _ in 0..reader.read_var_u32()? {
-        let (prefix, name) = (reader.read_u8()?, reader.read_string()?);
-        // Descriptors change the types of existing operators, so only their use turns them on.
-        let feature = Features::from_name(name).filter(|&f| f != Features::CUSTOM_DESCRIPTORS);
-        *listed |= feature.filter(|_| prefix == b'+').unwrap_or_default();
-    }
-    Ok(())
 }
 
 fn read_names(

@@ -94,7 +94,6 @@ impl Lifter<'_> {
     fn open_region(&mut self, op: Op, ty: BlockType, clauses: Vec<Clause>, labels: Vec<u32>) {
         let parent = self.innermost().handler;
         let region = Region { op, pad: None, parent, clauses, labels, landings: Vec::new() };
-        self.features |= op.feature();
         self.open(FrameKind::Try(Box::new(region)), ty);
         self.innermost().handler = Some(self.frame_index(0));
     }

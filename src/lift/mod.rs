@@ -7,15 +7,17 @@ mod control;
 mod customs;
 mod decode;
 mod exceptions;
-mod features;
+mod refusal;
 mod sections;
 
 use rayon::prelude::*;
 use wasmparser::Parser;
 
+pub(crate) use self::refusal::{refusal, text_refusal};
+use crate::analysis::features;
 use crate::ir::{Features, FuncId, Module};
 use crate::validate::{UncheckedBody, validate_declarations};
-use crate::{Error, ErrorKind, Location, Warning, panics};
+use crate::{Error, ErrorKind, Warning, panics};
 
 /// Validates a binary core module and lifts it, with its functions in parallel.
 /// Every custom section but `name` is in [`Module::customs`] or was dropped as stale.
@@ -26,12 +28,14 @@ pub fn lift(bytes: &[u8], warnings: &mut Vec<Warning>) -> Result<Module, Error> 
     // Custom descriptors loosen the typing of `br_on_cast`, so they are on only where needed. A module
     // that needs them for that alone fails with an ordinary type mismatch, so any error is retried.
     let plain = Features::ALL.without(Features::CUSTOM_DESCRIPTORS);
-    let (module, found) = lift_with(bytes, plain).or_else(|_| lift_with(bytes, Features::ALL))?;
+    let lifted = lift_with(bytes, plain).or_else(|_| lift_with(bytes, Features::ALL));
+    let (module, found) = lifted.map_err(|error| refusal::blame_proposal(bytes, error))?;
     warnings.extend(found);
     Ok(module)
 }
 
 fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), Error> {
+    let refusal = |error| refusal(bytes, error);
     let bodies = validate_declarations(bytes, allowed).map_err(refusal)?;
     let mut declarations = sections::Declarations::read(bytes).map_err(refusal)?;
     let customs = customs::apply(&mut declarations)?;
@@ -48,7 +52,8 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
         let culprit = || format!("`lift` on function `{}`", module.func_label(id));
         let lifted =
             panics::catch(culprit, || body::lift_body(&module, &type_ids, id, &body, hints))?;
-        let (body, features) = lifted.map_err(refusal)?;
+        let body = lifted.map_err(refusal)?;
+        let features = features::of_body(&module, &body);
         Ok((id, Box::new(body), features))
     };
     let lifted: Vec<Result<_, Error>> = bodies
@@ -61,27 +66,9 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
         module.funcs[id].body = Some(body);
         module.features |= features;
     }
-    module.features = features::complete(bytes, module.features | customs.listed_features);
+    module.features = (module.features | features::of_declarations(&module)).with_prerequisites();
     Ok((module, customs.warnings))
 }
 
 /// Few, since a giant may hide among small functions.
 const FUNCTIONS_PER_JOB: usize = 8;
-
-fn refusal(error: wasmparser::Error) -> Error {
-    let missing = error.missing_wasm_feature().and_then(|missing| missing.iter_names().next());
-    let (kind, message) = match missing {
-        Some((name, _)) => {
-            let proposal = name.to_lowercase().replace('_', "-");
-            (
-                ErrorKind::Unsupported,
-                format!("the {proposal} proposal is not supported: {}", error.message()),
-            )
-        }
-        None if error.message().starts_with("too many locals") => {
-            (ErrorKind::Unsupported, "too many locals: the limit is 50,000 per function".into())
-        }
-        None => (ErrorKind::Invalid, error.message().to_owned()),
-    };
-    Error::new(kind, message).at(Location::Binary(error.offset() as usize))
-}

@@ -7,11 +7,12 @@ use super::Options;
 use crate::ir::{Features, Module};
 
 pub fn update(module: &mut Module, options: &Options) {
+    let permitted = options.features(Features::ALL).without(module.withdrawn);
     module.customs.retain(|custom| !options.strip.contains(&custom.name));
     for custom in &mut module.customs {
         let updated = match custom.name.as_str() {
             "producers" => join_producers(&custom.bytes),
-            "target_features" => list_features(&custom.bytes, module.features, options),
+            "target_features" => list_features(&custom.bytes, permitted, options),
             _ => continue,
         };
         // A malformed custom section is no error, and is as good afterwards as it was before.
@@ -47,7 +48,8 @@ fn join_producers(section: &[u8]) -> wasmparser::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Drops the features that the target lacks, and adds those that it gave leave to use.
+/// Drops the features that were forbidden or lowered, and adds those that the user gave leave to use.
+/// One that is merely unused stays, since later tools such as wasm-bindgen take it as leave.
 fn list_features(
     section: &[u8],
     features: Features,

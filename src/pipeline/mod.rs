@@ -26,7 +26,7 @@ pub use statistics::{PassStatistics, Statistics};
 
 use self::output::Overflow;
 use crate::analysis::{VerifyError, verify_module};
-use crate::ir::Module;
+use crate::ir::{Features, Module};
 use crate::passes::target::retarget;
 use crate::passes::{Pass, Settings};
 use crate::{Error, ErrorKind, Location, Warning, panics};
@@ -103,19 +103,19 @@ fn attempt(
 ) -> Result<Result<Output, Overflow>, Error> {
     let mut pipeline = Pipeline { spared, ..Pipeline::new(options) };
     let mut module = pipeline.read(input)?;
-    let may_keep_input = pipeline.format == Format::Wasm
-        && matches!(options.level, Level::Os | Level::Oz)
-        && options.features(module.features).contains(module.features);
+    let may_keep_input =
+        pipeline.format == Format::Wasm && matches!(options.level, Level::Os | Level::Oz);
     module.funcs.iter_mut().for_each(|(id, func)| func.input_index = Some(id.as_u32()));
     pipeline.optimize(&mut module)?;
-    let features = module.features;
+    let permitted = options.features(Features::ALL);
     let mut result = pipeline.encode(module)?;
     if let Ok(output) = &mut result
         && may_keep_input
         && size_without_customs(&output.bytes) > size_without_customs(input)
+        && output::validate(input, permitted).is_ok()
     {
         output::keep_input(input, output, options);
-        output::validate(&output.bytes, features)?;
+        output::validate(&output.bytes, permitted)?;
     }
     Ok(result)
 }

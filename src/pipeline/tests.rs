@@ -223,3 +223,55 @@ fn threading_a_long_chain_of_checks_takes_no_more_locals_than_a_short_one() {
     let declared = printed.lines().find(|line| line.contains("(local ")).unwrap_or_default();
     assert!(declared.matches("i32").count() < 10, "{declared}");
 }
+
+#[test]
+fn a_listed_feature_is_not_granted_and_stays_listed() {
+    let text = br#"(module (func (export "f")) (@custom "target_features" "\01+\0amultivalue"))"#;
+    let lists = |options: &Options| {
+        let output = optimize(text, options).unwrap();
+        wasmprinter::print_bytes(&output.bytes).unwrap().contains("multivalue")
+    };
+    let options = Options::default();
+    assert_eq!(Pipeline::new(&options).read(text).unwrap().features, Features::MVP);
+    assert!(lists(&options));
+    assert!(!lists(&Options { disable: Features::MULTI_VALUE, ..options }));
+}
+
+#[test]
+fn lifting_finds_the_features_that_the_output_needs() {
+    for (fields, features) in [
+        ("(table 1 funcref) (func) (elem (i32.const 0) 0)", Features::MVP),
+        ("(tag)", Features::EXCEPTIONS),
+        ("(global (export \"g\") (mut i32) (i32.const 0))", Features::MUTABLE_GLOBAL),
+        (
+            "(func (export \"f\") (result i32) (ref.is_null (ref.func 0)))",
+            Features::REFERENCE_TYPES,
+        ),
+        ("(global funcref (ref.null nofunc))", Features::GC.with_prerequisites()),
+        ("(type (struct (field v128)))", Features::GC.with_prerequisites() | Features::SIMD),
+    ] {
+        let (text, options) = (format!("(module {fields})"), Options::new(Level::O0));
+        let mut pipeline = Pipeline::new(&options);
+        let module = pipeline.read(text.as_bytes()).unwrap();
+        assert_eq!(module.features, features, "{fields}");
+        pipeline.write(module).unwrap();
+    }
+}
+
+#[test]
+fn a_cast_that_only_descriptors_allow_is_refused_without_them() {
+    let text = b"(module (func (param (ref any)) (result anyref)
+        (br_on_cast 0 (ref any) structref (local.get 0))))";
+    let options = Options { disable: Features::CUSTOM_DESCRIPTORS, ..Options::new(Level::O0) };
+    assert_eq!(optimize(text, &options).unwrap_err().kind, ErrorKind::Unsupported);
+}
+
+#[test]
+fn a_target_cannot_change_an_export_inside_a_component() {
+    let text =
+        br#"(component (core module (memory 1) (global $__stack_pointer (mut i32) (i32.const 64))
+        (func (export "two") (result i32 i64) i32.const 1 i64.const 2)))"#;
+    let options = Options { disable: Features::MULTI_VALUE, ..Options::default() };
+    let error = optimize(text, &options).unwrap_err();
+    assert!(error.kind == ErrorKind::Unsupported && error.message.contains("`two`"), "{error}");
+}

@@ -8,7 +8,7 @@ use wast::parser::ParseBuffer;
 use wast::token::Span;
 
 use super::input::{BOM, as_text};
-use crate::{Error, ErrorKind, Location, Warning};
+use crate::{Error, Location, Warning};
 
 /// A binary and the text that it came from.
 pub struct Assembled {
@@ -24,9 +24,10 @@ pub fn assemble(input: &[u8]) -> Result<Assembled, Error> {
     match parse(text, false, |wat| wat.encode()) {
         Ok(binary) => Ok(Assembled { binary, text: text.to_owned(), start }),
         Err(error) => {
+            let rest = text.get(error.span().offset()..).unwrap_or_default();
             let start = start + error.span().offset();
             let location = Location::Text { start, end: start };
-            Err(Error::new(ErrorKind::Invalid, error.message()).at(location))
+            Err(crate::lift::text_refusal(error.message(), rest).at(location))
         }
     }
 }

@@ -3,8 +3,8 @@
 //! Each range is checked first by loading its last byte, so an access out of bounds traps as it did,
 //! before anything is written. Linear.
 
-use super::demands::withdraw;
 use super::emit::{ADD, Emitter, SUB, access, replace_by_helpers};
+use super::withdraw;
 use crate::Error;
 use crate::ir::{Edge, Features, Function, Imm, MemoryId, Module, Op, Type, Value};
 use crate::passes::ModuleContext;
@@ -18,7 +18,7 @@ const STRIDES: [(i64, Op, Op); 2] =
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let is_lowered = |op| matches!(op, Op::MemoryCopy | Op::MemoryFill);
     cx.rewrites += replace_by_helpers(module, is_lowered, helper);
-    withdraw(module, Features::BULK_MEMORY);
+    _ = withdraw(module, Features::BULK_MEMORY);
     Ok(())
 }
 

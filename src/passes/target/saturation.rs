@@ -10,8 +10,7 @@ use crate::passes::ModuleContext;
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let is_lowered = |op| trapping_form(op).is_some();
     cx.rewrites += replace_by_helpers(module, is_lowered, |module, op, _| convert(module, op));
-    module.features = module.features.without(Features::SATURATING_FLOAT_TO_INT);
-    Ok(())
+    super::withdraw(module, Features::SATURATING_FLOAT_TO_INT)
 }
 
 /// The conversion that traps out of range, and whether it is signed.

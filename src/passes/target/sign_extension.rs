@@ -9,8 +9,7 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     for (_, count) in module.for_each_body(|module, _, func| lower(module, func)) {
         cx.rewrites += count;
     }
-    module.features = module.features.without(Features::SIGN_EXTENSION);
-    Ok(())
+    super::withdraw(module, Features::SIGN_EXTENSION)
 }
 
 fn lower(module: &Module, func: &mut Function) -> u32 {

@@ -1,15 +1,15 @@
 //! Gives each function with slots a frame on the shadow stack, which grows down in memory 0.
 //!
-//! The frame is taken on entry, before the function reads the stack pointer itself, so what it keeps
-//! below that pointer lies below the frame. It is given back before each return and tail call, and
-//! by a catch-all handler around the whole body if the module has exceptions. Linear.
+//! The frame is taken before the function reads the stack pointer itself, so what it keeps below that
+//! pointer lies below the frame. It is given back before each return and tail call, and by a
+//! catch-all handler around the whole body if the module has exceptions. Linear.
 
 use cranelift_entity::SecondaryMap;
 
 use super::emit::{ADD, Emitter, SUB};
 use crate::ir::{
     Block, Cases, Clause, Edge, Effects, Features, Function, GlobalId, HeapType, Imm, Module, Op,
-    Slot, Terminator, Type, Value,
+    Slot, Space, Terminator, Type, Value,
 };
 use crate::passes::ModuleContext;
 use crate::passes::module::globals::stack_pointer;
@@ -26,16 +26,10 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     let Some((first, _)) = module.bodies().find(|(_, func)| !func.slots.is_empty()) else {
         return Ok(());
     };
-    let pointer = find_stack(module, &module.func_label(first))?;
-    let has_tenant = module.bodies().any(|(_, func)| calls_from_red_zone(func, pointer));
-    let stack = Stack {
-        pointer,
-        gap: if has_tenant { RED_ZONE } else { 0 },
-        catch: exception_dialect(module),
-    };
+    let stack = Stack::of(module, &module.func_label(first))?;
     for (_, lowered) in module.for_each_body(|module, id, func| {
-        stack.lower(module, func).ok_or_else(|| {
-            let message = format!("the slots of `{}` take over 2 GiB", module.func_label(id));
+        stack.lower(module, func).map_err(|problem| {
+            let message = format!("the slots of `{}` {problem}", module.func_label(id));
             Error::new(ErrorKind::Unsupported, message)
         })
     }) {
@@ -45,7 +39,7 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
 }
 
 /// The stack pointer, or an error which says that `user` needs one.
-pub fn find_stack(module: &Module, user: &str) -> Result<GlobalId, Error> {
+fn find_pointer(module: &Module, user: &str) -> Result<GlobalId, Error> {
     let fail = |problem: &str| {
         let message = format!("function `{user}` needs a stack slot, but {problem}");
         Error::new(ErrorKind::Unsupported, message)
@@ -83,19 +77,66 @@ fn exception_dialect(module: &Module) -> Option<Op> {
     })
 }
 
-struct Stack {
+/// The shadow stack.
+pub struct Stack {
     pointer: GlobalId,
     /// What each frame leaves free above itself.
     gap: u64,
     catch: Option<Op>,
+    /// Whether anything but these frames can set the pointer.
+    is_moved: bool,
 }
 
 impl Stack {
-    /// Returns the number of slots lowered, unless they are too large.
-    fn lower(&self, module: &Module, func: &mut Function) -> Option<u32> {
+    /// The module's stack, or an error which says that the function `user` needs one.
+    pub fn of(module: &Module, user: &str) -> Result<Stack, Error> {
+        let pointer = find_pointer(module, user)?;
+        let has_red_zone = module.bodies().any(|(_, func)| calls_from_red_zone(func, pointer));
+        let is_moved = module.interface().any(|entity| entity == (Space::Global, pointer.as_u32()))
+            || module.bodies().any(|(_, func)| accesses(func, Op::GlobalSet, pointer));
+        let gap = if has_red_zone { RED_ZONE } else { 0 };
+        Ok(Stack { pointer, gap, catch: exception_dialect(module), is_moved })
+    }
+
+    /// Reads the stack pointer. Returns it, and the address of `size` free bytes below it.
+    pub fn below(&self, emit: &mut Emitter<'_>, size: u64, align: u64) -> (Value, Value) {
+        let align = align.max(STACK_ALIGN);
+        let top = emit.with(Op::GlobalGet, Imm::Global(self.pointer), &[]);
+        let lowered = emit.int_const(SUB, top, (size.next_multiple_of(align) + self.gap) as i64);
+        (top, emit.int_const([Op::I32And, Op::I64And], lowered, -(align as i64)))
+    }
+
+    /// Gives a frame back, unless the program has moved the pointer on purpose, as an allocator does.
+    fn release(&self, emit: &mut Emitter<'_>, (saved, frame): (Value, Value)) {
+        let pointer = Imm::Global(self.pointer);
+        let restored = self.is_moved.then(|| {
+            let current = emit.with(Op::GlobalGet, pointer, &[]);
+            let is_balanced = emit.int([Op::I32Eq, Op::I64Eq], &[current, frame]);
+            emit.op(Op::Select, &[saved, current, is_balanced])
+        });
+        emit.with(Op::GlobalSet, pointer, &[restored.unwrap_or(saved)]);
+    }
+
+    /// Where in the entry block the frame is taken: after the function has set up the stack, if it
+    /// begins with that.
+    fn prologue_position(&self, func: &Function) -> usize {
+        let is_access =
+            |inst, op| func.op(inst) == op && func.imm(inst) == Imm::Global(self.pointer);
+        let needs_frame = |inst| {
+            func.op(inst).is_call()
+                || func.op(inst) == Op::SlotAddr
+                || is_access(inst, Op::GlobalGet)
+        };
+        let early = func[func.entry()].insts.iter().take_while(|&&inst| !needs_frame(inst));
+        let sets = early.enumerate().filter(|&(_, &inst)| is_access(inst, Op::GlobalSet));
+        sets.last().map_or(0, |(position, _)| position + 1)
+    }
+
+    /// Returns the number of slots lowered, or what is wrong with them.
+    fn lower(&self, module: &Module, func: &mut Function) -> Result<u32, &'static str> {
         let slots = std::mem::take(&mut func.slots);
         if slots.is_empty() {
-            return Some(0);
+            return Ok(0);
         }
         let mut offsets: SecondaryMap<Slot, u64> = SecondaryMap::new();
         let (mut size, mut align) = (0u64, STACK_ALIGN);
@@ -104,17 +145,16 @@ impl Stack {
             size = offsets[slot] + u64::from(data.size);
             align = align.max(data.align.into());
         }
-        let size =
-            Some(size.next_multiple_of(align) + self.gap).filter(|&size| size <= MAX_FRAME)?;
+        if size.next_multiple_of(align) + self.gap > MAX_FRAME {
+            return Err("take over 2 GiB");
+        }
         func.names.slots.clear();
-        let moves_pointer = accesses(func, Op::GlobalSet, self.pointer);
 
         let (entry, pointer) = (func.entry(), Imm::Global(self.pointer));
-        let first_insts = std::mem::take(&mut func[entry].insts);
+        let position = self.prologue_position(func);
+        let first_insts = func[entry].insts.split_off(position);
         let mut emit = Emitter::new(module, func, entry);
-        let saved = emit.with(Op::GlobalGet, pointer, &[]);
-        let lowered = emit.int_const(SUB, saved, size as i64);
-        let frame = emit.int_const([Op::I32And, Op::I64And], lowered, -(align as i64));
+        let (saved, frame) = self.below(&mut emit, size, align);
         emit.with(Op::GlobalSet, pointer, &[frame]);
         emit.func[entry].insts.extend(first_insts);
 
@@ -133,20 +173,14 @@ impl Stack {
             let op = emit.func.terminator_op(block);
             if op == Op::Return || op.is_tail_call() {
                 emit.block = block;
-                // A function that returns with the pointer moved, as an allocator does, means to.
-                let restored = moves_pointer.then(|| {
-                    let current = emit.with(Op::GlobalGet, pointer, &[]);
-                    let is_balanced = emit.int([Op::I32Eq, Op::I64Eq], &[current, frame]);
-                    emit.op(Op::Select, &[saved, current, is_balanced])
-                });
-                emit.with(Op::GlobalSet, pointer, &[restored.unwrap_or(saved)]);
+                self.release(&mut emit, (saved, frame));
             }
         }
         if let Some(catch) = self.catch {
-            self.restore_when_unwinding(module, func, catch, saved);
+            self.restore_when_unwinding(module, func, catch, saved)?;
         }
         func.commit();
-        Some(slots.len() as u32)
+        Ok(slots.len() as u32)
     }
 
     fn restore_when_unwinding(
@@ -155,7 +189,7 @@ impl Stack {
         func: &mut Function,
         catch: Op,
         saved: Value,
-    ) {
+    ) -> Result<(), &'static str> {
         let blocks = func.block_ids();
         let [pad, handler] = [(); 2].map(|()| func.add_block());
         let mut is_needed = false;
@@ -163,7 +197,13 @@ impl Stack {
             is_needed |= unwind_to(module, func, block, pad);
         }
         if !is_needed {
-            return [pad, handler].into_iter().for_each(|block| func.remove_block(block));
+            [pad, handler].into_iter().for_each(|block| func.remove_block(block));
+            return Ok(());
+        }
+        if catch == Op::Catch && !module.features.contains(Features::REFERENCE_TYPES) {
+            return Err(
+                "can only be given back after an exception with `--enable-reference-types`",
+            );
         }
         func.terminate(pad, catch, &[], Imm::None, [Edge::new(handler, &[])]);
         func[pad].terminator.cases = Cases::Catch([Clause { tag: None, captures: true }].into());
@@ -174,6 +214,7 @@ impl Stack {
         let exception = func.push(handler, Op::Receive, &[], Imm::None, &[ty]);
         func.push(handler, Op::GlobalSet, &[saved], Imm::Global(self.pointer), &[]);
         func.terminate(handler, rethrow, &[exception], Imm::None, []);
+        Ok(())
     }
 }
 

@@ -23,6 +23,7 @@ use super::diagnostics::{Parsed, syntax_error};
 use super::grammar::ast::{Body, Item};
 use super::grammar::tokens::{Span, Tokens};
 use super::grammar::{body::LinesParser, module::ItemsParser};
+use crate::analysis::features::of_declarations;
 use crate::ir::{Features, Module};
 use crate::{Error, ErrorKind};
 
@@ -59,7 +60,7 @@ fn build(
     for (source, body) in sources.iter().zip(bodies) {
         module.funcs[source.id].body = Some(Box::new(body?));
     }
-    module.features = declared.with(scope.used() | module.declared_features());
+    module.features = declared.with(scope.used() | of_declarations(&module));
     Ok(module)
 }
 

@@ -3,12 +3,10 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::super::emit::{Emitter, access};
-use super::layout::{Home, Layout, Layouts, memory_access};
+use super::super::emit::Emitter;
+use super::layout::{Home, Layout, Layouts, field};
 use crate::analysis::use_counts;
-use crate::ir::{
-    FuncId, Function, Imm, MemoryId, Module, Op, Slot, SlotData, Type, TypeId, Value, Values,
-};
+use crate::ir::{FuncId, Function, Imm, Module, Op, Slot, SlotData, TypeId, Value, Values};
 
 /// The function type that a call calls.
 pub fn called_type(module: &Module, func: &Function, inst: Value) -> Option<TypeId> {
@@ -28,7 +26,12 @@ pub fn rewrite(module: &Module, layouts: &Layouts, id: FuncId, func: &mut Functi
     let own = layouts.of_type[module.funcs[id].ty].as_ref().map(|layout| {
         func.result_types.clear();
         let added = (0..layout.added_params).map(|_| func.add_param(entry, layouts.pointer));
-        (layout, added.collect::<Values>()[0])
+        let pointer = added.collect::<Values>().first().copied();
+        // Where nothing is stored, nothing reads the pointer.
+        (
+            layout,
+            pointer.unwrap_or_else(|| Emitter::new(module, func, entry).number(layouts.pointer, 0)),
+        )
     });
     let blocks = func.block_ids();
     let mut rewriter = Rewriter {
@@ -162,10 +165,4 @@ impl Rewriter<'_> {
         }
         self.emit.ret(&[]);
     }
-}
-
-/// The load, the store and the immediate for a result at this offset.
-fn field(ty: Type, offset: u32) -> (Op, Op, Imm) {
-    let (size, load, store) = memory_access(ty).expect("only such types are placed in memory");
-    (load, store, access(MemoryId::from_u32(0), offset.into(), size))
 }

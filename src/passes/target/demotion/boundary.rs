@@ -3,9 +3,10 @@
 use cranelift_entity::SecondaryMap;
 
 use super::super::emit::Emitter;
-use super::is_demoted;
-use super::layout::{Home, Layout, Layouts, add_carrier};
+use super::super::slots::Stack;
+use super::layout::{Home, Layout, Layouts, add_carrier, field, pack};
 use super::retype::Survey;
+use super::{Convention, is_demoted};
 use crate::ir::{
     Const, Export, Features, FuncId, Function, GlobalId, HeapType, Imm, Mentions, Mode, Module, Op,
     Space, TableId, TagId, Type, TypeId, Values,
@@ -102,7 +103,12 @@ fn may_exchange(module: &Module, table: TableId, changes: &SecondaryMap<TypeId, 
 }
 
 /// Points each export of a demoted function at one that returns the address of the results.
-pub fn wrap_exports(module: &mut Module, layouts: &Layouts, warnings: &mut Vec<Warning>) {
+pub fn wrap_exports(
+    module: &mut Module,
+    layouts: &Layouts,
+    warnings: &mut Vec<Warning>,
+) -> Result<(), Error> {
+    let mut stack = None;
     let mut wrappers: SecondaryMap<FuncId, Option<(FuncId, Vec<String>)>> = SecondaryMap::new();
     for position in 0..module.exports.len() {
         let Export { name, space: Space::Func, index } = module.exports[position].clone() else {
@@ -110,38 +116,56 @@ pub fn wrap_exports(module: &mut Module, layouts: &Layouts, warnings: &mut Vec<W
         };
         let func = FuncId::from_u32(index);
         let Some(layout) = &layouts.of_type[module.funcs[func].ty] else { continue };
+        if stack.is_none() && layout.results.iter().any(|result| !result.0.is_reference()) {
+            stack = Some(Stack::of(module, &name)?);
+        }
         let (wrapper, places) = wrappers[func]
-            .get_or_insert_with(|| wrap(module, func, &name, layouts.pointer, layout));
+            .get_or_insert_with(|| wrap(module, func, &name, layouts, layout, stack.as_ref()));
         module.exports[position].index = wrapper.as_u32();
         warnings.push(Warning::new(format!(
             "export `{name}` now returns the address of its results, valid until the next call: {}",
             places.join(", "),
         )));
     }
+    Ok(())
 }
 
-/// Adds the wrapper, and says where it leaves each result. They lie in its own frame, which stays
-/// as it is until the module next runs.
+/// Adds the wrapper, and says where it leaves each result. They lie just below the stack pointer,
+/// which nothing disturbs until the module next runs.
 fn wrap(
     module: &mut Module,
     inner: FuncId,
     name: &str,
-    pointer: Type,
+    layouts: &Layouts,
     layout: &Layout,
+    stack: Option<&Stack>,
 ) -> (FuncId, Vec<String>) {
-    let mut func = Function::new(&module.signature(inner).params, &[pointer]);
+    let (offsets, storage) = pack(&module.signature(inner).results);
+    let mut func = Function::new(&module.signature(inner).params, &[layouts.pointer]);
     let (entry, mut args) = (func.entry(), Values::from_slice(func.params()));
     let slot = (layout.storage.size > 0).then(|| func.slots.push(layout.storage));
     let mut emit = Emitter::new(module, &mut func, entry);
-    let zero = emit.number(pointer, 0);
-    let address = slot.map_or(zero, |slot| emit.with(Op::SlotAddr, Imm::Slot(slot), &[]));
+    let zero = emit.number(layouts.pointer, 0);
+    let mut address = slot.map_or(zero, |slot| emit.with(Op::SlotAddr, Imm::Slot(slot), &[]));
     args.extend((0..layout.added_params).map(|n| if n == 0 { address } else { zero }));
     emit.func.push(entry, Op::Call, &args, Imm::Func(inner), &[]);
+    if let (Convention::Globals, Some(stack), 1..) = (layouts.convention, stack, storage.size) {
+        // Only now is the stack pointer read, since the call may have set or moved it.
+        (_, address) = stack.below(&mut emit, storage.size.into(), storage.align.into());
+        for (&(ty, home), &offset) in layout.results.iter().zip(&offsets) {
+            if let (Home::Global { global, .. }, Some(offset)) = (home, offset) {
+                let value = emit.with(Op::GlobalGet, Imm::Global(global), &[]);
+                let (_, store, imm) = field(ty, offset);
+                emit.with(store, imm, &[address, value]);
+            }
+        }
+    }
     emit.ret(&[address]);
 
-    let describe = |(position, &(ty, home)): (usize, &(Type, Home))| match home {
-        Home::Memory { offset } => format!("{ty} at offset {offset}"),
-        Home::Global { global, .. } => {
+    let describe = |(position, &(ty, home)): (usize, &(Type, Home))| match (offsets[position], home)
+    {
+        (Some(offset), _) | (_, Home::Memory { offset }) => format!("{ty} at offset {offset}"),
+        (None, Home::Global { global, .. }) => {
             let mut exported = format!("{name}.result{position}");
             while module.exports.iter().any(|export| export.name == exported) {
                 exported.push('_');

@@ -2,14 +2,19 @@
 //!
 //! Demotion could make two types equal, and an indirect call or a cast that failed would then
 //! succeed. Where the module could tell, the demoted type gets unused parameters until it differs.
+//! Subtypes cannot differ in that way, so one that would equal a sibling gets a brand: a struct type
+//! in its recursion group.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::bodies::called_type;
-use super::is_demoted;
 use super::layout::Layouts;
-use crate::ir::{Composite, FuncId, Function, Imm, Mentions, Module, Space, Type, TypeId, Types};
+use super::{Convention, is_demoted};
+use crate::ir::{
+    Composite, Field, FuncId, Function, Imm, Mentions, Module, Space, Storage, Type, TypeDef,
+    TypeId, Types,
+};
 use crate::{Error, ErrorKind};
 
 /// The most parameters that engines accept.
@@ -72,13 +77,21 @@ pub fn added_params(
     module: &Module,
     survey: &Survey,
     pointer: Type,
+    convention: Convention,
 ) -> Result<SecondaryMap<TypeId, usize>, Error> {
     let types = &module.types;
     let root = |ty| std::iter::successors(Some(ty), |&ty| types[ty].supertype).last().unwrap_or(ty);
+    // Whatever tells two types apart also tells apart the types that they are part of.
+    let mut is_part = SecondaryMap::with_default(false);
+    for (id, def) in types.iter() {
+        is_part[id] |= types.group(id).len() > 1;
+        def.visit_entities(&mut |_, index| is_part[TypeId::from_u32(index)] = true);
+    }
     let (mut demoted, mut kept) = (Vec::new(), Vec::new());
     let mut roles: SecondaryMap<TypeId, Roles> = SecondaryMap::new();
     for (id, def) in types.iter().filter(|(_, def)| matches!(def.composite, Composite::Func(_))) {
-        let tested = Roles { is_expected: survey.has_casts, is_offered: survey.has_casts };
+        let is_tested = survey.has_casts || is_part[id];
+        let tested = Roles { is_expected: is_tested, is_offered: is_tested };
         roles[root(id)].add(survey.roles[id]);
         roles[root(id)].add(tested);
         if is_demoted(def) { &mut demoted } else { &mut kept }.push(id);
@@ -100,7 +113,8 @@ pub fn added_params(
             continue;
         }
         let mut params = outline(ty);
-        while added[ty] == 0 || taken.get(&params).is_some_and(|other| other.meets(roles[ty])) {
+        let least = usize::from(convention == Convention::Pointer);
+        while added[ty] < least || taken.get(&params).is_some_and(|other| other.meets(roles[ty])) {
             if params.len() == MAX_PARAMS {
                 let message = format!("a demoted function would have over {MAX_PARAMS} parameters");
                 return Err(Error::new(ErrorKind::Unsupported, message));
@@ -134,8 +148,14 @@ pub fn rebuild_types(module: &mut Module, layouts: &Layouts) {
             }
             def
         };
-        let first =
-            types.intern_group(members.clone().map(TypeId::from_u32).map(rebuild).collect());
+        let mut group: Vec<TypeDef> = members.clone().map(TypeId::from_u32).map(rebuild).collect();
+        let has_subtype = (members.clone().map(|id| &old[TypeId::from_u32(id)]))
+            .any(|def| def.supertype.is_some() && is_demoted(def));
+        let mut first = types.intern_group(group.clone());
+        while has_subtype && first.as_u32() < next {
+            group.push(brand(start));
+            first = types.intern_group(group.clone());
+        }
         for (new, id) in (first.as_u32()..).zip(members) {
             types.names[TypeId::from_u32(new)] = old.names[TypeId::from_u32(id)].clone();
             new_ids.push(new);
@@ -153,6 +173,15 @@ pub fn rebuild_types(module: &mut Module, layouts: &Layouts) {
     module.globals.values_mut().for_each(|global| global.ty = global.ty.map_entities(map));
     module.tables.values_mut().for_each(|table| table.element = table.element.map_entities(map));
     module.elems.values_mut().for_each(|elem| elem.ty = elem.ty.map_entities(map));
+}
+
+/// A struct type whose fields spell `number` in binary.
+fn brand(number: u32) -> TypeDef {
+    let digit = |bit| [Storage::I8, Storage::I16][(number >> bit & 1) as usize];
+    let digits = (0..u32::BITS - number.leading_zeros()).map(digit);
+    TypeDef::new(Composite::Struct(
+        digits.map(|storage| Field { storage, mutable: false }).collect(),
+    ))
 }
 
 fn retype_values(func: &mut Function, map: &mut impl FnMut(Space, u32) -> u32) {
