@@ -29,7 +29,7 @@ pub fn promote_variables(func: &mut Function, cfg: &Cfg, dominators: &Dominators
     if func.vars.is_empty() {
         return func.commit();
     }
-    let accesses = Accesses::collect(func);
+    let accesses = Crossings::collect(func);
     let mut stays = SecondaryMap::new();
     let mut placed = Vec::new();
     if !accesses.crossing.is_empty() {
@@ -67,21 +67,21 @@ cranelift_entity::entity_impl!(Batch);
 
 /// A write, or a read that no write in its block comes before.
 #[derive(Clone, Copy)]
-struct Access {
+struct VarUse {
     block: Block,
     bit: u8,
     is_write: bool,
 }
 
-struct Accesses {
+struct Crossings {
     /// The variables whose values cross from one block to another.
     crossing: Vec<Var>,
-    by_batch: Lists<Batch, Access>,
+    by_batch: Lists<Batch, VarUse>,
     origins: SecondaryMap<Var, Option<u32>>,
 }
 
-impl Accesses {
-    fn collect(func: &Function) -> Accesses {
+impl Crossings {
+    fn collect(func: &Function) -> Crossings {
         let mut written_in = SecondaryMap::<Var, PackedOption<Block>>::new();
         let mut numbers = SecondaryMap::<Var, Option<u32>>::new();
         let mut origins = SecondaryMap::<Var, Option<u32>>::new();
@@ -106,10 +106,10 @@ impl Accesses {
         }
         let batched = all.iter().filter_map(|&(var, block, is_write)| {
             let number = numbers[var]?;
-            Some((Batch(number / 64), Access { block, bit: (number % 64) as u8, is_write }))
+            Some((Batch(number / 64), VarUse { block, bit: (number % 64) as u8, is_write }))
         });
         let by_batch = Lists::group(crossing.len().div_ceil(64), &batched.collect::<Vec<_>>());
-        Accesses { crossing, by_batch, origins }
+        Crossings { crossing, by_batch, origins }
     }
 }
 
@@ -166,7 +166,7 @@ impl<'a> Placer<'a> {
     }
 
     /// Lists where `vars` need parameters, and returns the mask of those that must stay variables.
-    fn place(&mut self, vars: &[Var], accesses: &[Access], placed: &mut Vec<(Block, Var)>) -> u64 {
+    fn place(&mut self, vars: &[Var], accesses: &[VarUse], placed: &mut Vec<(Block, Var)>) -> u64 {
         if self.solve(accesses).is_none() {
             return u64::MAX;
         }
@@ -179,7 +179,7 @@ impl<'a> Placer<'a> {
         stay
     }
 
-    fn solve(&mut self, accesses: &[Access]) -> Option<()> {
+    fn solve(&mut self, accesses: &[VarUse]) -> Option<()> {
         self.budget?;
         self.touched.drain(..).for_each(|block| self.masks[block] = Masks::default());
         for access in accesses {

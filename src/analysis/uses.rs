@@ -79,3 +79,13 @@ pub fn defining_blocks(func: &Function) -> SecondaryMap<Value, PackedOption<Bloc
     }
     homes
 }
+
+/// Where `value` stands in `list`, given a table that is right for every value of the list.
+pub fn position_in(
+    list: &[Value],
+    positions: &SecondaryMap<Value, u32>,
+    value: Value,
+) -> Option<usize> {
+    let position = positions[value] as usize;
+    (list.get(position) == Some(&value)).then_some(position)
+}

@@ -5,11 +5,8 @@
 //! pass restores them itself, with [`tidy`].
 
 mod context;
-pub mod control;
 pub mod function;
 pub mod module;
-pub mod peephole;
-pub mod size;
 pub mod target;
 
 pub use context::{Assumptions, Changed, Context, Goal, ModuleContext, Settings, tidy};

@@ -1,97 +1,118 @@
-//! What each optimization level runs, by pass name.
+//! What each optimization level runs.
 //!
 //! Function passes that follow one another run back to back on each function, and one that has
 //! already seen the function as it now is does not run again. The clean-up skips the functions that
 //! no module pass has changed since it last ran. Repeating a pass or a phase is therefore cheap.
 
+use self::Step::{CleanUp, Run};
 use super::Level;
+use crate::passes::{Pass, function::*, module::*};
 
-/// Stands in a schedule for the level's [`Plan::clean_up`].
-pub const CLEAN_UP: &str = "clean-up";
-
-type Passes = &'static [&'static str];
-
-/// The passes of one level.
-pub struct Plan {
-    /// The function passes that a module pass can run on a body that it has changed.
-    pub clean_up: Passes,
-    /// Everything that runs, in order.
-    pub schedule: Vec<&'static str>,
+/// One entry of a schedule.
+#[derive(Clone, Copy)]
+pub enum Step {
+    Run(Pass),
+    /// [`CLEAN_UP`], on the bodies that are not settled.
+    CleanUp,
 }
 
-/// The plan of a level.
-pub fn plan(level: Level) -> Plan {
-    let phases: &[Passes] = match level {
-        Level::O0 => return Plan { clean_up: &[], schedule: Vec::new() },
-        Level::O1 => &[&[CLEAN_UP]],
+/// The steps of a level, in order.
+pub fn schedule(level: Level) -> Vec<Step> {
+    let phases: &[&[Step]] = match level {
+        Level::O0 => &[],
+        Level::O1 => &[&[CleanUp]],
         Level::O2 => &[PRUNE, ACROSS_CALLS, FINISH, FOR_SPEED, LAY_OUT],
         Level::O3 => &[PRUNE, ACROSS_CALLS, SWEEP, ACROSS_CALLS, FINISH, FOR_SPEED, LAY_OUT],
         Level::Os => &[PRUNE, ACROSS_CALLS, FINISH, MERGE, LAY_OUT],
         Level::Oz => &[PRUNE, ACROSS_CALLS, SWEEP, ACROSS_CALLS, FINISH, MERGE, SHARE, LAY_OUT],
     };
-    Plan { clean_up: FUNCTION_PASSES, schedule: phases.concat() }
+    phases.concat()
 }
 
+/// The function passes that every level runs, and that a module pass can run on a body.
 #[rustfmt::skip]
-const FUNCTION_PASSES: Passes = &[
-    "sccp", "simplify-cfg", "jump-thread", "phi-elim",
-    "scalar-replace", "peephole", "gvn", "dce", "simplify-cfg",
-    // These count uses, and merging tails hides what is known on each path.
-    "tail-merge", "form-select", "simplify-cfg", "phi-elim", "dce", "sink",
+pub const CLEAN_UP: &[Pass] = &[
+    sccp::PASS, simplify_cfg::PASS, jump_thread::PASS, phi_elim::PASS,
+    scalar_replace::PASS, peephole::PASS, gvn::PASS, dce::PASS, simplify_cfg::PASS,
+    tail_merge::PASS, form_select::PASS, simplify_cfg::PASS, phi_elim::PASS, dce::PASS, sink::PASS,
 ];
 
 /// Drops what is dead or duplicated before any time is spent on it.
-const PRUNE: Passes = &["remove-unused", "merge-functions"];
+const PRUNE: &[Step] = &[Run(remove_unused::PASS), Run(merge_functions::PASS)];
 
 /// Makes all the changes across calls in one batch, so that a body is optimized only once for them.
-const ACROSS_CALLS: Passes = &[
-    "simplify-globals",
-    "direct-calls",
-    "ipsccp",
-    "dead-args",
-    "refine-types",
-    "inline",
-    "summarize-effects",
-    CLEAN_UP,
+#[rustfmt::skip]
+const ACROSS_CALLS: &[Step] = &[
+    Run(simplify_globals::PASS), Run(direct_calls::PASS), Run(ipsccp::PASS), Run(dead_args::PASS),
+    Run(refine_types::PASS), Run(inline::PASS), Run(summarize_effects::PASS), CleanUp,
 ];
 
 /// Drops what a batch has left without callers, so that the next neither visits it nor counts its calls.
-const SWEEP: Passes = &["remove-unused"];
+const SWEEP: &[Step] = &[Run(remove_unused::PASS)];
 
-const FINISH: Passes = &["remove-unused", "merge-functions", "pack-data"];
+const FINISH: &[Step] =
+    &[Run(remove_unused::PASS), Run(merge_functions::PASS), Run(pack_data::PASS)];
 
-const FOR_SPEED: Passes = &["form-branch"];
+const FOR_SPEED: &[Step] = &[Run(form_branch::PASS)];
 
-const MERGE: Passes = &["merge-similar"];
+const MERGE: &[Step] = &[Run(merge_similar::PASS)];
 
-/// Inlining and the function passes would undo these.
-const SHARE: Passes = &[
-    "summarize-effects",
-    "reread-globals",
-    "dce",
-    "summarize-effects",
-    "outline",
-    "pool-constants",
+#[rustfmt::skip]
+const SHARE: &[Step] = &[
+    Run(summarize_effects::PASS), Run(reread_globals::PASS), Run(dce::PASS),
+    Run(outline::PASS), Run(pool_constants::PASS),
 ];
 
-/// The back end goes by the summaries, which merging and sharing have dropped.
-const LAY_OUT: Passes = &["order", "summarize-effects"];
+const LAY_OUT: &[Step] = &[Run(order::PASS), Run(summarize_effects::PASS)];
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::passes::Run;
-    use crate::pipeline::find_pass;
+
+    /// The last run of the first pass comes before the last run of the second, for this reason.
+    const ORDER: &[(Pass, Pass, &str)] = &[
+        (direct_calls::PASS, inline::PASS, "only direct calls are inlined"),
+        (ipsccp::PASS, dead_args::PASS, "a constant parameter is left unused"),
+        (inline::PASS, sccp::PASS, "constant arguments fold in the copy"),
+        (inline::PASS, remove_unused::PASS, "callees are left behind"),
+        (inline::PASS, outline::PASS, "inlining would undo it"),
+        (inline::PASS, merge_similar::PASS, "thunks would be inlined again"),
+        (scalar_replace::PASS, peephole::PASS, "packed fields leave masks behind"),
+        (peephole::PASS, gvn::PASS, "equal values look equal once they are canonical"),
+        (gvn::PASS, tail_merge::PASS, "merging hides what is known on each path"),
+        (gvn::PASS, form_select::PASS, "a branch teaches facts that a `select` does not"),
+        (tail_merge::PASS, phi_elim::PASS, "shared blocks get parameters that may be alike"),
+        (form_select::PASS, form_branch::PASS, "it would flatten the branches again"),
+        (gvn::PASS, reread_globals::PASS, "it would share the new reads again"),
+        (reread_globals::PASS, dce::PASS, "the old copies are left dead"),
+        (sccp::PASS, pool_constants::PASS, "it would fold the pooled constants again"),
+        (merge_functions::PASS, merge_similar::PASS, "identical functions need no parameters"),
+        (outline::PASS, order::PASS, "the new functions compete for short indices"),
+        (pool_constants::PASS, order::PASS, "the new globals compete for short indices"),
+    ];
+
+    fn passes(level: Level) -> Vec<Pass> {
+        let expand = |step| if let Run(pass) = step { vec![pass] } else { CLEAN_UP.to_vec() };
+        schedule(level).into_iter().flat_map(expand).collect()
+    }
 
     #[test]
-    fn plans_name_passes_that_exist() {
-        for (level, _) in Level::NAMED {
-            for name in plan(level).clean_up {
-                assert!(matches!(find_pass(name).unwrap().run, Run::Function(_)), "{name}");
-            }
-            for name in plan(level).schedule.iter().filter(|&&name| name != CLEAN_UP) {
-                find_pass(name).unwrap();
-            }
+    fn every_level_keeps_the_order_that_passes_need() {
+        for (first, second, reason) in ORDER {
+            let last = |level, pass: &Pass| passes(level).iter().rposition(|p| p.name == pass.name);
+            let places = Level::NAMED.map(|(level, _)| last(level, first).zip(last(level, second)));
+            let pair = format!("`{}` before `{}`", first.name, second.name);
+            assert!(places.iter().any(Option::is_some), "no level has {pair}");
+            assert!(places.iter().flatten().all(|(a, b)| a < b), "{pair}: {reason}");
+        }
+    }
+
+    #[test]
+    fn the_back_end_gets_summaries_wherever_a_level_computes_them() {
+        for passes in Level::NAMED.map(|(level, _)| passes(level)) {
+            let last = passes.iter().rposition(|pass| pass.name == summarize_effects::PASS.name);
+            let rest = &passes[last.unwrap_or(0)..];
+            assert!(rest.iter().all(|pass| pass.preserves_summaries));
         }
     }
 }

@@ -24,6 +24,7 @@ pub use registry::{all_passes, find_pass};
 pub use sections::{Section, sections, size_without_customs};
 pub use statistics::{PassStatistics, Statistics};
 
+use self::levels::Step;
 use self::output::Overflow;
 use crate::analysis::{VerifyError, verify_module};
 use crate::ir::{Features, Module};
@@ -197,17 +198,14 @@ impl<'a> Pipeline<'a> {
 
     /// Runs the passes of [`Options::level`].
     pub fn optimize(&mut self, module: &mut Module) -> Result<(), Error> {
-        let plan = levels::plan(self.options.level);
-        let clean_up = self.resolve(plan.clean_up)?;
-        let mut schedule = Vec::new();
-        for name in plan.schedule {
-            match name {
-                levels::CLEAN_UP => schedule.extend(&clean_up),
-                _ => schedule.extend(self.resolve(&[name])?),
-            }
-        }
+        let skipped = &self.options.skip_passes;
+        skipped.iter().try_for_each(|name| find_pass(name).map(drop))?;
+        let is_wanted = |pass: &Pass| !skipped.iter().any(|name| name == pass.name);
+        let clean_up: Vec<Pass> = levels::CLEAN_UP.iter().copied().filter(is_wanted).collect();
+        let mut steps = levels::schedule(self.options.level);
+        steps.retain(|step| !matches!(step, Step::Run(pass) if !is_wanted(pass)));
         self.prepare(module)?;
-        self.run(module, &schedule, Some(&clean_up))?;
+        self.run(module, &steps, Some(&clean_up))?;
         // A pass that runs again, or on an inlined copy, sees the same thing again.
         let mut seen = rustc_hash::FxHashSet::default();
         self.warnings.retain(|warning| seen.insert((warning.message.clone(), warning.source)));
@@ -217,15 +215,7 @@ impl<'a> Pipeline<'a> {
     /// Runs exactly these passes, in order.
     pub fn run_passes(&mut self, module: &mut Module, passes: &[Pass]) -> Result<(), Error> {
         self.prepare(module)?;
-        self.run(module, passes, None)
-    }
-
-    /// The named passes, less those that the options leave out.
-    fn resolve(&self, names: &[&str]) -> Result<Vec<Pass>, Error> {
-        let skipped = &self.options.skip_passes;
-        skipped.iter().try_for_each(|name| find_pass(name).map(drop))?;
-        let wanted = names.iter().filter(|name| !skipped.iter().any(|skip| skip == *name));
-        wanted.map(|name| find_pass(name)).collect()
+        self.run(module, &Vec::from_iter(passes.iter().copied().map(Step::Run)), None)
     }
 
     /// Fits the module to the target, once and before any other pass.

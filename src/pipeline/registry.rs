@@ -1,20 +1,23 @@
 //! Every pass, by name.
 
-use crate::passes::{Pass, control, function, module, peephole, size, target};
+use crate::passes::{Pass, function::*, module::*, target};
 use crate::text::nearest;
 use crate::{Error, ErrorKind};
 
-/// Every pass, folder by folder.
+#[rustfmt::skip]
+const OPTIMIZATIONS: &[Pass] = &[
+    dce::PASS, phi_elim::PASS, sccp::PASS, gvn::PASS,
+    scalar_replace::PASS, reread_globals::PASS, simplify_cfg::PASS, jump_thread::PASS,
+    tail_merge::PASS, form_select::PASS, form_branch::PASS, sink::PASS,
+    peephole::PASS, remove_unused::PASS, summarize_effects::PASS, simplify_globals::PASS,
+    direct_calls::PASS, ipsccp::PASS, dead_args::PASS, refine_types::PASS,
+    inline::PASS, pack_data::PASS, merge_functions::PASS, merge_similar::PASS,
+    outline::PASS, pool_constants::PASS, order::PASS,
+];
+
+/// Every pass: the optimizations, then the lowerings.
 pub fn all_passes() -> impl Iterator<Item = &'static Pass> {
-    let folders = [
-        function::PASSES,
-        control::PASSES,
-        peephole::PASSES,
-        module::PASSES,
-        size::PASSES,
-        target::PASSES,
-    ];
-    folders.into_iter().flatten()
+    OPTIMIZATIONS.iter().chain(target::PASSES)
 }
 
 /// The built-in pass with this name, as `irtool passes` lists them.

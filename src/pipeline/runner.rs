@@ -11,31 +11,38 @@ use std::time::Instant;
 use rayon::prelude::*;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Options, PassStatistics, Pipeline, broken_by};
+use super::{Options, PassStatistics, Pipeline, Step, broken_by};
 use crate::analysis::{summaries, verify_function, verify_module};
 use crate::ir::{FuncId, Function, Module};
 use crate::passes::{Changed, Context, FunctionPass, ModuleContext, Pass, Run, Settings};
 use crate::{Error, ErrorKind, Warning, lower, panics};
 
 impl Pipeline<'_> {
-    /// Runs `passes`. `clean_up` is the level's, and is absent when the user named the passes.
+    /// Runs `steps`. `clean_up` is the level's, and is absent when the user named the passes.
     pub(super) fn run(
         &mut self,
         module: &mut Module,
-        passes: &[Pass],
+        steps: &[Step],
         clean_up: Option<&[Pass]>,
     ) -> Result<(), Error> {
-        self.options.observe(|observer| observer.planned(passes.len()));
-        if !passes.is_empty() {
+        let (is_level, clean_up) = (clean_up.is_some(), clean_up.unwrap_or_default());
+        let length = |step: &Step| if matches!(step, Step::CleanUp) { clean_up.len() } else { 1 };
+        self.options.observe(|observer| observer.planned(steps.iter().map(length).sum()));
+        if !steps.is_empty() {
             self.tidy(module)?;
         }
-        let per_function = |pass: &Pass| matches!(pass.run, Run::Function(_));
-        for chunk in passes.chunk_by(|a, b| per_function(a) && per_function(b)) {
-            match chunk[0].run {
-                Run::Function(_) => self.run_series(module, chunk, clean_up)?,
-                Run::Module(_) => {
-                    self.run_module_pass(module, chunk[0], clean_up.unwrap_or(&[]))?
+        let function_pass = |step: &Step| match *step {
+            Step::Run(pass @ Pass { run: Run::Function(_), .. }) => Some(pass),
+            _ => None,
+        };
+        for chunk in steps.chunk_by(|a, b| function_pass(a).and(function_pass(b)).is_some()) {
+            let series: Vec<Pass> = chunk.iter().filter_map(function_pass).collect();
+            match chunk[0] {
+                Step::CleanUp => self.run_series(module, clean_up, is_level, true)?,
+                Step::Run(pass) if series.is_empty() => {
+                    self.run_module_pass(module, pass, clean_up)?
                 }
+                Step::Run(_) => self.run_series(module, &series, is_level, false)?,
             }
         }
         Ok(())
@@ -71,12 +78,9 @@ impl Pipeline<'_> {
         &mut self,
         module: &mut Module,
         passes: &[Pass],
-        clean_up: Option<&[Pass]>,
+        skip_reruns: bool,
+        is_clean_up: bool,
     ) -> Result<(), Error> {
-        let skip_reruns = clean_up.is_some();
-        let name = |pass: &Pass| pass.name;
-        let is_clean_up =
-            clean_up.is_some_and(|all| all.iter().map(name).eq(passes.iter().map(name)));
         self.options.observe(|observer| observer.started("function passes"));
         let ids: Vec<FuncId> = module.bodies().map(|(id, _)| id).collect();
         let values: usize = module.bodies().map(|(_, func)| func.value_count()).sum();
@@ -110,7 +114,10 @@ impl Pipeline<'_> {
             self.warnings.extend(warnings?);
         }
         if self.options.verify_each {
-            check_summaries(module, &Vec::from_iter(passes.iter().map(name)).join(","))?;
+            check_summaries(
+                module,
+                &Vec::from_iter(passes.iter().map(|pass| pass.name)).join(","),
+            )?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ fn run(passes: &[Pass], clean_up: Option<&[Pass]>) -> Result<(), Error> {
     let options = Options { verify_each: true, ..Options::default() };
     let mut pipeline = Pipeline::new(&options);
     let mut module = pipeline.read(TWO_FUNCTIONS)?;
-    pipeline.run(&mut module, passes, clean_up)
+    pipeline.run(&mut module, &Vec::from_iter(passes.iter().copied().map(Step::Run)), clean_up)
 }
 
 const EXPLODE: Pass = Pass::function("explode", "", |func, _| {

@@ -9,10 +9,13 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use super::params::Params;
 use crate::analysis::Cfg;
 use crate::ir::{Effects, Function, Imm, Op, Value, Var};
-use crate::passes::{Changed, Context};
+use crate::passes::{Changed, Context, Pass};
 
-/// Runs the pass.
-pub fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+pub const PASS: Pass =
+    Pass::function("dce", "Remove instructions and parameters that nothing needs", run)
+        .preserving_summaries();
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let cfg = cx.cfg(func);
     let ignored = if cx.settings.assume.traps_never_happen { Effects::TRAP } else { Effects::PURE };
     let is_read = variables_read(func);

@@ -24,15 +24,18 @@ use super::dce;
 use super::params::{Param, Params};
 use crate::analysis::Cfg;
 use crate::ir::{Block, Function, Op, Value};
-use crate::passes::{Changed, Context};
+use crate::passes::{Changed, Context, Pass};
 
 const MAX_SWEEPS: usize = 4;
 
 /// How many times over the searches may read the function's edge arguments.
 const SEARCH_EFFORT: usize = 8;
 
-/// Runs the pass.
-pub fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+pub const PASS: Pass =
+    Pass::function("phi-elim", "Remove redundant, duplicate and dead block parameters", run)
+        .preserving_summaries();
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let cfg = cx.cfg(func);
     let mut merges = cfg.reverse_postorder()[1..].to_vec();
     merges.retain(|&block| !func[block].params.is_empty());

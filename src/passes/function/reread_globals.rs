@@ -19,12 +19,14 @@ use cranelift_entity::packed_option::PackedOption;
 
 use crate::analysis::{Cfg, EdgeRef};
 use crate::ir::{Block, Effects, Function, GlobalId, Imm, Module, Op, Value, size};
-use crate::passes::{Changed, Context};
+use crate::passes::{Changed, Context, Pass};
 
 const MAX_SWEEPS: usize = 4;
 
-/// Runs the pass.
-pub fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+pub const PASS: Pass =
+    Pass::function("reread-globals", "Read a global again instead of keeping it in a local", run);
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let Some(global) = busiest_global(cx.module, func) else { return Changed::NOTHING };
     let cfg = cx.cfg(func);
     let mut mirror = Mirror {

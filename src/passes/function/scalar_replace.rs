@@ -16,12 +16,15 @@ use crate::analysis::{UseSite, Uses, promote_variables};
 use crate::ir::{
     Block, Const, Features, Function, HeapType, Imm, Module, Op, Storage, Type, TypeId, Value, Var,
 };
-use crate::passes::{Changed, Context};
+use crate::passes::{Changed, Context, Pass};
 
 const MAX_ROUNDS: usize = 3;
 
-/// Runs the pass.
-pub fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+pub const PASS: Pass =
+    Pass::function("scalar-replace", "Replace structs that do not escape by their fields", run)
+        .preserving_summaries();
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let mut changed = Changed::NOTHING;
     if !cx.module.features.contains(Features::GC) {
         return changed;

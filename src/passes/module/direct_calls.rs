@@ -13,13 +13,15 @@ use crate::analysis::host_visible;
 use crate::ir::{
     Const, Effects, FuncId, Function, HeapType, Imm, Mode, Module, Op, TableId, Value, Values,
 };
-use crate::passes::{Changed, ModuleContext};
+use crate::passes::{Changed, ModuleContext, Pass};
 
 /// The functions at known places of the tables that never change.
 type Entries = FxHashMap<(TableId, u64), FuncId>;
 
-/// Runs the pass.
-pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+pub const PASS: Pass =
+    Pass::module("direct-calls", "Calls known table entries directly", run).preserving_summaries();
+
+fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let findings = module.survey(|_, body| scan(body));
     if findings.values().all(|found| found.calls.is_empty()) {
         return Ok(());

@@ -15,7 +15,7 @@ pub struct Place(u32);
 entity_impl!(Place);
 
 /// A value, and the place that it is read from or written to.
-pub type Access = (Value, Place);
+pub type Binding = (Value, Place);
 
 /// A module's places, numbered densely.
 pub struct Places {
@@ -59,7 +59,7 @@ impl Places {
     }
 
     /// Each parameter of a function and each result of its direct calls, with the place that it reads.
-    pub fn reads(&self, graph: &CallGraph, id: FuncId, func: &Function) -> Vec<Access> {
+    pub fn reads(&self, graph: &CallGraph, id: FuncId, func: &Function) -> Vec<Binding> {
         let calls = graph.sites(id).iter();
         let results = calls.flat_map(|site| func.results(site.inst).zip(self.results(site.callee)));
         func.params().iter().copied().zip(self.params(id)).chain(results).collect()
@@ -67,7 +67,7 @@ impl Places {
 
     /// Each argument of a function's direct calls and each value that it returns, with the place
     /// that it goes to.
-    pub fn writes(&self, graph: &CallGraph, id: FuncId, func: &Function) -> Vec<Access> {
+    pub fn writes(&self, graph: &CallGraph, id: FuncId, func: &Function) -> Vec<Binding> {
         let mut writes = Vec::new();
         for site in graph.sites(id) {
             writes.extend(func.args(site.inst).iter().copied().zip(self.params(site.callee)));
@@ -85,7 +85,7 @@ impl Places {
         module: &Module,
         id: FuncId,
         func: &Function,
-        (reads, writes): (&[Access], &[Access]),
+        (reads, writes): (&[Binding], &[Binding]),
         describe: impl Fn(Value) -> F,
         unknown: impl Fn(Type) -> F,
     ) -> Vec<(Source<F>, Place)> {

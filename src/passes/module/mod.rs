@@ -1,42 +1,27 @@
-//! Passes that look across functions.
+//! Passes on the whole module, each in a file or folder of its name.
 //!
 //! None of them runs function passes. Each marks the bodies that it changes as unsettled, so that a
 //! level can run several and then optimize those bodies once.
 
 mod bodies;
-pub mod dead_arguments;
+pub mod dead_args;
 pub mod direct_calls;
-pub mod effects;
 mod escape;
+mod families;
 mod flow;
-pub mod globals;
+mod heat;
 pub mod inline;
+pub mod ipsccp;
+pub mod merge_functions;
+pub mod merge_similar;
+pub mod order;
+pub mod outline;
 pub mod pack_data;
-pub mod propagate;
+pub mod pool_constants;
 pub mod refine_types;
+pub mod remove_unused;
 mod segments;
-pub mod unused;
-
-use super::Pass;
-
-/// The passes of this folder.
-pub const PASSES: &[Pass] = &[
-    Pass::module("remove-unused", "Removes what the host cannot reach", unused::run)
-        .preserving_summaries(),
-    Pass::module("summarize-effects", "Finds what each function can do", effects::run)
-        .preserving_summaries(),
-    Pass::module("simplify-globals", "Folds constant globals and unread ones", globals::run)
-        .preserving_summaries(),
-    Pass::module("direct-calls", "Calls known table entries directly", direct_calls::run)
-        .preserving_summaries(),
-    Pass::module("ipsccp", "Propagates constants across calls", propagate::run)
-        .preserving_summaries(),
-    Pass::module("dead-args", "Removes unused parameters and results", dead_arguments::run)
-        .preserving_summaries(),
-    Pass::module("refine-types", "Narrows parameter, result and global types", refine_types::run)
-        .preserving_summaries(),
-    Pass::module("inline", "Replaces calls by the callee's body where that pays", inline::run)
-        .preserving_summaries(),
-    Pass::module("pack-data", "Joins data segments and leaves out their zeros", pack_data::run)
-        .preserving_summaries(),
-];
+pub mod simplify_globals;
+pub mod summarize_effects;
+mod thunks;
+mod usage;

@@ -12,7 +12,7 @@ use cranelift_entity::SecondaryMap;
 use super::segments::{data_may_trap, data_range};
 use crate::ir::{Const, Data, DataId, Effects, Function, MemoryId, Mentions, Mode, Module};
 use crate::ir::{Space, Type, size};
-use crate::passes::ModuleContext;
+use crate::passes::{ModuleContext, Pass};
 use crate::{Error, limits};
 
 /// Zeros compress and a segment's header does not, so a split should save this many bytes.
@@ -24,8 +24,11 @@ struct Piece {
     bytes: Vec<u8>,
 }
 
-/// Runs the pass.
-pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+pub const PASS: Pass =
+    Pass::module("pack-data", "Joins data segments and leaves out their zeros", run)
+        .preserving_summaries();
+
+fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     if module.datas.is_empty() || module.datas.values().any(|data| data_may_trap(module, data)) {
         return Ok(());
     }

@@ -6,15 +6,18 @@
 use cranelift_entity::PrimaryMap;
 
 use super::bodies::{edit, set_signature};
-use super::flow::{Place, Places, Source, solve};
+use super::flow::{Binding, Place, Places, Source, solve};
 use crate::Error;
 use crate::analysis::{CallGraph, Cfg, host_visible};
 use crate::ir::{ConstExpr, ConstStep, Features, FuncId, Function, GlobalId, Imm, Module, Op};
-use crate::ir::{Type, TypeList, Value};
-use crate::passes::{Changed, ModuleContext};
+use crate::ir::{Type, TypeList};
+use crate::passes::{Changed, ModuleContext, Pass};
 
-/// Runs the pass.
-pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+pub const PASS: Pass =
+    Pass::module("refine-types", "Narrows parameter, result and global types", run)
+        .preserving_summaries();
+
+fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     if !module.features.contains(Features::GC) {
         return Ok(());
     }
@@ -94,15 +97,13 @@ fn narrowest_types(module: &Module, graph: &CallGraph, places: &Places) -> Prima
     places.types.iter().map(|(place, &ty)| types[place].unwrap_or(ty)).collect()
 }
 
-type Accesses = Vec<(Value, Place)>;
-
 /// The values that a function reads from places, and those that it writes to them.
 fn accesses(
     graph: &CallGraph,
     places: &Places,
     id: FuncId,
     func: &Function,
-) -> (Accesses, Accesses) {
+) -> (Vec<Binding>, Vec<Binding>) {
     let (mut reads, mut writes) = (places.reads(graph, id, func), places.writes(graph, id, func));
     for inst in func.insts() {
         match (func.imm(inst), func.args(inst)) {

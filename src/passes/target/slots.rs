@@ -12,7 +12,7 @@ use crate::ir::{
     Slot, Space, Terminator, Type, Value,
 };
 use crate::passes::ModuleContext;
-use crate::passes::module::globals::stack_pointer;
+use crate::passes::module::simplify_globals::stack_pointer;
 use crate::{Error, ErrorKind};
 
 /// The alignment of the stack pointer in the C ABI.

@@ -1,7 +1,7 @@
 //! Splits a hard question into easy ones. Each list of conditions here covers every input.
 
 use irtool::ir::Op::{self, *};
-use irtool::passes::peephole::language::{Rule, Term, Variable};
+use irtool::passes::function::peephole::language::{Rule, Term, Variable};
 
 use crate::semantics::{bits, number};
 

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use irtool::passes::peephole::language::{self, Rule};
+use irtool::passes::function::peephole::language::{self, Rule};
 use rayon::prelude::*;
 
 use solver::{Solver, Verdict};

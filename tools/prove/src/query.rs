@@ -9,7 +9,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use irtool::ir::{Const, Op, Type};
-use irtool::passes::peephole::language::{Fact, Rule, Scope, Term};
+use irtool::passes::function::peephole::language::{Fact, Rule, Scope, Term};
 
 use crate::cases::applications;
 use crate::semantics::{self, Float, Value, bits, number};

@@ -2,7 +2,7 @@
 //! the rules that z3 leaves open.
 
 use irtool::ir::{Const, Imm, Type};
-use irtool::passes::peephole::language::{self, Fact, Rule, Scope, Term};
+use irtool::passes::function::peephole::language::{self, Fact, Rule, Scope, Term};
 use irtool::testing::Random;
 
 const TRIALS: usize = 2000;

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
-use irtool::passes::peephole::language::Rule;
+use irtool::passes::function::peephole::language::Rule;
 
 use crate::cases;
 use crate::query::Query;

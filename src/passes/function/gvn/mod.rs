@@ -38,10 +38,16 @@ use self::history::{History, Version};
 use self::place::{Access, Place};
 use crate::analysis::{Cfg, Dominators, use_counts};
 use crate::ir::{Block, Const, Effects, Function, Imm, Module, Op, Type, Value};
-use crate::passes::{Changed, Context};
+use crate::passes::{Changed, Context, Pass};
 
-/// Runs the pass.
-pub fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+pub const PASS: Pass = Pass::function(
+    "gvn",
+    "Reuse equal values and loads, decide repeated tests, remove dead stores",
+    run,
+)
+.preserving_summaries();
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (cfg, dominators) = (cx.cfg(func), cx.dominators(func));
     let mut walk = Walk {
         module: cx.module,

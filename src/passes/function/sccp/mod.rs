@@ -16,10 +16,13 @@ mod transfer;
 pub use solver::{Lattice, Solver};
 
 use crate::ir::{Block, Const, Function, Imm, Op, Type, Value, size};
-use crate::passes::{Changed, Context, Goal};
+use crate::passes::{Changed, Context, Goal, Pass};
 
-/// Runs the pass.
-pub fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+pub const PASS: Pass =
+    Pass::function("sccp", "Propagate constants and fold the branches that they decide", run)
+        .preserving_summaries();
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let mut solver = Solver::new(func);
     solver.solve(cx.module, func);
     apply(&solver, func, cx)

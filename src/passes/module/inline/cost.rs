@@ -25,7 +25,7 @@ pub const DECLARATION: i64 = BODY_FRAME + 2;
 /// A `block` and its `end`, for early returns to branch to.
 const EXIT_BLOCK: i64 = 3;
 
-/// What the planner knows of a function.
+/// What the inliner knows of a function.
 #[derive(Default)]
 pub struct Profile {
     /// The bytes of its code: measured if it is small and has several callers, otherwise estimated.

@@ -1,0 +1,137 @@
+//! `form-branch`: spends bytes on a branch where that spares work. It acts only when speed is the goal.
+//!
+//! - A `call_ref` of a `select` between two functions becomes a branch to two direct calls.
+//! - A branch on `a or b`, or on `a and b` for booleans, computes `b` only if `a` does not decide it,
+//!   where `b` is costly, pure and used by nothing else.
+//!
+//! New edges join blocks of one former block, so the graph stays reducible. Blocks are split from
+//! their end, so each instruction moves once.
+
+use super::form_select::{is_boolean, is_slow};
+use crate::analysis::use_counts;
+use crate::ir::{Block, Const, Edge, FuncId, Function, Imm, Op, TypeList, Value, Values};
+use crate::passes::{Changed, Context, Goal, Pass};
+
+use cranelift_entity::SecondaryMap;
+
+/// What a slow instruction counts for among ordinary ones, and the least work that is worth a branch.
+const COSTLY: usize = 12;
+
+pub const PASS: Pass = Pass::function("form-branch", "Branch around costly work, for speed", run)
+    .preserving_summaries();
+
+fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
+    let mut changed = Changed::NOTHING;
+    if context.settings.goal != Goal::Speed {
+        return changed;
+    }
+    let uses = use_counts(func);
+    for block in func.block_ids() {
+        changed |= short_circuit(func, context, &uses, block);
+        changed |= split_tail_call(func, block);
+        for position in (0..func[block].insts.len()).rev() {
+            changed |= split_call(func, block, position);
+        }
+    }
+    changed
+}
+
+/// The condition and the two functions between which a `call_ref` selects, and its arguments.
+fn selected_callees(func: &Function, call: Value, op: Op) -> Option<(Value, [FuncId; 2], Values)> {
+    let (&callee, args) = func.args(call).split_last().filter(|_| func.op(call) == op)?;
+    let function = |index| match func.as_const(func.arg(callee, index))? {
+        Const::Func(id, _) => Some(id),
+        _ => None,
+    };
+    if func.op(callee) != Op::Select {
+        return None;
+    }
+    Some((func.arg(callee, 2), [function(0)?, function(1)?], args.into()))
+}
+
+/// Ends `block` with a branch to two new blocks.
+fn fork(func: &mut Function, block: Block, condition: Value) -> [Block; 2] {
+    let yes = func.add_block_after(block);
+    let no = func.add_block_after(yes);
+    func.branch(block, condition, Edge::new(yes, &[]), Edge::new(no, &[]));
+    [yes, no]
+}
+
+fn split_call(func: &mut Function, block: Block, position: usize) -> Changed {
+    let call = func[block].insts[position];
+    let Some((condition, callees, args)) = selected_callees(func, call, Op::CallRef) else {
+        return Changed::NOTHING;
+    };
+    func.attribute_to(func.source(call));
+    let rest = func.split_block(block, position + 1);
+    func[block].insts.pop();
+    let types: TypeList = func.results(call).map(|result| func.ty(result)).collect();
+    for result in func.results(call) {
+        let param = func.add_param(rest, func.ty(result));
+        func.replace_uses(result, param);
+    }
+    for (arm, callee) in fork(func, block, condition).into_iter().zip(callees) {
+        let direct = func.push(arm, Op::Call, &args, Imm::Func(callee), &types);
+        let results: Values = func.results(direct).collect();
+        func.jump(arm, Edge::new(rest, &results));
+    }
+    Changed::CONTROL_FLOW
+}
+
+fn split_tail_call(func: &mut Function, block: Block) -> Changed {
+    let call = func[block].terminator.inst;
+    let Some((condition, callees, args)) = selected_callees(func, call, Op::ReturnCallRef) else {
+        return Changed::NOTHING;
+    };
+    func.attribute_to(func.source(call));
+    for (arm, callee) in fork(func, block, condition).into_iter().zip(callees) {
+        func.terminate(arm, Op::ReturnCall, &args, Imm::Func(callee), []);
+    }
+    Changed::CONTROL_FLOW
+}
+
+fn short_circuit(
+    func: &mut Function,
+    context: &Context<'_>,
+    uses: &SecondaryMap<Value, u32>,
+    block: Block,
+) -> Changed {
+    let (Op::BrIf, Some((&joined, before))) =
+        (func.terminator_op(block), func[block].insts.split_last())
+    else {
+        return Changed::NOTHING;
+    };
+    if func.arg(func[block].terminator.inst, 0) != joined || uses[joined] != 1 {
+        return Changed::NOTHING;
+    }
+    let (decided, first, second) = match (func.op(joined), func.args(joined)) {
+        (Op::I32Or, &[a, b]) => (0, a, b),
+        (Op::I32And, &[a, b]) if is_boolean(func, a) && is_boolean(func, b) => (1, a, b),
+        _ => return Changed::NOTHING,
+    };
+    // The second operand's own instructions, as they stand in stack order before the operator.
+    let mut wanted = vec![second];
+    let (mut length, mut work) = (0, 0);
+    for &inst in before.iter().rev() {
+        let Some(at) = wanted.iter().rposition(|&value| value == inst) else { break };
+        if uses[inst] != 1 || !context.module.effects(func, inst).is_erasable() {
+            break;
+        }
+        wanted.truncate(at);
+        wanted.extend_from_slice(func.args(inst));
+        length += 1;
+        work += if is_slow(func.op(inst)) { COSTLY } else { 1 };
+    }
+    if work < COSTLY {
+        return Changed::NOTHING;
+    }
+    let rest = func.split_block(block, before.len() - length);
+    func[rest].insts.pop();
+    let branch = func[rest].terminator.inst;
+    func.args_mut(branch)[0] = second;
+    let mut edges = [Edge::new(rest, &[]), Edge::new(rest, &[])];
+    edges[decided] =
+        Edge::new(func[rest].edges()[decided].target, &func[rest].edges()[decided].args);
+    func.terminate(block, Op::BrIf, &[first], Imm::None, edges);
+    Changed::CONTROL_FLOW
+}

@@ -1,0 +1,226 @@
+//! `form-select`: replaces short branches by `select`, `and` and `or`, and chains of them by tables.
+//!
+//! ```text
+//!         br_if %c, a, m(%x)
+//! a:      %y = i32.add %x, 1     =>     %y = i32.add %x, 1
+//!         jump m(%y)                    %v = select %y, %x, %c
+//! m(%v):
+//! ```
+//!
+//! An arm's instructions then run on both paths, so they must be few and unable to trap or to write.
+//! Blocks are visited backwards, so that inner branches are gone when the outer ones are tried. Only
+//! a block with one predecessor is merged into it, which keeps the graph reducible. Linear.
+
+mod tables;
+
+use super::cost::{BRANCH, LABEL, LOCAL};
+use super::counts::{Counts, live_insts, same_edge};
+use super::simplify_cfg;
+use crate::ir::{Block, Edge, Effects, Function, Op, Type, Value, Values};
+use crate::passes::{Changed, Context, Goal, Pass};
+
+pub const PASS: Pass =
+    Pass::function("form-select", "Turn short branches into selects and tables", run)
+        .preserving_summaries();
+
+fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
+    if func[func.entry()].edges().is_empty() {
+        return Changed::NOTHING;
+    }
+    let cfg = context.cfg(func);
+    let mut counts = Counts::compute(func);
+    let mut changed = tables::form_tables(func, &cfg, &mut counts);
+    let mut pass = Flattener { func, context, counts };
+    for &block in cfg.reverse_postorder().iter().rev() {
+        if pass.counts.incoming[block] > 0 && pass.func.terminator_op(block) == Op::BrIf {
+            if pass.join_conditions(block, 0) || pass.join_conditions(block, 1) {
+                changed |= Changed::CONTROL_FLOW;
+            }
+            if pass.select(block) {
+                changed |= Changed::CONTROL_FLOW;
+            }
+        }
+    }
+    if changed.any() {
+        context.tidy(func, changed);
+        changed |= simplify_cfg::run(func, context);
+    }
+    changed
+}
+
+struct Flattener<'a, 'm> {
+    func: &'a mut Function,
+    context: &'a Context<'m>,
+    counts: Counts,
+}
+
+/// One side of a branch, up to where the sides meet.
+struct Arm {
+    /// The block in between, if there is one.
+    block: Option<Block>,
+    /// Where it ends: at a block, or by returning.
+    target: Option<Block>,
+    args: Values,
+}
+
+impl Flattener<'_, '_> {
+    /// Whether only `edge` leads to its target, whose instructions could run whether it is taken or not.
+    fn can_speculate(&self, edge: &Edge) -> bool {
+        let most = if self.context.settings.goal == Goal::MinSize { 8 } else { 3 };
+        let is_cheap = |inst| {
+            let effects = self.context.module.effects(self.func, inst);
+            effects.is_erasable()
+                && !effects.contains(Effects::ALLOCATE)
+                && !is_slow(self.func.op(inst))
+        };
+        self.counts.incoming[edge.target] == 1
+            && edge.args.is_empty()
+            && live_insts(self.func, edge.target).nth(most).is_none()
+            && live_insts(self.func, edge.target).all(is_cheap)
+    }
+
+    fn arm(&self, edge: &Edge) -> Arm {
+        let data = &self.func[edge.target];
+        let block = Some(edge.target);
+        match self.func.terminator_op(edge.target) {
+            Op::Jump if self.can_speculate(edge) => {
+                let onward = &data.edges()[0];
+                Arm { block, target: Some(onward.target), args: onward.args.clone() }
+            }
+            Op::Return if self.can_speculate(edge) => {
+                Arm { block, target: None, args: self.func.args(data.terminator.inst).into() }
+            }
+            _ => Arm { block: None, target: block, args: edge.args.clone() },
+        }
+    }
+
+    fn absorb(&mut self, block: Block, arm: Block) {
+        let mut insts = std::mem::take(&mut self.func[arm].insts);
+        insts.retain(|&inst| self.func.op(inst) != Op::Removed);
+        self.func[block].insts.extend(insts);
+    }
+
+    /// Turns a branch whose sides differ in one value into a `select`.
+    fn select(&mut self, block: Block) -> bool {
+        let func = &*self.func;
+        let edges = func[block].edges();
+        let arms = [self.arm(&edges[0]), self.arm(&edges[1])];
+        // A branch that is hinted is predictable, and so faster than a `select`.
+        if arms[0].target != arms[1].target || edges.iter().any(|edge| edge.likely) {
+            return false;
+        }
+        let pairs = arms[0].args.iter().zip(&arms[1].args).enumerate();
+        let mut differing = pairs.filter(|(_, (a, b))| a != b);
+        let (Some((position, (&yes, &no))), None) = (differing.next(), differing.next()) else {
+            return false;
+        };
+        let Some(ty) = self.context.module.types.join(func.ty(yes), func.ty(no)) else {
+            return false;
+        };
+        let wanted = arms[0].target.map_or_else(
+            || func.result_types[position],
+            |target| func.ty(func[target].params[position]),
+        );
+        if !self.context.module.types.is_subtype(ty, wanted)
+            || !self.select_pays(&arms, position, ty)
+        {
+            return false;
+        }
+
+        let condition = func.arg(func[block].terminator.inst, 0);
+        arms.iter().filter_map(|arm| arm.block).for_each(|arm| self.absorb(block, arm));
+        let [Arm { target, mut args, .. }, _] = arms;
+        args[position] = self.counts.push(self.func, block, Op::Select, &[yes, no, condition], ty);
+        match target {
+            Some(target) => self.counts.jump(self.func, block, Edge::new(target, &args)),
+            None => self.counts.terminate(self.func, block, Op::Return, &args, []),
+        }
+        true
+    }
+
+    fn select_pays(&self, arms: &[Arm; 2], position: usize, ty: Type) -> bool {
+        let func = &*self.func;
+        let select = if ty.is_reference() { 4 } else { 1 };
+        let Some(target) = arms[0].target else { return select <= LABEL + 1 };
+        let param = func[target].params[position];
+        // A side that leaves its value in the local where it is has no code of its own.
+        let is_free = |arm: &Arm| {
+            let arg = arm.args[position];
+            let is_own = arm.block.is_some_and(|block| func[block].insts.contains(&arg));
+            !is_own && !func.likely_needs_copy(arg, param)
+        };
+        let merges_alone = self.counts.incoming[target] == 2;
+        if arms.iter().any(is_free) {
+            select + LOCAL <= if merges_alone { LABEL } else { BRANCH }
+        } else {
+            select <= LABEL + 1
+        }
+    }
+
+    /// Turns two branches in a row that share a target into one, where `side` leads to the second.
+    fn join_conditions(&mut self, block: Block, side: usize) -> bool {
+        let func = &*self.func;
+        let (inward, shared) = (&func[block].edges()[side], &func[block].edges()[1 - side]);
+        let second = inward.target;
+        if func.terminator_op(second) != Op::BrIf || !self.can_speculate(inward) {
+            return false;
+        }
+        let edges = func[second].edges();
+        let Some(also) = edges.iter().position(|edge| same_edge(func, edge, shared)) else {
+            return false;
+        };
+        if inward.likely || shared.likely || edges.iter().any(|edge| edge.likely) {
+            return false;
+        }
+        let pair = [shared.clone(), edges[1 - also].clone()];
+        // Each condition, and whether the shared target is taken when it is non-zero.
+        let tests = [(block, side == 1), (second, also == 0)]
+            .map(|(block, holds)| (func.arg(func[block].terminator.inst, 0), holds));
+        let can_negate =
+            |test: Value| self.counts.uses[test] == 1 && func.op(test).negated().is_some();
+        let (op, polarity) = if tests.iter().all(|&(test, holds)| holds || can_negate(test)) {
+            (Op::I32Or, true)
+        } else if tests
+            .iter()
+            .all(|&(test, holds)| is_boolean(func, test) && (!holds || can_negate(test)))
+        {
+            (Op::I32And, false)
+        } else {
+            return false;
+        };
+
+        for (test, holds) in tests {
+            if let Some(negated) = self.func.op(test).negated().filter(|_| holds != polarity) {
+                self.func.set_op(test, negated);
+            }
+        }
+        self.absorb(block, second);
+        let joined = self.counts.push(self.func, block, op, &tests.map(|test| test.0), Type::I32);
+        let [shared, rest] = pair;
+        let pair = if polarity { [shared, rest] } else { [rest, shared] };
+        self.counts.terminate(self.func, block, Op::BrIf, &[joined], pair);
+        // The second block is dead, and no longer needs its condition.
+        self.counts.terminate(self.func, second, Op::Unreachable, &[], []);
+        true
+    }
+}
+
+/// Whether `value` is always 0 or 1, going by its operator.
+pub fn is_boolean(func: &Function, value: Value) -> bool {
+    use Op::*;
+    let op = func.op(value);
+    op.negated().is_some()
+        || matches!(op, I32Eqz | I64Eqz | RefIsNull | RefEq | RefTest)
+        || matches!(op, F32Lt | F32Gt | F32Le | F32Ge | F64Lt | F64Gt | F64Le | F64Ge)
+}
+
+/// Whether running `op` in vain costs about as much as a mispredicted branch.
+pub fn is_slow(op: Op) -> bool {
+    use Op::*;
+    op.is_call()
+        || matches!(
+            op,
+            I32DivS | I32DivU | I32RemS | I32RemU | I64DivS | I64DivU | I64RemS | I64RemU
+        )
+        || matches!(op, F32Div | F64Div | F32Sqrt | F64Sqrt | RefTest)
+}

@@ -1,0 +1,126 @@
+//! Part of `form-select`: a chain of tests of one value against constants becomes a `br_table`.
+//!
+//! The blocks after the first hold only their test, so nothing moves. Each chain is walked once.
+
+use rustc_hash::FxHashMap;
+
+use crate::analysis::Cfg;
+use crate::ir::{Block, Const, Edge, Function, Op, Value};
+use crate::limits;
+use crate::passes::Changed;
+use crate::passes::function::cost::{self, BRANCH, LOCAL};
+use crate::passes::function::counts::{Counts, live_insts, same_edge};
+use crate::passes::function::simplify_cfg::tables::{rebase, set_table, table_size};
+
+/// Up to two tests in a row are faster than an indirect jump.
+const FEWEST_TESTS: usize = 3;
+
+/// A branch that compares a value with a constant.
+#[derive(Clone, Copy)]
+struct Test {
+    block: Block,
+    subject: Value,
+    constant: i32,
+    /// The edge taken when they are equal.
+    equal: usize,
+}
+
+fn test(func: &Function, counts: &Counts, block: Block) -> Option<Test> {
+    if func.terminator_op(block) != Op::BrIf || func[block].edges().iter().any(|e| e.likely) {
+        return None;
+    }
+    let condition = func.arg(func[block].terminator.inst, 0);
+    let op = func.op(condition);
+    if matches!(op, Op::I32Eq | Op::I32Ne)
+        && counts.uses[condition] == 1
+        && let Some(constant) = func.as_i32(func.arg(condition, 1))
+    {
+        let (subject, equal) = (func.arg(condition, 0), usize::from(op == Op::I32Ne));
+        return Some(Test { block, subject, constant, equal });
+    }
+    Some(Test { block, subject: condition, constant: 0, equal: 1 })
+}
+
+/// Forms every table that is smaller than its chain.
+pub fn form_tables(func: &mut Function, cfg: &Cfg, counts: &mut Counts) -> Changed {
+    let mut changed = Changed::NOTHING;
+    let mut seen = func.block_map(false);
+    let mut chain = Vec::new();
+    for &block in cfg.reverse_postorder() {
+        if seen[block] || counts.incoming[block] == 0 {
+            continue;
+        }
+        let follow = |previous: &Test| {
+            let edge = &func[previous.block].edges()[1 - previous.equal];
+            let next = test(func, counts, edge.target)?;
+            let condition = func.arg(func[next.block].terminator.inst, 0);
+            let only_tests = live_insts(func, next.block).all(|inst| inst == condition);
+            let is_private = counts.incoming[next.block] == 1 && edge.args.is_empty();
+            (next.subject == previous.subject && is_private && only_tests).then_some(next)
+        };
+        chain.clear();
+        // A chain that is too wide for one table goes on as another.
+        let (mut least, mut most) = (i64::MAX, i64::MIN);
+        let fits = |test: &Test| {
+            (least, most) = (least.min(test.constant.into()), most.max(test.constant.into()));
+            most - base(least) < limits::TABLE_ENTRIES.max as i64
+        };
+        chain.extend(std::iter::successors(test(func, counts, block), follow).take_while(fits));
+        chain.iter().for_each(|test| seen[test.block] = true);
+        if chain.len() >= FEWEST_TESTS && form_table(func, counts, &chain) {
+            changed |= Changed::CONTROL_FLOW;
+        }
+    }
+    changed
+}
+
+fn subtraction(base: i64) -> i32 {
+    1 + cost::constant(Const::I32(base as i32))
+}
+
+/// The constant that a table starts at: zero, if the entries below `least` cost less than skipping them.
+fn base(least: i64) -> i64 {
+    if (0..=subtraction(least).into()).contains(&least) { 0 } else { least }
+}
+
+fn form_table(func: &mut Function, counts: &mut Counts, chain: &[Test]) -> bool {
+    let constants = chain.iter().map(|test| i64::from(test.constant));
+    let (least, most) = (constants.clone().min().unwrap_or(0), constants.max().unwrap_or(0));
+    let base = base(least);
+    let compare = |test: &Test| match test.constant {
+        0 => 1,
+        constant => 1 + cost::constant(Const::I32(constant)),
+    };
+    let as_chain: i32 = chain.iter().map(|test| LOCAL + compare(test) + BRANCH).sum();
+    if most - base >= as_chain.into() {
+        return false;
+    }
+
+    let last = chain[chain.len() - 1];
+    let mut edges: Vec<Edge> = vec![func[last.block].edges()[1 - last.equal].clone()];
+    let mut numbers = FxHashMap::from_iter([(edges[0].target, 0)]);
+    let mut table = vec![0; (most - base) as usize + 2];
+    // Backwards, so that the first test of a constant wins.
+    for test in chain.iter().rev() {
+        let edge = &func[test.block].edges()[test.equal];
+        let number = *numbers.entry(edge.target).or_insert_with(|| {
+            edges.push(edge.clone());
+            edges.len() as u32 - 1
+        });
+        if !same_edge(func, edge, &edges[number as usize]) {
+            return false;
+        }
+        table[(i64::from(test.constant) - base) as usize] = number;
+    }
+    // An arm that was the body of an `if` needs a label, which is a byte longer than `if` and `end`
+    // less the branch.
+    let arms = edges[1..].iter().filter(|edge| counts.incoming[edge.target] == 1).count() as i32;
+    let rebasing = if base == 0 { 0 } else { subtraction(base) };
+    if LOCAL + rebasing + table_size(table.len() - 1) + 2 * arms >= as_chain {
+        return false;
+    }
+    let Test { block, subject, .. } = chain[0];
+    let index = rebase(func, counts, block, subject, base as i32);
+    set_table(func, counts, block, index, &edges, table);
+    true
+}

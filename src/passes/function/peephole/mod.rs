@@ -1,0 +1,62 @@
+//! Local rewrites: `x * 8` becomes `x << 3`, a cast that cannot fail goes, a mask that nobody can
+//! see goes too.
+//!
+//! The pass makes two sweeps. The `forward` one learns facts about values and keeps every value as
+//! it is. The `backward` one learns what users observe of a value, and keeps only that. Rewrites of
+//! numbers are data, in `rules/`, and `tools/prove` proves them; those that depend on types or on the
+//! order of effects are code, in a file per topic.
+//!
+//! A rewrite replaces a value. An operand that can trap or write stays where it was, and an operand
+//! is changed in place only if nothing else uses it. Each instruction has a fixed budget of
+//! rewrites, so the pass is linear.
+
+mod backward;
+mod engine;
+mod forward;
+pub mod language;
+mod ledger;
+mod matcher;
+mod memory;
+mod objects;
+mod references;
+mod selects;
+mod tree;
+
+use crate::ir::Function;
+use crate::passes::{Changed, Context, Pass};
+
+pub const PASS: Pass =
+    Pass::function("peephole", "Rewrite instructions by proved local rules", run)
+        .preserving_summaries();
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+    let cfg = cx.cfg(func);
+    let mut engine = engine::Engine::new(func, cx, &cfg);
+    engine.sweep_forward();
+    engine.sweep_backward();
+    engine.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    #[test]
+    fn every_family_has_a_filetest() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/filetests/peephole");
+        let read = |entry: std::io::Result<fs::DirEntry>| fs::read_to_string(entry?.path());
+        let tests: String = fs::read_dir(folder).unwrap().map(|file| read(file).unwrap()).collect();
+
+        let manual = include_str!("../../../../ir-spec/passes/peephole.md");
+        let (_, table) = manual.split_once("## Families outside").unwrap();
+        let cells = table.lines().filter_map(|row| row.split('|').nth(2));
+        let mut families: Vec<_> =
+            cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+        assert!(families.contains(&"cast-known"));
+        families.extend(super::language::built_in().iter().map(|rule| rule.family));
+
+        families.retain(|family| !tests.contains(&format!("func ${}(", family.replace('-', "_"))));
+        families.dedup();
+        assert_eq!(families, [""; 0]);
+    }
+}

@@ -1,0 +1,160 @@
+//! Brings a `br_table` to its smallest form: a shorter table, a few comparisons, or a jump.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use crate::ir::{Block, Const, Edge, Function, Op, Type, Value, size};
+use crate::passes::Changed;
+use crate::passes::function::cost::{BRANCH, LABEL, LOCAL};
+use crate::passes::function::counts::Counts;
+
+/// More comparisons in a row than this are slower than a table.
+const MOST_TESTS: usize = 3;
+
+/// Consecutive indices that take one edge.
+pub struct Run {
+    first: u32,
+    length: u32,
+    edge: u32,
+}
+
+impl Run {
+    /// The comparison and the branch, without the index.
+    fn test_size(&self) -> i32 {
+        let with = |number: u32| size::constant(Const::I32(number as i32)) as i32 + 1;
+        BRANCH
+            + match (self.first, self.length) {
+                (0, 1) => 1,
+                (first, 1) => with(first),
+                (0, length) => with(length),
+                (first, length) => with(first) + with(length),
+            }
+    }
+}
+
+/// What a `br_table` with this many entries besides its default takes, with the label that its
+/// first target needs because nothing falls through.
+pub fn table_size(entries: usize) -> i32 {
+    2 + size::unsigned(entries as u64) as i32 + entries as i32 + LABEL
+}
+
+/// Ends `block` with a `br_table`, keeping only the edges that `table` names.
+pub fn set_table(
+    func: &mut Function,
+    counts: &mut Counts,
+    block: Block,
+    index: Value,
+    edges: &[Edge],
+    table: Vec<u32>,
+) {
+    counts.retarget(func, block, |func| func.switch(block, index, edges, table));
+}
+
+/// Something smaller that does what a `br_table` does.
+pub enum Form {
+    /// A jump along this edge.
+    Jump(u32),
+    /// A comparison for each run.
+    Tests(SmallVec<[Run; MOST_TESTS]>),
+    /// A table of only these entries.
+    Table(Range<usize>),
+}
+
+/// The smallest form of the `br_table` that ends `block`, unless it has that already.
+pub fn smaller_form(func: &Function, block: Block) -> Option<Form> {
+    let terminator = &func[block].terminator;
+    let (&default, all) = terminator.table().split_last()?;
+    if let Some(index) = func.as_i32(func.arg(terminator.inst, 0)) {
+        return Some(Form::Jump(*all.get(index as u32 as usize).unwrap_or(&default)));
+    }
+    let Some(last) = all.iter().rposition(|&entry| entry != default) else {
+        return Some(Form::Jump(default));
+    };
+    let leading = all.iter().take_while(|&&entry| entry == default).count();
+    let subtraction = 1 + size::constant(Const::I32(leading as i32)) as usize;
+    let (first, rebasing) = if leading > subtraction { (leading, subtraction) } else { (0, 0) };
+    let kept = first..last + 1;
+    if let Some(runs) = few_runs(all, default) {
+        let reloads = if runs.len() > 1 { LOCAL * runs.len() as i32 } else { 0 };
+        let as_tests = runs.iter().map(Run::test_size).sum::<i32>() + reloads;
+        if as_tests <= table_size(kept.len() + rebasing) {
+            return Some(Form::Tests(runs));
+        }
+    }
+    (kept.len() < all.len()).then_some(Form::Table(kept))
+}
+
+/// Simplifies the `br_table` that ends `block`.
+pub fn simplify(func: &mut Function, counts: &mut Counts, block: Block) -> Changed {
+    let Some(form) = smaller_form(func, block) else { return Changed::NOTHING };
+    let old = func[block].terminator.clone();
+    let default = old.table()[old.table().len() - 1];
+    match form {
+        Form::Jump(edge) => counts.jump(func, block, old.edges[edge as usize].clone()),
+        Form::Tests(runs) => expand(func, counts, block, &runs, default),
+        Form::Table(kept) => {
+            let index = rebase(func, counts, block, func.arg(old.inst, 0), kept.start as i32);
+            let table = old.table()[kept].iter().copied().chain([default]).collect();
+            set_table(func, counts, block, index, &old.edges, table);
+        }
+    }
+    Changed::CONTROL_FLOW
+}
+
+/// `index - base`. An index below the base wraps around, and so takes the default.
+pub fn rebase(
+    func: &mut Function,
+    counts: &mut Counts,
+    block: Block,
+    index: Value,
+    base: i32,
+) -> Value {
+    if base == 0 {
+        return index;
+    }
+    let base = func.constant(Const::I32(base));
+    counts.push(func, block, Op::I32Sub, &[index, base], Type::I32)
+}
+
+fn few_runs(entries: &[u32], default: u32) -> Option<SmallVec<[Run; MOST_TESTS]>> {
+    let mut runs = SmallVec::new();
+    let mut first = 0;
+    for chunk in entries.chunk_by(|a, b| a == b) {
+        let length = chunk.len() as u32;
+        if chunk[0] != default {
+            if runs.len() == MOST_TESTS {
+                return None;
+            }
+            runs.push(Run { first, length, edge: chunk[0] });
+        }
+        first += length;
+    }
+    Some(runs)
+}
+
+/// Replaces the table by one comparison for each run, building the chain from its end.
+fn expand(func: &mut Function, counts: &mut Counts, block: Block, runs: &[Run], default: u32) {
+    let index = func.arg(func[block].terminator.inst, 0);
+    let edges = func[block].terminator.edges.clone();
+    let mut otherwise = edges[default as usize].clone();
+    for (position, run) in runs.iter().enumerate().rev() {
+        let tester = if position == 0 { block } else { func.add_block_after(block) };
+        let mut pair = [edges[run.edge as usize].clone(), otherwise];
+        let mut compare = |func: &mut Function, op, base: u32, with: u32| {
+            let left = rebase(func, counts, tester, index, base as i32);
+            let right = func.constant(Const::I32(with as i32));
+            counts.push(func, tester, op, &[left, right], Type::I32)
+        };
+        let condition = match (run.first, run.length) {
+            (0, 1) => {
+                pair.reverse();
+                index
+            }
+            (first, 1) => compare(func, Op::I32Eq, 0, first),
+            (first, length) => compare(func, Op::I32LtU, first, length),
+        };
+        counts.terminate(func, tester, Op::BrIf, &[condition], pair);
+        otherwise = Edge::new(tester, &[]);
+    }
+}

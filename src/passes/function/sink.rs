@@ -1,0 +1,143 @@
+//! `sink`: moves an expression into the one block that uses it, where it needs no local.
+//!
+//! ```text
+//!     %y = i32.add %x, 1               br_if %c, a, b
+//!     br_if %c, a, b         =>    a:  %y = i32.add %x, 1
+//! a:  call $f(%y)                      call $f(%y)
+//! ```
+//!
+//! An expression is an instruction with the operands that only it uses. It moves whole or not at all,
+//! since an operand left behind would need the local instead. It neither traps nor reads state, so it
+//! may run later or never, and it does not move into a loop, so it runs no more often. Each
+//! instruction moves at most once, so the pass is linear.
+
+use cranelift_entity::SecondaryMap;
+
+use crate::analysis::Loops;
+use crate::ir::{Block, Effects, Function, Type, Value};
+use crate::passes::{Changed, Context, Pass};
+
+/// Where a value is used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Users {
+    None,
+    /// By one operand in this block.
+    One(Block),
+    /// By several operands, all in this block.
+    Several(Block),
+    /// By several blocks, or by an edge.
+    Scattered,
+}
+
+/// What an instruction does when the expression that it belongs to moves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mobility {
+    /// It is in a local already, and stays there.
+    InLocal,
+    /// It would have to get a local.
+    Stuck,
+    /// It goes along.
+    Follows,
+    /// It has left its block, and waits to be placed before its first user.
+    InTransit,
+}
+
+pub const PASS: Pass =
+    Pass::function("sink", "Move an expression into the block that uses it", run)
+        .preserving_summaries();
+
+fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
+    if func[func.entry()].edges().is_empty() {
+        return Changed::NOTHING;
+    }
+    let users = find_users(func);
+    let cfg = context.cfg(func);
+    let mut loops = None;
+    let mut mobility = func.value_map(Mobility::InLocal);
+    let mut receives = func.block_map(false);
+    let mut changed = Changed::NOTHING;
+    let mut pending = Vec::new();
+    for &block in cfg.reverse_postorder() {
+        let mut has_left = false;
+        for &inst in &func[block].insts {
+            let (Users::One(to) | Users::Several(to)) = users[inst] else { continue };
+            let is_free = func.ty(inst) != Type::NONE
+                && context.module.effects(func, inst).without(Effects::ALLOCATE).is_pure()
+                && func
+                    .args(inst)
+                    .iter()
+                    .all(|&arg| matches!(mobility[arg], Mobility::InLocal | Mobility::Follows));
+            if to == block {
+                if users[inst] == Users::One(block) {
+                    mobility[inst] = if is_free { Mobility::Follows } else { Mobility::Stuck };
+                }
+                continue;
+            }
+            if !is_free {
+                continue;
+            }
+            let loops = loops.get_or_insert_with(|| Loops::compute(func, &cfg));
+            if loops.depth(to) > 0 && loops.innermost(to) != loops.innermost(block) {
+                continue;
+            }
+            pending.push(inst);
+            while let Some(inst) = pending.pop() {
+                mobility[inst] = Mobility::InTransit;
+                pending
+                    .extend(func.args(inst).iter().filter(|&&a| mobility[a] == Mobility::Follows));
+            }
+            (has_left, receives[to]) = (true, true);
+            changed |= Changed::VALUES;
+        }
+        if has_left {
+            func[block].insts.retain(|&inst| mobility[inst] != Mobility::InTransit);
+        }
+        if receives[block] {
+            place_arrivals(func, block, &mut mobility);
+        }
+    }
+    changed
+}
+
+fn find_users(func: &Function) -> SecondaryMap<Value, Users> {
+    let mut users = func.value_map(Users::None);
+    for block in func.blocks() {
+        for &arg in func[block].all_insts().flat_map(|inst| func.args(inst)) {
+            users[arg] = match users[arg] {
+                Users::None => Users::One(block),
+                Users::One(other) | Users::Several(other) if other == block => {
+                    Users::Several(block)
+                }
+                _ => Users::Scattered,
+            };
+        }
+        for &arg in func[block].edges().iter().flat_map(|edge| &edge.args) {
+            users[arg] = Users::Scattered;
+        }
+    }
+    users
+}
+
+/// Puts each expression that has come to `block` right before its first user, operands first.
+fn place_arrivals(func: &mut Function, block: Block, mobility: &mut SecondaryMap<Value, Mobility>) {
+    let mut placed = Vec::with_capacity(func[block].insts.len() + 4);
+    let mut stack = Vec::new();
+    for user in func[block].all_insts() {
+        stack.push((user, func.args(user).iter()));
+        while let Some((inst, args)) = stack.last_mut() {
+            match args.find(|&&arg| mobility[arg] == Mobility::InTransit) {
+                Some(&arg) => {
+                    mobility[arg] = Mobility::InLocal;
+                    stack.push((arg, func.args(arg).iter()));
+                }
+                None => {
+                    placed.push(*inst);
+                    stack.pop();
+                }
+            }
+        }
+    }
+    // The last one is the terminator.
+    placed.pop();
+    func[block].insts = placed;
+}

@@ -1,0 +1,242 @@
+//! `tail-merge`: keeps one copy of the code with which several blocks end.
+//!
+//! ```text
+//! a:  call $log(1)              a:      jump m(1)
+//!     jump next          =>     b:      jump m(2)
+//! b:  call $log(2)              m(%n):  call $log(%n)
+//!     jump next                         jump next
+//! ```
+//!
+//! Blocks are grouped by terminator and targets, and a group that does not pay as a whole is split by
+//! the next instruction up, as in a trie. Exact matches go first, then those that need parameters.
+//!
+//! The blocks of a group share their successors, and each edge is a back edge in all or in none. So
+//! they lie in the same loops, which keeps the graph reducible, and none dominates a successor, so no
+//! other block uses the values that move. A work budget keeps the time linear.
+
+mod hoist;
+mod merged_operand;
+mod suffix;
+
+use std::hash::{Hash, Hasher};
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHasher;
+
+use self::suffix::{Tails, inst_at, is_movable, operands};
+use super::cost::{BRANCH, LABEL};
+use super::simplify_cfg;
+use crate::analysis::Cfg;
+use crate::ir::{Block, Edge, Function, Op, Value};
+use crate::passes::{Changed, Context, Goal, Pass};
+
+/// How many times each value may be looked at in one round.
+const WORK_PER_VALUE: usize = 8;
+/// Merging blocks can make their predecessors alike. This many layers are merged in one run.
+const ROUNDS: usize = 2;
+
+/// What an arm saves when it moves out whole: a `br_if` takes the place of `if`, `br` and `end`.
+const WHOLE_BLOCK: i32 = 3;
+
+pub const PASS: Pass =
+    Pass::function("tail-merge", "Share the code with which blocks end or begin", run)
+        .preserving_summaries();
+
+fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
+    if func[func.entry()].edges().is_empty() {
+        return Changed::NOTHING;
+    }
+    let mut changed = hoist::hoist_prefixes(func, context);
+    context.tidy(func, changed);
+    changed |= merged_operand::move_past_merges(func, context);
+    context.tidy(func, changed);
+    for number in 1..=ROUNDS {
+        let cfg = context.cfg(func);
+        let mut merger = Merger::new(func, &cfg);
+        merger.merge_all(Likeness::Exact);
+        if context.settings.goal != Goal::Speed {
+            merger.merge_all(Likeness::Operators);
+        }
+        let Merger { changed: round, emptied, work, .. } = merger;
+        if work == 0 {
+            context.note_budget_hit();
+        }
+        changed |= round;
+        if !emptied || number == ROUNDS {
+            break;
+        }
+        context.tidy(func, round);
+        let cleaned = simplify_cfg::run(func, context);
+        context.tidy(func, cleaned);
+    }
+    changed
+}
+
+/// How much instructions must have in common to stay in one group.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Likeness {
+    Exact,
+    Operators,
+}
+
+struct Merger<'a> {
+    func: &'a mut Function,
+    cfg: &'a Cfg,
+    positions: SecondaryMap<Value, u32>,
+    /// Source order. A shared block has the rank of the block that it follows.
+    rank: SecondaryMap<Block, u32>,
+    /// For a shared block: the block of the original graph whose terminator it took.
+    original: SecondaryMap<Block, Option<Block>>,
+    incoming: SecondaryMap<Block, u32>,
+    work: usize,
+    changed: Changed,
+    /// Whether some block moved out whole.
+    emptied: bool,
+}
+
+impl<'a> Merger<'a> {
+    fn new(func: &'a mut Function, cfg: &'a Cfg) -> Merger<'a> {
+        let (mut rank, mut incoming) = (func.block_map(0), func.block_map(0));
+        for (number, block) in (0..).zip(func.blocks()) {
+            rank[block] = number;
+            incoming[block] = cfg.incoming(block).len() as u32;
+        }
+        let (work, original) = (WORK_PER_VALUE * func.value_count(), SecondaryMap::new());
+        let (positions, changed) = (func.value_map(0), Changed::NOTHING);
+        Merger { func, cfg, positions, rank, original, incoming, work, changed, emptied: false }
+    }
+
+    fn tails<'b>(&'b self, blocks: &'b [Block]) -> Tails<'b> {
+        Tails { func: self.func, positions: &self.positions, blocks }
+    }
+
+    fn merge_all(&mut self, likeness: Likeness) {
+        let candidates: Vec<_> =
+            self.func.blocks().filter(|&block| self.is_candidate(block)).collect();
+        if candidates.len() < 2 {
+            return;
+        }
+        for &block in &candidates {
+            let insts = (0..).zip(&self.func[block].insts);
+            insts.for_each(|(position, &inst)| self.positions[inst] = position);
+        }
+        let mut pending = Vec::new();
+        self.split(candidates.into_iter(), 0, likeness, &mut pending);
+        while let Some((mut group, agreed)) = pending.pop() {
+            let first = group[0];
+            group.retain(|&block| self.ends_alike(block, first));
+            if group.len() < 2 || self.work == 0 {
+                continue;
+            }
+            // An exact group is followed down for as long as it holds together.
+            let mut depth = agreed + 1;
+            while self.tails(&group).agree_at(depth) && self.hash_alike(&group, depth, likeness) {
+                depth += 1;
+            }
+            let looked_at = depth + operands(self.func, first, 0).count();
+            self.work = self.work.saturating_sub(group.len() * looked_at);
+            let overhead = self.overhead(&group);
+            if let Some(cut) = self.tails(&group).best_cut(depth, overhead) {
+                self.merge(&group, cut.depth);
+                self.split(group.into_iter(), 0, likeness, &mut pending);
+            } else {
+                self.split(group.into_iter(), depth, likeness, &mut pending);
+            }
+        }
+    }
+
+    fn is_candidate(&self, block: Block) -> bool {
+        let edges = self.func[block].edges();
+        match self.func.terminator_op(block) {
+            Op::Jump | Op::BrIf => edges.iter().all(|edge| self.incoming[edge.target] > 1),
+            // A `rethrow` must stay inside its handler.
+            op => edges.is_empty() && op != Op::Rethrow,
+        }
+    }
+
+    fn is_back_edge(&self, from: Block, to: Block) -> bool {
+        self.original[to].is_none()
+            && self.cfg.is_back_edge(self.original[from].unwrap_or(from), to)
+    }
+
+    /// The targets of `block`, and whether the edge to each closes a loop.
+    fn targets(&self, block: Block) -> impl Iterator<Item = (Block, bool)> + '_ {
+        let edges = self.func[block].edges().iter();
+        edges.map(move |edge| (edge.target, self.is_back_edge(block, edge.target)))
+    }
+
+    fn ends_alike(&self, a: Block, b: Block) -> bool {
+        let shape = |block| {
+            (self.func.terminator_op(block), self.func.imm(self.func[block].terminator.inst))
+        };
+        shape(a) == shape(b) && self.targets(a).eq(self.targets(b))
+    }
+
+    fn hash(&self, block: Block, depth: usize, likeness: Likeness) -> Option<u64> {
+        let func = &*self.func;
+        let inst = inst_at(func, block, depth).filter(|&inst| is_movable(func, inst))?;
+        let mut hasher = FxHasher::default();
+        (func.op(inst), func.imm(inst), func.ty(inst)).hash(&mut hasher);
+        if depth == 0 {
+            self.targets(block).for_each(|target| target.hash(&mut hasher));
+        }
+        if likeness == Likeness::Exact {
+            for value in operands(func, block, depth) {
+                self.tails(&[]).depth_of(block, value).ok_or(value).hash(&mut hasher);
+            }
+        }
+        Some(hasher.finish())
+    }
+
+    fn hash_alike(&self, group: &[Block], depth: usize, likeness: Likeness) -> bool {
+        let hash = |&block: &Block| self.hash(block, depth, likeness);
+        likeness == Likeness::Operators || group[1..].iter().all(|b| hash(b) == hash(&group[0]))
+    }
+
+    /// Adds the groups of blocks that look the same at `depth`, each in source order.
+    fn split(
+        &self,
+        blocks: impl Iterator<Item = Block>,
+        depth: usize,
+        likeness: Likeness,
+        pending: &mut Vec<(Vec<Block>, usize)>,
+    ) {
+        let key = |block| Some((self.hash(block, depth, likeness)?, self.rank[block], block));
+        let mut keyed: Vec<_> = blocks.filter_map(key).collect();
+        keyed.sort_unstable();
+        let mut groups: Vec<_> =
+            keyed.chunk_by(|a, b| a.0 == b.0).filter(|g| g.len() > 1).collect();
+        groups.sort_unstable_by_key(|group| (group[0].1, group[0].2));
+        pending.extend(groups.iter().map(|group| (group.iter().map(|k| k.2).collect(), depth)));
+    }
+
+    /// What the jumps to a shared block cost, as a function of how deep it is cut.
+    fn overhead(&self, group: &[Block]) -> impl Fn(usize) -> i32 + use<> {
+        let (func, count) = (&*self.func, group.len() as i32);
+        let takes_over = |edge: &Edge| self.incoming[edge.target] == count as u32;
+        let freed = func[group[0]].edges().iter().filter(|&edge| takes_over(edge)).count() as i32;
+        let base = match func.terminator_op(group[0]) {
+            Op::Jump => LABEL * (1 - freed),
+            _ => LABEL * (1 - freed) + BRANCH * (count - 1),
+        };
+        // A block that moves out whole is reached by its predecessors' own branches.
+        let lengths = group.iter().map(|&block| func[block].insts.len());
+        let shortest = lengths.clone().min().unwrap_or(0);
+        let whole = lengths.filter(|&length| length == shortest).count() as i32;
+        move |depth| base - if depth == shortest { whole.min(count - 1) * WHOLE_BLOCK } else { 0 }
+    }
+
+    fn merge(&mut self, group: &[Block], depth: usize) {
+        let last = group[group.len() - 1];
+        let shared = self.tails(group).plan(depth).apply(self.func, group, last);
+        self.rank[shared] = self.rank[last];
+        self.original[shared] = self.original[group[0]].or(Some(group[0]));
+        self.incoming[shared] = group.len() as u32;
+        for edge in self.func[shared].edges() {
+            self.incoming[edge.target] -= group.len() as u32 - 1;
+        }
+
+        self.emptied |= group.iter().any(|&block| self.func[block].insts.is_empty());
+        self.changed |= Changed::CONTROL_FLOW;
+    }
+}

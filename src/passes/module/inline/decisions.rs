@@ -1,0 +1,205 @@
+//! Decides which calls to inline.
+//!
+//! Functions are taken callees first, so each one's size includes what will be inlined into it. A
+//! call is inlined if that alone saves bytes, and all calls to a private function are if removing it
+//! pays for the copies. For speed, accessors are also inlined, and small functions into loops, within
+//! a budget. A call back up the order is never inlined, which keeps expansion finite under recursion,
+//! and neither is one that [`Slowdowns`] forbids.
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+
+use super::cost::{DECLARATION, Profile, overheads};
+use super::slowdowns::Slowdowns;
+use crate::analysis::{CallGraph, CallSite, Lists};
+use crate::ir::{FuncId, Module};
+use crate::passes::{Goal, ModuleContext};
+
+/// No function grows past this many bytes. A local takes at least four, so this keeps functions well
+/// within the engines' limits on locals and on size.
+const MAX_FUNCTION: i64 = 100_000;
+
+/// A larger function is never inlined, even into its only caller. That would save about as much as
+/// it loses to wider local indices, and engines optimize a function at a time: hot code in a giant
+/// waits longer for that, and in one that is entered only once it may never get its turn.
+const MAX_CALLEE: i64 = 1000;
+
+/// About the most that removing a small function saves beyond one copy of its code.
+const MAX_SAVING: i64 = 32;
+
+/// For speed: the largest function that is inlined into loops.
+const HOT_CALLEE: i64 = 80;
+
+/// For speed: what inlining may add outside loops. It admits accessors, which take less time than a call.
+const TRIVIAL_GROWTH: i64 = 4;
+
+/// For speed: inlining may add one byte in this many.
+const GROWTH_RATIO: i64 = 64;
+
+/// For speed: what may be added however small the module is.
+const MIN_GROWTH: i64 = 32;
+
+/// Which calls to inline.
+pub struct Decisions {
+    /// For each function, a choice for each of its direct calls.
+    choices: PrimaryMap<FuncId, Vec<bool>>,
+    is_inlined: SecondaryMap<FuncId, bool>,
+    vanishes: SecondaryMap<FuncId, bool>,
+}
+
+/// A call, as its caller and its index among that one's calls.
+type Call = (FuncId, usize);
+
+impl Decisions {
+    /// Decides every call.
+    pub fn compute(module: &Module, graph: &CallGraph, cx: &ModuleContext<'_>) -> Decisions {
+        let is_allowed = module.survey(|id, body| {
+            let name = module.funcs[id].name.as_deref();
+            let is_barred = |pattern: &String| name.is_some_and(|name| matches(pattern, name));
+            graph.call_count(id) > 0
+                && body.slots.is_empty()
+                && !cx.settings.no_inline.iter().any(is_barred)
+        });
+        let moves = |id| is_allowed[id] && graph.is_private(id) && graph.call_count(id) == 1;
+        let goal = cx.settings.goal;
+        let profiles = module.survey(|id, body| {
+            let copies = i64::from(graph.call_count(id));
+            let may_pay = |growth: i64| {
+                let may_vanish = graph.is_private(id) && (copies - 1) * growth <= MAX_SAVING;
+                is_allowed[id] && !moves(id) && (growth <= 0 || may_vanish || goal == Goal::Speed)
+            };
+            Profile::new(module, body, may_pay, cx)
+        });
+        let costs = module.survey(|id, body| {
+            let sites = graph.sites(id);
+            match sites.iter().any(|site| profiles[site.callee].is_measured) {
+                true => overheads(body, sites, |site| &profiles[site.callee]),
+                false => vec![0; sites.len()],
+            }
+        });
+        let calls = calls_by_callee(module, graph);
+        let is_candidate =
+            |id| (moves(id) || profiles[id].is_measured) && profiles[id].size <= MAX_CALLEE;
+        let mut slowdowns = Slowdowns::new(module, graph, is_candidate);
+
+        let mut decisions = Decisions {
+            choices: costs.values().map(|sites| vec![false; sites.len()]).collect(),
+            is_inlined: SecondaryMap::new(),
+            vanishes: SecondaryMap::new(),
+        };
+        let mut sizes: PrimaryMap<FuncId, i64> = profiles.values().map(|p| p.size).collect();
+        let mut budget = match goal {
+            Goal::Speed => MIN_GROWTH + sizes.values().sum::<i64>() / GROWTH_RATIO,
+            _ => 0,
+        };
+        let mut is_final = SecondaryMap::<FuncId, bool>::new();
+        for callee in graph.bottom_up() {
+            is_final[callee] = true;
+            if !is_candidate(callee) || sizes[callee] > MAX_CALLEE {
+                continue;
+            }
+            let (size, calls) = (sizes[callee], &calls[callee]);
+            let growth = |&(caller, index): &Call| size + costs[caller][index];
+            let must_stay = |&(caller, index): &Call,
+                             sizes: &PrimaryMap<FuncId, i64>,
+                             slowdowns: &Slowdowns| {
+                is_final[caller]
+                    || sizes[caller] + size > MAX_FUNCTION
+                    || slowdowns.forbid(caller, index, callee, size)
+            };
+            let all_pay = moves(callee)
+                || graph.is_private(callee)
+                    && !calls.iter().any(|call| must_stay(call, &sizes, &slowdowns))
+                    && calls.iter().map(growth).sum::<i64>() <= size + DECLARATION;
+            let mut inlined = 0;
+            for call @ &(caller, index) in calls {
+                let growth = growth(call);
+                let is_hot = slowdowns.in_loop(caller, index) && size <= HOT_CALLEE;
+                if must_stay(call, &sizes, &slowdowns) {
+                    continue;
+                }
+                if !all_pay && growth > 0 {
+                    if !is_hot && growth > TRIVIAL_GROWTH || growth > budget {
+                        continue;
+                    }
+                    budget -= growth;
+                }
+                // A caller never counts as smaller, which bounds the work of expanding it.
+                sizes[caller] += growth.max(1);
+                decisions.choices[caller][index] = true;
+                slowdowns.record(caller, index, callee);
+                inlined += 1;
+            }
+            decisions.is_inlined[callee] = inlined > 0;
+            decisions.vanishes[callee] = inlined == calls.len() && graph.is_private(callee);
+        }
+        decisions
+    }
+
+    /// Those of `sites`, the direct calls of `func` or of a copy of it, that are inlined.
+    pub fn chosen(&self, func: FuncId, sites: &[CallSite]) -> impl Iterator<Item = CallSite> {
+        debug_assert_eq!(sites.len(), self.choices[func].len());
+        sites.iter().zip(&self.choices[func]).filter(|(_, chosen)| **chosen).map(|(site, _)| *site)
+    }
+
+    /// Whether any call to `func` is inlined.
+    pub fn is_inlined(&self, func: FuncId) -> bool {
+        self.is_inlined[func]
+    }
+
+    /// Whether nothing will lead to `func` afterwards.
+    pub fn vanishes(&self, func: FuncId) -> bool {
+        self.vanishes[func]
+    }
+}
+
+fn calls_by_callee(module: &Module, graph: &CallGraph) -> Lists<FuncId, Call> {
+    let calls_of = |caller| {
+        graph
+            .sites(caller)
+            .iter()
+            .enumerate()
+            .map(move |(index, site)| (site.callee, (caller, index)))
+    };
+    Lists::group(module.funcs.len(), &module.funcs.keys().flat_map(calls_of).collect::<Vec<_>>())
+}
+
+/// Whether `name` matches `pattern`, in which `*` stands for any text.
+fn matches(pattern: &str, name: &str) -> bool {
+    let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = name.strip_prefix(prefix).and_then(|name| name.strip_suffix(suffix));
+    middle.split('*').fold(between, |text, part| Some(text?.split_once(part)?.1)).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches;
+    use crate::{Options, Pipeline, find_pass, print_ir};
+
+    #[test]
+    fn a_large_function_stays_out_of_its_only_caller() {
+        let stays = |stores: usize| {
+            let text = format!(
+                "memory 1\nfunc $once(%p: i32) {{\n{}return\n}}\n\
+                 func $f() export \"f\" {{\ncall $once(8)\nreturn\n}}",
+                "i32.store %p, 1\n".repeat(stores)
+            );
+            let options = Options::default();
+            let mut pipeline = Pipeline::new(&options);
+            let mut module = pipeline.read(text.as_bytes()).unwrap();
+            pipeline.run_passes(&mut module, &[find_pass("inline").unwrap()]).unwrap();
+            print_ir(&module).contains("call $once")
+        };
+        assert_eq!([100, 300].map(stays), [false, true]);
+    }
+
+    #[test]
+    fn patterns_match_whole_names() {
+        for (pattern, name) in [("f", "f"), ("*", ""), ("*<x>*", "a <x> b"), ("a*b*c", "abbc")] {
+            assert!(matches(pattern, name), "{pattern} should match {name}");
+        }
+        for (pattern, name) in [("f", "ff"), ("a*a", "a"), ("*x", "xy"), ("a*c*b*d", "abcd")] {
+            assert!(!matches(pattern, name), "{pattern} should not match {name}");
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Sparse conditional constant propagation across direct calls.
+//!
+//! Each function has a [`Solver`], whose parameters and call results are seeded with what the others
+//! have found so far. Only a call that can run says anything about its callee. Parameters and results
+//! that end up constant are replaced; `sccp` then folds the same branches, and `dead-args` removes
+//! what is unused. A parameter that is always the same immutable global is replaced too.
+//!
+//! A function whose parameters all vary has nothing to learn that `sccp` has not, so it gets no solver
+//! and passes on only its literals. The calls of any other are read each time that it is resumed;
+//! after [`MAX_RESUMES`] it assumes nothing more of its callees, which keeps the pass linear.
+
+use std::collections::VecDeque;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+use super::bodies::edit;
+use super::flow::{Place, Places, Source, solve};
+use crate::Error;
+use crate::analysis::{CallGraph, Lists, use_counts};
+use crate::ir::{Block, Const, FuncId, Function, GlobalId, Imm, Module, Op, Value};
+use crate::passes::function::sccp::{Lattice, Solver};
+use crate::passes::{Changed, ModuleContext, Pass};
+
+/// How often a function waits for news of its callees.
+const MAX_RESUMES: u32 = 16;
+
+/// Each value of a function that is a parameter or the result of a direct call, with its place.
+type Reads = PrimaryMap<FuncId, Vec<(Value, Place)>>;
+
+pub const PASS: Pass =
+    Pass::module("ipsccp", "Propagates constants across calls", run).preserving_summaries();
+
+fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+    let graph = CallGraph::compute(module);
+    let places = Places::new(module);
+    let reads = module.survey(|id, func| places.reads(&graph, id, func));
+    let constants = Propagation::solve(module, &graph, &places, &reads);
+    let globals = constant_globals(module, &graph, &places, &reads);
+
+    edit(module, cx, |module, id, func| {
+        let mut changed = Changed::NOTHING;
+        let mut uses = None;
+        for &(value, place) in &reads[id] {
+            // A result is better left in place than held in a local from the entry on.
+            let global = globals[place].flatten().filter(|_| func.op(value) == Op::Param);
+            let is_known = global.is_some() || matches!(constants[place], Lattice::Constant(_));
+            if !is_known || uses.get_or_insert_with(|| use_counts(func))[value] == 0 {
+                continue;
+            }
+            let known = match (constants[place], global) {
+                // Nulls are all one value, but each is spelt with a type.
+                (Lattice::Constant(Const::Null(_)), _) => {
+                    Const::zero(func.ty(value)).map(|null| func.constant(null))
+                }
+                (Lattice::Constant(constant), _) => Some(func.constant(constant)),
+                (_, global) => global.map(|global| read_on_entry(module, func, global)),
+            };
+            if let Some(known) = known {
+                func.replace_uses(value, known);
+                changed |= Changed::VALUES;
+            }
+        }
+        changed
+    });
+    Ok(())
+}
+
+fn read_on_entry(module: &Module, func: &mut Function, global: GlobalId) -> Value {
+    let read = func.create(Op::GlobalGet, &[], Imm::Global(global), &[module.globals[global].ty]);
+    let entry = func.entry();
+    func[entry].insts.insert(0, read);
+    read
+}
+
+struct Propagation<'a> {
+    graph: &'a CallGraph,
+    places: &'a Places,
+    states: SecondaryMap<Place, Lattice>,
+    /// The functions to resume when a place changes.
+    readers: Lists<Place, FuncId>,
+    is_reached: SecondaryMap<FuncId, bool>,
+    is_queued: SecondaryMap<FuncId, bool>,
+    queue: VecDeque<FuncId>,
+    resumes: SecondaryMap<FuncId, u32>,
+}
+
+impl<'a> Propagation<'a> {
+    fn solve(
+        module: &Module,
+        graph: &'a CallGraph,
+        places: &'a Places,
+        reads: &Reads,
+    ) -> SecondaryMap<Place, Lattice> {
+        let mut readers = Vec::new();
+        for func in module.funcs.keys() {
+            let results = graph.sites(func).iter().flat_map(|site| places.results(site.callee));
+            readers.extend(results.map(|place| (place, func)));
+        }
+        let mut this = Propagation {
+            graph,
+            places,
+            states: SecondaryMap::with_default(Lattice::None),
+            readers: Lists::group(places.types.len(), &readers),
+            is_reached: SecondaryMap::new(),
+            is_queued: SecondaryMap::new(),
+            queue: VecDeque::new(),
+            resumes: SecondaryMap::new(),
+        };
+        for func in module.funcs.keys().filter(|&func| !graph.is_private(func)) {
+            if module.funcs[func].body.is_none() {
+                places.results(func).for_each(|place| this.states[place] = Lattice::Any);
+            }
+            this.call(func, std::iter::repeat(Lattice::Any));
+        }
+
+        let mut solvers = FxHashMap::default();
+        while let Some(id) = this.queue.pop_front() {
+            if !std::mem::take(&mut this.is_queued[id]) {
+                continue;
+            }
+            let Some(func) = &module.funcs[id].body else { continue };
+            if this.all_params_vary(id) {
+                solvers.remove(&id);
+                this.resumes[id] = MAX_RESUMES;
+                this.publish(id, func, None);
+                continue;
+            }
+            let solver = solvers.entry(id).or_insert_with(|| Solver::new(func));
+            this.resumes[id] += 1;
+            for &(value, place) in &reads[id] {
+                let is_param = func.op(value) == Op::Param;
+                solver.seed(
+                    value,
+                    if is_param { this.states[place] } else { this.result(id, place) },
+                );
+            }
+            solver.solve(module, func);
+            this.publish(id, func, Some(solver));
+        }
+        this.states
+    }
+
+    fn all_params_vary(&self, func: FuncId) -> bool {
+        self.places.params(func).all(|place| self.states[place] == Lattice::Any)
+    }
+
+    /// What `caller` takes a callee's result to be.
+    fn result(&self, caller: FuncId, place: Place) -> Lattice {
+        if self.is_listening(caller) { self.states[place] } else { Lattice::Any }
+    }
+
+    fn is_listening(&self, func: FuncId) -> bool {
+        self.resumes[func] < MAX_RESUMES
+    }
+
+    /// Passes on the arguments and the returned values of the instructions that can run.
+    fn publish(&mut self, id: FuncId, func: &Function, solver: Option<&Solver>) {
+        let state = |&value: &Value| match solver {
+            Some(solver) => solver.state(func, value),
+            None => func.as_const(value).map_or(Lattice::Any, Lattice::Constant),
+        };
+        let operands = |inst| func.args(inst).iter().map(state);
+        let runs = |block, position| {
+            solver.is_none_or(|solver| solver.executed(func, block).nth(position).is_some())
+        };
+        for site in self.graph.sites(id) {
+            if runs(site.block, site.position as usize) {
+                self.call(site.callee, operands(site.inst));
+            }
+        }
+        let is_exit =
+            |&block: &Block| func[block].edges().is_empty() && runs(block, func[block].insts.len());
+        for inst in func.blocks().filter(is_exit).map(|block| func[block].terminator.inst) {
+            match (func.op(inst), func.imm(inst)) {
+                (Op::Return, _) => self.give_back(id, operands(inst)),
+                (Op::ReturnCall, Imm::Func(callee)) => {
+                    let results = self.places.results(callee).map(|place| self.result(id, place));
+                    self.give_back(id, results.collect::<Vec<_>>());
+                }
+                (op, _) if op.is_tail_call() => self.give_back(id, std::iter::repeat(Lattice::Any)),
+                _ => {}
+            }
+        }
+    }
+
+    fn call(&mut self, callee: FuncId, args: impl Iterator<Item = Lattice>) {
+        let mut is_news = !std::mem::replace(&mut self.is_reached[callee], true);
+        for (place, state) in self.places.params(callee).zip(args) {
+            is_news |= self.lower(place, state);
+        }
+        if is_news {
+            self.enqueue(callee);
+        }
+    }
+
+    fn give_back(&mut self, func: FuncId, results: impl IntoIterator<Item = Lattice>) {
+        for (place, state) in self.places.results(func).zip(results) {
+            if self.lower(place, state) {
+                for index in 0..self.readers[place].len() {
+                    let caller = self.readers[place][index];
+                    if self.is_reached[caller] && self.is_listening(caller) {
+                        self.enqueue(caller);
+                    }
+                }
+            }
+        }
+    }
+
+    fn lower(&mut self, place: Place, to: Lattice) -> bool {
+        let lowered = self.states[place].meet(to);
+        std::mem::replace(&mut self.states[place], lowered) != lowered
+    }
+
+    /// The cheap functions go first: what they pass on spares many others their solvers.
+    fn enqueue(&mut self, func: FuncId) {
+        let was_queued = std::mem::replace(&mut self.is_queued[func], true);
+        if self.all_params_vary(func) {
+            self.queue.push_front(func);
+        } else if !was_queued {
+            self.queue.push_back(func);
+        }
+    }
+}
+
+/// For each place that anything reaches, the immutable global that it always holds, if any.
+fn constant_globals(
+    module: &Module,
+    graph: &CallGraph,
+    places: &Places,
+    reads: &Reads,
+) -> SecondaryMap<Place, Option<Option<GlobalId>>> {
+    if module.globals.iter().all(|(id, global)| global.mutable || module.global_value(id).is_some())
+    {
+        return SecondaryMap::new();
+    }
+    let flows = module.survey(|id, func| {
+        let describe = |value| match func.imm(value) {
+            Imm::Global(global) if !module.globals[global].mutable => Some(global),
+            _ => None,
+        };
+        let writes = places.writes(graph, id, func);
+        places.flows(module, id, func, (&reads[id], &writes), describe, |_| None)
+    });
+    let public = places.public(graph).map(|place| (Source::Fact(None), place));
+    solve(places, flows.values().flatten().copied().chain(public), |a, b| a.filter(|_| a == b))
+}

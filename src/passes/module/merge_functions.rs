@@ -1,0 +1,126 @@
+//! Merges functions with the same type and the same body.
+//!
+//! Wasm cannot compare function references, but a host can. So a duplicate that is exported, or
+//! whose reference may leave the module, stays: only the calls to it move, and it becomes a thunk
+//! where that is smaller. Merging callees can make their callers identical, so the comparison is
+//! repeated a bounded number of times, on the lists of callees alone. Linear.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+
+use super::families::{Member, Part, families};
+use super::thunks::{FUNCTION_OVERHEAD, remove_functions, thunk, thunk_size};
+use super::usage::Usage;
+use crate::Error;
+use crate::analysis::direct_calls;
+use crate::ir::{
+    Features, FuncId, GlobalId, HeapType, Imm, Module, Space, TableId, TagId, Type, TypeId,
+};
+use crate::passes::{ModuleContext, Pass};
+
+/// How many levels of callers can become identical in one run.
+const MAX_ROUNDS: usize = 12;
+
+pub const PASS: Pass = Pass::module("merge-functions", "Merges identical functions", run);
+
+fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+    let originals = find_originals(module, &families(module));
+    let duplicates: Vec<FuncId> = module.funcs.keys().filter(|&f| originals[f] != f).collect();
+    if duplicates.is_empty() {
+        return Ok(());
+    }
+    cx.rewrites += duplicates.len() as u32;
+    let has_identity = observable_functions(module);
+    let (kept, dead): (Vec<_>, Vec<_>) = duplicates.iter().partition(|&&func| has_identity[func]);
+
+    for &func in &kept {
+        let (signature, body) = (module.signature(func), module.funcs[func].body.as_deref());
+        let body = body.expect("a duplicate has a body");
+        let break_even = thunk_size(signature.params.len()) - FUNCTION_OVERHEAD + 2;
+        if body.insts().count() as u32 > break_even
+            || body.slots.is_empty() && (cx.encoded_size)(module, body) > break_even
+        {
+            module.funcs[func].body =
+                Some(Box::new(thunk(module, signature, originals[func], &[])));
+        }
+    }
+    if !kept.is_empty() {
+        module.for_each_body(|_, _, body| {
+            let calls = body.blocks().flat_map(|block| direct_calls(body, block));
+            let moved: Vec<_> =
+                calls.filter(|call| originals[call.callee] != call.callee).collect();
+            for call in moved {
+                body.set_imm(call.inst, Imm::Func(originals[call.callee]));
+            }
+        });
+    }
+    remove_functions(module, &dead, |func| if has_identity[func] { func } else { originals[func] });
+    Ok(())
+}
+
+/// For each function, the first one that does the same.
+fn find_originals(module: &Module, families: &[Vec<Member>]) -> SecondaryMap<FuncId, FuncId> {
+    let mut originals = SecondaryMap::with_default(FuncId::from_u32(0));
+    module.funcs.keys().for_each(|func| originals[func] = func);
+    let calls = |family: &[Member]| family[0].parts.iter().any(|p| matches!(p, Part::Callee(_)));
+    for round in 0..MAX_ROUNDS {
+        let mut merged = false;
+        for family in families.iter().filter(|family| round == 0 || calls(family)) {
+            let mut first_with: FxHashMap<Vec<Option<Part>>, FuncId> = FxHashMap::default();
+            for &Member { id, ref parts } in family {
+                if originals[id] != id {
+                    continue;
+                }
+                // Calls to the function itself match each other.
+                let canonical = parts.iter().map(|&part| match part {
+                    Part::Callee(callee) if originals[callee] == id => None,
+                    Part::Callee(callee) => Some(Part::Callee(originals[callee])),
+                    constant => Some(constant),
+                });
+                let original = *first_with.entry(canonical.collect()).or_insert(id);
+                originals[id] = original;
+                merged |= original != id;
+            }
+        }
+        if !merged {
+            break;
+        }
+        // An original comes before its duplicates, so one sweep shortens every chain.
+        module.funcs.keys().for_each(|func| originals[func] = originals[originals[func]]);
+    }
+    originals
+}
+
+/// The functions that the host may get a reference to.
+fn observable_functions(module: &Module) -> SecondaryMap<FuncId, bool> {
+    let mut observable = SecondaryMap::new();
+    if references_can_leave(module) {
+        let usage = Usage::count(module);
+        module.funcs.keys().for_each(|func| observable[func] = !usage.is_only_called(func));
+    }
+    for export in module.exports.iter().filter(|export| export.space == Space::Func) {
+        observable[FuncId::from_u32(export.index)] = true;
+    }
+    observable
+}
+
+/// Whether any import or export has a type that can carry a function reference.
+fn references_can_leave(module: &Module) -> bool {
+    // With GC, any reference may lead to a struct that holds a function.
+    let carries = |ty: Type| {
+        ty.reference().is_some_and(|ty| {
+            module.features.contains(Features::GC) || module.types.top(ty.heap) == HeapType::Func
+        })
+    };
+    let passes = |ty: TypeId| {
+        let signature = module.types.func(ty);
+        signature.params.iter().chain(&signature.results).any(|&ty| carries(ty))
+    };
+    module.interface().any(|(space, index)| match space {
+        Space::Func => passes(module.funcs[FuncId::from_u32(index)].ty),
+        Space::Tag => passes(module.tags[TagId::from_u32(index)].ty),
+        Space::Table => carries(module.tables[TableId::from_u32(index)].element.into()),
+        Space::Global => carries(module.globals[GlobalId::from_u32(index)].ty),
+        _ => false,
+    })
+}

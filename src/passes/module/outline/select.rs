@@ -1,0 +1,131 @@
+//! Chooses among overlapping patterns, greedily by the bytes that they save.
+//!
+//! A pattern's gain only falls as others take its sites, so it is recounted only when it reaches
+//! the front of the queue.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::super::heat::Heat;
+use super::super::thunks::{CALL, FUNCTION_OVERHEAD};
+use super::super::usage::{SHORT_INDICES, Usage};
+use super::search::Site;
+use super::stream::Stream;
+use crate::ir::Module;
+use crate::limits;
+
+/// A compressor also finds repeats, and pays for each call, so small savings are not taken.
+const SITE_MARGIN: i64 = 2;
+const FUNCTION_MARGIN: i64 = 16;
+/// Ranks long patterns above the short, frequent ones that would cut them up.
+const BREADTH_PENALTY: i64 = 2;
+
+/// A pattern and the places where it occurs, some of which may overlap.
+pub struct Candidate {
+    /// The bytes that a call replaces at each site.
+    pub saved: u32,
+    /// The size of the instructions of the function that it would become.
+    pub body_size: u32,
+    pub sites: Vec<Site>,
+}
+
+/// Whether a call that replaces `saved` bytes is worth its time. Most of the calls that would run
+/// replace only a few bytes, so their length says more about the cost than where they stand.
+pub fn is_worth_a_call(saved: u32, heat: Heat) -> bool {
+    match heat {
+        Heat::Failing => true,
+        Heat::Straight => saved >= CALL + 6,
+        Heat::Loop => saved >= CALL + 10,
+        Heat::InnerLoop => false,
+    }
+}
+
+/// What outlining costs in this module.
+pub struct Prices {
+    /// A function with more callers than this earns a one-byte index.
+    hot_callers: usize,
+    /// How many more functions the module may have.
+    room: usize,
+}
+
+impl Prices {
+    pub fn of(module: &Module) -> Prices {
+        let usage = Usage::count(module);
+        let mut mentions: Vec<u32> = (module.funcs.iter())
+            .map(|(id, func)| if func.import.is_some() { u32::MAX } else { usage.funcs[id] })
+            .collect();
+        mentions.sort_unstable_by_key(|&count| Reverse(count));
+        // The new functions will take some of the short indices themselves.
+        let hot_callers = mentions.get(SHORT_INDICES / 2).map_or(0, |&count| count as usize);
+        Prices { hot_callers, room: limits::FUNCTIONS.max.saturating_sub(module.funcs.len()) }
+    }
+
+    /// The bytes saved by outlining a pattern at this many sites.
+    pub fn gain(&self, saved: u32, body_size: u32, sites: usize) -> i64 {
+        let call = if sites > self.hot_callers { CALL - 1 } else { CALL };
+        let each = i64::from(saved) - i64::from(call) - SITE_MARGIN;
+        each * sites as i64 - i64::from(body_size + FUNCTION_OVERHEAD) - FUNCTION_MARGIN
+    }
+
+    fn rank(&self, candidate: &Candidate) -> Option<i64> {
+        let sites = candidate.sites.len();
+        let gain = self.gain(candidate.saved, candidate.body_size, sites);
+        (gain > 0).then_some(gain - BREADTH_PENALTY * sites as i64)
+    }
+}
+
+/// The sites of each pattern to outline. No token is in two of them.
+pub fn choose(stream: &Stream, prices: &Prices, mut candidates: Vec<Candidate>) -> Vec<Vec<Site>> {
+    let mut taken = Taken(vec![0; stream.tokens.len() / 64 + 2]);
+    let ranked = candidates.iter().enumerate();
+    let mut queue: BinaryHeap<_> =
+        ranked.filter_map(|(index, candidate)| Some((prices.rank(candidate)?, index))).collect();
+    let mut chosen = Vec::new();
+    while let Some((promised, index)) = queue.pop().filter(|_| chosen.len() < prices.room) {
+        let candidate = &mut candidates[index];
+        candidate.sites.retain(|&site| taken.is_free(site));
+        candidate.sites.sort_unstable_by_key(|site| site.start);
+        candidate.sites.retain(|&site| taken.try_take(site));
+        match prices.rank(candidate) {
+            // Settling for nearly the best bounds how often a pattern is recounted.
+            Some(rank) if rank >= promised - promised.abs() / 16 => {
+                chosen.push(std::mem::take(&mut candidate.sites));
+            }
+            rank => {
+                candidate.sites.iter().for_each(|&site| taken.flip(site));
+                queue.extend(rank.map(|rank| (rank, index)));
+            }
+        }
+    }
+    chosen
+}
+
+/// A bit for each token.
+struct Taken(Vec<u64>);
+
+impl Taken {
+    /// The first of the two words that a site lies in, and its bits in each.
+    fn locate(site: Site) -> (usize, [u64; 2]) {
+        let bits = u128::from(site.mask) << (site.start % 64);
+        (site.start as usize / 64, [bits as u64, (bits >> 64) as u64])
+    }
+
+    fn is_free(&self, site: Site) -> bool {
+        let (word, [low, high]) = Taken::locate(site);
+        self.0[word] & low == 0 && self.0[word + 1] & high == 0
+    }
+
+    fn flip(&mut self, site: Site) {
+        let (word, [low, high]) = Taken::locate(site);
+        self.0[word] ^= low;
+        self.0[word + 1] ^= high;
+    }
+
+    fn try_take(&mut self, site: Site) -> bool {
+        let is_free = self.is_free(site);
+        if is_free {
+            self.flip(site);
+        }
+        is_free
+    }
+}

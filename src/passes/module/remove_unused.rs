@@ -1,0 +1,278 @@
+//! Removes the functions, globals, tables, memories, tags and segments that nothing reaches.
+//!
+//! Marking starts at the exports, the start function, the segments that write to what the host can
+//! see, and every declaration that might trap at instantiation. Taking a function's reference keeps
+//! the function but not its body: that runs only if the reference can escape to the host, or if live
+//! code makes an indirect call of a matching type. Linear.
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+
+use super::escape::escaping_types;
+use super::segments::{data_may_trap, elem_may_trap, expr_may_trap};
+use crate::Error;
+use crate::analysis::{Lists, host_visible};
+use crate::ir::{
+    Const, ConstExpr, DataId, ElemId, FuncId, Function, GlobalId, Imm, ImmKind, MemoryId, Mentions,
+};
+use crate::ir::{Mode, Module, ModuleEntity, Op, Space, TableId, TypeId};
+use crate::passes::{ModuleContext, Pass};
+
+pub const PASS: Pass =
+    Pass::module("remove-unused", "Removes what the host cannot reach", run).preserving_summaries();
+
+fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+    let Marks { kept, runs, .. } = Marks::compute(module);
+    for id in module.funcs.keys().filter(|&id| !runs[id] && kept[Space::Func as usize][id.index()])
+    {
+        if module.funcs[id].body.as_deref().is_some_and(has_code) {
+            module.take_body(id);
+            cx.rewrites += 1;
+        }
+    }
+    let mut orders = Vec::new();
+    for &space in Space::ALL.iter().filter(|&&space| space != Space::Type) {
+        let kept = &kept[space as usize];
+        let order: Vec<u32> = (0..kept.len() as u32).filter(|&i| kept[i as usize]).collect();
+        if order.len() < kept.len() {
+            cx.rewrites += (kept.len() - order.len()) as u32;
+            orders.push((space, order));
+        }
+    }
+    if !orders.is_empty() {
+        module.rearrange(&orders);
+    }
+    Ok(())
+}
+
+fn has_code(func: &Function) -> bool {
+    func.insts().any(|inst| func.op(inst) != Op::Unreachable)
+}
+
+/// Something that live code or a live declaration relies on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    /// The entity exists.
+    Entity(Space, u32),
+    /// The function's body runs.
+    Body(FuncId),
+    /// A reference to the function is a value that can go wherever its type can.
+    Reference(FuncId),
+    /// A call goes through a table or a reference with this type.
+    IndirectCall(TypeId),
+    /// The table's entries become values.
+    Entries(TableId),
+}
+
+impl Need {
+    fn entity<E: ModuleEntity>(id: E) -> Need {
+        Need::Entity(E::SPACE, id.index() as u32)
+    }
+
+    /// For a mention outside a direct call.
+    fn mention(space: Space, index: u32) -> Need {
+        match space {
+            Space::Func => Need::Reference(FuncId::from_u32(index)),
+            _ => Need::Entity(space, index),
+        }
+    }
+}
+
+fn needs_of_body(module: &Module, func: &Function) -> Vec<Need> {
+    let mut needs = Vec::new();
+    let mut add = |need| {
+        if needs.last() != Some(&need) && !matches!(need, Need::Entity(Space::Type, _)) {
+            needs.push(need);
+        }
+    };
+    let has_references = func.may_reference_functions();
+    for block in func.blocks() {
+        for inst in
+            func[block].all_insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::None)
+        {
+            let imm = func.imm(inst);
+            match (func.op(inst), imm) {
+                (_, Imm::Func(callee)) => {
+                    add(Need::Body(callee));
+                    continue;
+                }
+                (_, Imm::Indirect(ty, _)) | (Op::CallRef | Op::ReturnCallRef, Imm::Type(ty)) => {
+                    add(Need::IndirectCall(ty));
+                }
+                (Op::TableGet, Imm::Table(table)) | (_, Imm::TablePair(_, table)) => {
+                    add(Need::Entries(table));
+                }
+                _ => {}
+            }
+            imm.visit_entities(&mut |space, index| add(Need::Entity(space, index)));
+        }
+        let clauses = func[block].terminator.clauses().iter();
+        clauses.filter_map(|clause| clause.tag).for_each(|tag| add(Need::entity(tag)));
+        if has_references {
+            func.for_each_use(block, |value| {
+                if let Some(constant) = func.as_const(value) {
+                    constant.visit_entities(&mut |space, index| add(Need::mention(space, index)));
+                }
+            });
+        }
+    }
+    if !func.slots.is_empty() {
+        needs.extend(module.memories.keys().next().map(Need::entity));
+        needs.extend(super::simplify_globals::stack_pointer(module).map(Need::entity));
+    }
+    needs
+}
+
+struct Marks<'a> {
+    module: &'a Module,
+    pending: Vec<Need>,
+    /// By space, then by index.
+    kept: Vec<Vec<bool>>,
+    runs: SecondaryMap<FuncId, bool>,
+    escapes: SecondaryMap<TypeId, bool>,
+    called: SecondaryMap<TypeId, bool>,
+    /// The referenced functions whose bodies a call of each type would start.
+    waiting: SecondaryMap<TypeId, Vec<FuncId>>,
+    entries_read: SecondaryMap<TableId, bool>,
+    elems_of: Lists<TableId, ElemId>,
+    datas_of: Lists<MemoryId, DataId>,
+}
+
+impl<'a> Marks<'a> {
+    fn compute(module: &'a Module) -> Marks<'a> {
+        let mut needs = module.survey(|_, body| needs_of_body(module, body));
+        let elems: Vec<_> =
+            module.elems.iter().filter_map(|(id, e)| Some((target(&e.mode)?, id))).collect();
+        let datas: Vec<_> =
+            module.datas.iter().filter_map(|(id, d)| Some((target(&d.mode)?, id))).collect();
+        let mut marks = Marks {
+            module,
+            pending: roots(module),
+            kept: Space::ALL.iter().map(|&space| vec![false; module.count(space)]).collect(),
+            runs: SecondaryMap::new(),
+            escapes: escaping_types(module),
+            called: SecondaryMap::new(),
+            waiting: SecondaryMap::new(),
+            entries_read: SecondaryMap::new(),
+            elems_of: Lists::group(module.tables.len(), &elems),
+            datas_of: Lists::group(module.memories.len(), &datas),
+        };
+        while let Some(need) = marks.pending.pop() {
+            match need {
+                Need::Entity(space, index) => marks.keep(space, index),
+                Need::Body(func) => {
+                    marks.runs[func] = true;
+                    marks.kept[Space::Func as usize][func.index()] = true;
+                    marks.pending.append(&mut needs[func]);
+                }
+                Need::Reference(func) if marks.escapes[module.funcs[func].ty] => {
+                    marks.pending.push(Need::Body(func));
+                }
+                Need::Reference(func) => marks.pending.push(Need::entity(func)),
+                Need::IndirectCall(ty) => {
+                    marks.called[ty] = true;
+                    marks.pending.extend(marks.waiting[ty].drain(..).map(Need::Body));
+                }
+                Need::Entries(table) => marks.read_entries(table),
+            }
+        }
+        marks
+    }
+
+    fn keep(&mut self, space: Space, index: u32) {
+        if std::mem::replace(&mut self.kept[space as usize][index as usize], true) {
+            return;
+        }
+        let module = self.module;
+        match space {
+            Space::Func => self.await_call(FuncId::from_u32(index)),
+            Space::Global => self.evaluate(&module.globals[GlobalId::from_u32(index)].init),
+            Space::Table => {
+                let table = TableId::from_u32(index);
+                self.evaluate(&module.tables[table].init);
+                self.pending.extend(self.elems_of[table].iter().copied().map(Need::entity));
+            }
+            Space::Memory => {
+                let datas = &self.datas_of[MemoryId::from_u32(index)];
+                self.pending.extend(datas.iter().copied().map(Need::entity));
+            }
+            Space::Elem => {
+                let elem = &module.elems[ElemId::from_u32(index)];
+                self.place(&elem.mode);
+                for item in &elem.items {
+                    match (&elem.mode, item.as_const()) {
+                        // Until the table is read, an entry can only be called.
+                        (Mode::Active(..), Some(Const::Func(func, _))) => {
+                            self.pending.push(Need::entity(func));
+                        }
+                        _ => self.evaluate([item]),
+                    }
+                }
+            }
+            Space::Data => self.place(&module.datas[DataId::from_u32(index)].mode),
+            Space::Type | Space::Tag => {}
+        }
+    }
+
+    /// Arranges for the body of `func` to run once an indirect call could reach it.
+    fn await_call(&mut self, func: FuncId) {
+        let types = &self.module.types;
+        for ty in std::iter::successors(Some(self.module.funcs[func].ty), |&ty| types[ty].supertype)
+        {
+            match self.called[ty] {
+                true => self.pending.push(Need::Body(func)),
+                false => self.waiting[ty].push(func),
+            }
+        }
+    }
+
+    fn read_entries(&mut self, table: TableId) {
+        if !std::mem::replace(&mut self.entries_read[table], true) {
+            let module = self.module;
+            for index in 0..self.elems_of[table].len() {
+                self.evaluate(&module.elems[self.elems_of[table][index]].items);
+            }
+        }
+    }
+
+    fn place<T: ModuleEntity>(&mut self, mode: &Mode<T>) {
+        if let Mode::Active(target, offset) = mode {
+            self.pending.push(Need::entity(*target));
+            self.evaluate([offset]);
+        }
+    }
+
+    fn evaluate<'e>(&mut self, exprs: impl IntoIterator<Item = &'e ConstExpr>) {
+        for expr in exprs {
+            expr.visit_entities(&mut |space, index| self.pending.push(Need::mention(space, index)));
+        }
+    }
+}
+
+fn target<T: Copy>(mode: &Mode<T>) -> Option<T> {
+    if let Mode::Active(target, _) = mode { Some(*target) } else { None }
+}
+
+fn roots(module: &Module) -> Vec<Need> {
+    let mut roots: Vec<Need> = module.start.map(Need::Body).into_iter().collect();
+    roots.extend(module.exports.iter().map(|export| match export.space {
+        Space::Func => Need::Body(FuncId::from_u32(export.index)),
+        space => Need::Entity(space, export.index),
+    }));
+    let (tables, memories) = (host_visible::<TableId>(module), host_visible::<MemoryId>(module));
+    for (id, table) in &module.tables {
+        roots.extend(tables[id].then_some(Need::Entries(id)));
+        roots.extend(table.init.as_ref().is_some_and(expr_may_trap).then_some(Need::entity(id)));
+    }
+    for (id, global) in &module.globals {
+        roots.extend(global.init.as_ref().is_some_and(expr_may_trap).then_some(Need::entity(id)));
+    }
+    for (id, elem) in &module.elems {
+        let is_seen = target(&elem.mode).is_some_and(|table| tables[table]);
+        roots.extend((is_seen || elem_may_trap(module, elem)).then_some(Need::entity(id)));
+    }
+    for (id, data) in &module.datas {
+        let is_seen = target(&data.mode).is_some_and(|memory| memories[memory]);
+        roots.extend((is_seen || data_may_trap(module, data)).then_some(Need::entity(id)));
+    }
+    roots
+}

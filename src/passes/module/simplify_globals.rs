@@ -1,0 +1,160 @@
+//! Simplifies the globals that the host cannot see.
+//!
+//! One that is never read, or only ever set to its initial constant, loses its writes and becomes
+//! immutable. Reads of a constant become that constant, and reads of a copy read the original. An
+//! initialiser that only one other initialiser reads moves there: it still runs once. Linear.
+
+use cranelift_entity::SecondaryMap;
+
+use super::bodies::edit;
+use super::segments::expr_may_trap;
+use crate::Error;
+use crate::analysis::host_visible;
+use crate::ir::{Const, ConstExpr, ConstStep, Function, GlobalId, Imm, Mentions, Module};
+use crate::ir::{Op, Space, Value};
+use crate::passes::{Changed, ModuleContext, Pass};
+
+pub const PASS: Pass =
+    Pass::module("simplify-globals", "Folds constant globals and unread ones", run)
+        .preserving_summaries();
+
+fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+    let mut visible = host_visible::<GlobalId>(module);
+    let has_slots = module.bodies().any(|(_, body)| !body.slots.is_empty());
+    if let Some(global) = stack_pointer(module).filter(|_| has_slots) {
+        visible[global] = true;
+    }
+
+    let accesses = module.survey(|_, body| accesses(body));
+    let mut is_read = SecondaryMap::<GlobalId, bool>::new();
+    let mut varies = SecondaryMap::<GlobalId, bool>::new();
+    for &(_, global, access) in accesses.values().flatten() {
+        match access {
+            GlobalUse::Read => is_read[global] = true,
+            GlobalUse::Write(value) => {
+                let init = module.globals[global].init.as_ref().and_then(ConstExpr::as_const);
+                varies[global] |= value.is_none() || value != init;
+            }
+        }
+    }
+    for (id, global) in &mut module.globals {
+        if global.mutable && !visible[id] && !(is_read[id] && varies[id]) {
+            global.mutable = false;
+            cx.rewrites += 1;
+        }
+    }
+
+    let originals = originals(module);
+    edit(module, cx, |module, id, func| {
+        let mut changed = Changed::NOTHING;
+        for &(inst, global, _) in &accesses[id] {
+            if module.globals[global].mutable {
+                continue;
+            }
+            match (func.op(inst), module.global_value(global), originals[global]) {
+                (Op::GlobalSet, ..) => func.remove(inst),
+                (_, Some(constant), _) => {
+                    let constant = func.constant(constant);
+                    func.replace(inst, constant);
+                }
+                (_, _, Some(original)) => func.set_imm(inst, Imm::Global(original)),
+                _ => continue,
+            }
+            changed |= Changed::VALUES;
+        }
+        changed
+    });
+    nest_initialisers(module, cx, |global| visible[global] || is_read[global]);
+    Ok(())
+}
+
+/// The global that slots are allocated from.
+pub(in crate::passes) fn stack_pointer(module: &Module) -> Option<GlobalId> {
+    let is_named = |id: &GlobalId| module.globals[*id].name.as_deref() == Some("__stack_pointer");
+    module.stack_pointer.or_else(|| module.globals.keys().find(is_named))
+}
+
+#[derive(Clone, Copy)]
+enum GlobalUse {
+    Read,
+    /// With the value, if it is a constant.
+    Write(Option<Const>),
+}
+
+fn accesses(func: &Function) -> Vec<(Value, GlobalId, GlobalUse)> {
+    let access = |inst| match (func.imm(inst), func.args(inst)) {
+        (Imm::Global(global), &[value]) => {
+            Some((inst, global, GlobalUse::Write(func.as_const(value))))
+        }
+        (Imm::Global(global), _) => Some((inst, global, GlobalUse::Read)),
+        _ => None,
+    };
+    let insts = func.insts().filter(|&inst| matches!(func.op(inst), Op::GlobalGet | Op::GlobalSet));
+    insts.filter_map(access).collect()
+}
+
+/// For each immutable global that is initialised from another, the first of the chain.
+fn originals(module: &Module) -> SecondaryMap<GlobalId, Option<GlobalId>> {
+    let mut originals = SecondaryMap::<GlobalId, Option<GlobalId>>::new();
+    for (id, global) in module.globals.iter().filter(|(_, global)| !global.mutable) {
+        if let Some(&[ConstStep::Apply(_, Imm::Global(source))]) =
+            global.init.as_ref().map(ConstExpr::steps)
+        {
+            originals[id] = originals[source].or(Some(source));
+        }
+    }
+    originals
+}
+
+/// Moves each initialiser that exactly one other reads into that one. Its global is left unused.
+fn nest_initialisers(
+    module: &mut Module,
+    cx: &mut ModuleContext<'_>,
+    is_needed: impl Fn(GlobalId) -> bool,
+) {
+    let mut readers = SecondaryMap::<GlobalId, u32>::new();
+    let mut count = |expr: &ConstExpr, weight| {
+        expr.visit_entities(&mut |space, index| {
+            if space == Space::Global {
+                let readers = &mut readers[GlobalId::from_u32(index)];
+                *readers = readers.saturating_add(weight);
+            }
+        })
+    };
+    for global in module.globals.values() {
+        // Code that read a copy now reads the original, which must therefore stay.
+        let is_copy = global.init.as_ref().is_some_and(|init| init.steps().len() == 1);
+        let weight = if is_copy { 2 } else { 1 };
+        global.init.iter().for_each(|init| count(init, weight));
+    }
+    module.constant_expressions_outside_globals().for_each(|expr| count(expr, 2));
+
+    let movable = |id: GlobalId| {
+        let init = module.globals[id].init.as_ref();
+        init.filter(|init| readers[id] == 1 && !is_needed(id) && !expr_may_trap(init))
+    };
+    let mut nested = Vec::new();
+    for (id, global) in module.globals.iter().filter(|(id, _)| movable(*id).is_none()) {
+        let Some(init) = &global.init else { continue };
+        let mut steps = Vec::new();
+        let mut open = vec![init.steps().iter()];
+        let mut moves = 0;
+        while let Some(rest) = open.last_mut() {
+            match rest.next() {
+                Some(&ConstStep::Apply(_, Imm::Global(read))) if let Some(init) = movable(read) => {
+                    open.push(init.steps().iter());
+                    moves += 1;
+                }
+                Some(&step) => steps.push(step),
+                None => drop(open.pop()),
+            }
+        }
+        if moves > 0 {
+            nested.push((id, steps.into_iter().collect()));
+            cx.rewrites += moves;
+        }
+    }
+    for (id, init) in nested {
+        module.globals[id].init = Some(init);
+    }
+}
