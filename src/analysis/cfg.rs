@@ -126,6 +126,14 @@ impl Cfg {
         &self.incoming[block]
     }
 
+    /// The edges to `block` that come from before it, and those that close a loop.
+    #[inline]
+    pub(crate) fn forward_and_back(&self, block: Block) -> [&[EdgeRef]; 2] {
+        let incoming = self.incoming(block);
+        let back = incoming.iter().rev().take_while(|edge| self.is_back_edge(edge.from, block));
+        incoming.split_at(incoming.len() - back.count()).into()
+    }
+
     /// Whether an edge between these blocks closes a loop.
     #[inline]
     pub fn is_back_edge(&self, from: Block, to: Block) -> bool {

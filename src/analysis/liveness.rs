@@ -1,7 +1,7 @@
 //! Which values are live where, found by walking back from each value's uses to its definition
 //! (Brandner et al., "Computing Liveness Sets for SSA-Form Programs", 2011).
 //!
-//! The cost is the total size of the live sets, which can be quadratic, so the caller gives a budget.
+//! The cost is the total size of the live sets, which can be quadratic, so there is a budget.
 
 use cranelift_entity::SparseSet;
 use cranelift_entity::packed_option::PackedOption;
@@ -9,14 +9,18 @@ use cranelift_entity::packed_option::PackedOption;
 use super::{Cfg, Lists, defining_blocks};
 use crate::ir::{Block, Function, Op, Value};
 
+const BUDGET_PER_VALUE: usize = 32;
+const BUDGET_FLOOR: usize = 100_000;
+
 /// The values that each block's successors need, apart from the arguments of its edges.
 pub struct Liveness {
     live_out: Lists<Block, Value>,
 }
 
 impl Liveness {
-    /// Finds the live sets, unless they hold more than `budget` values together.
-    pub fn compute(func: &Function, cfg: &Cfg, budget: usize) -> Option<Liveness> {
+    /// Finds the live sets, unless they are too large.
+    pub fn compute(func: &Function, cfg: &Cfg) -> Option<Liveness> {
+        let budget = BUDGET_FLOOR + BUDGET_PER_VALUE * func.value_count();
         let homes = defining_blocks(func);
         let mut remote_uses = Vec::new();
         for &block in cfg.reverse_postorder() {

@@ -173,8 +173,7 @@ impl Module {
             (_, Imm::Func(callee)) => self.funcs[callee].effects,
             (Op::GlobalGet, Imm::Global(global)) => unless(self.globals[global].mutable, most),
             (Op::I32DivS | Op::I64DivS, _) => safe(operand(1).is_some_and(|n| n != 0 && n != -1)),
-            (Op::I32DivU | Op::I64DivU | Op::I32RemS | Op::I64RemS, _)
-            | (Op::I32RemU | Op::I64RemU, _) => safe(operand(1).is_some_and(|n| n != 0)),
+            (op, _) if op.is_division() => safe(operand(1).is_some_and(|n| n != 0)),
             (_, Imm::Field(ty, field)) => {
                 safe(non_null(0)).without(unless(immutable(ty, field), Effects::READ_HEAP))
             }

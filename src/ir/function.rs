@@ -301,13 +301,6 @@ impl Function {
         }
     }
 
-    /// Whether passing `arg` for `param` is likely to take a copy. Values that came from one local
-    /// can nearly always share one again.
-    pub(crate) fn likely_needs_copy(&self, arg: Value, param: Value) -> bool {
-        let origins = self.origin(arg).zip(self.origin(param));
-        self.op(arg) == Op::Const || origins.is_some_and(|(from, to)| from != to)
-    }
-
     /// The operator that ends `block`.
     #[inline]
     pub fn terminator_op(&self, block: Block) -> Op {

@@ -17,8 +17,6 @@ mod node;
 mod opcode;
 mod opcode_table;
 mod renumber;
-#[doc(hidden)]
-pub mod size;
 mod survey;
 mod types;
 mod typing;

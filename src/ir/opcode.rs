@@ -14,7 +14,26 @@ pub(super) struct OpInfo {
     pub imm: ImmKind,
     pub signature: Option<Signature>,
     pub effects: Effects,
+    pub properties: u8,
     pub feature: Features,
+}
+
+/// What a row can say of an operator after its effects.
+pub(super) mod property {
+    /// Gives 0 or 1.
+    pub const BOOLEAN: u8 = 1 << 0;
+    /// Takes about as long as a mispredicted branch.
+    pub const SLOW: u8 = 1 << 1;
+    /// Traps if its last operand is zero. Engines multiply instead where that is a constant.
+    pub const DIVIDES: u8 = 1 << 2;
+    /// Its last operand is a length. Engines expand it in line where that is a constant.
+    pub const SIZED: u8 = 1 << 3;
+    /// Gives back its first operand, or traps.
+    pub const CHECK: u8 = 1 << 4;
+    /// Traps if its first, third or last operand is null.
+    pub const NULL_FIRST: u8 = 1 << 5;
+    pub const NULL_THIRD: u8 = 1 << 6;
+    pub const NULL_LAST: u8 = 1 << 7;
 }
 
 /// The operand and result types of an operator whose row spells them out.
@@ -58,7 +77,7 @@ impl Operand {
 macro_rules! opcodes {
     ($($feature:ident { $(
         $op:ident $name:literal [$($code:literal)*] $imm:ident $(:$size:literal)?
-        ($($signature:tt)*) $($effect:ident)|+;
+        ($($signature:tt)*) $($effect:ident)|+ $(, $($property:ident)|+)?;
     )* })*) => {
         /// An operator. Those that wasm has keep their wasm names.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -79,6 +98,7 @@ macro_rules! opcodes {
             imm: ImmKind::$imm $(($size))?,
             signature: opcodes!(@signature ($($signature)*)),
             effects: Effects::PURE$(.union(Effects::$effect))+,
+            properties: 0 $($(| property::$property)+)?,
             feature: Features::$feature,
         },)*)*];
     };
@@ -137,6 +157,42 @@ impl Op {
     #[inline]
     pub fn feature(self) -> Features {
         self.info().feature
+    }
+
+    #[inline]
+    fn has(self, any: u8) -> bool {
+        self.info().properties & any != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_boolean(self) -> bool {
+        self.has(property::BOOLEAN)
+    }
+
+    pub(crate) fn is_slow(self) -> bool {
+        self.has(property::SLOW | property::DIVIDES) || self.is_call()
+    }
+
+    pub(crate) fn is_division(self) -> bool {
+        self.has(property::DIVIDES)
+    }
+
+    #[inline]
+    pub(crate) fn is_check(self) -> bool {
+        self.has(property::CHECK)
+    }
+
+    /// Whether engines make much faster code where this operand, out of `count`, is a constant.
+    pub(crate) fn wants_constant(self, index: usize, count: usize) -> bool {
+        index + 1 == count && self.has(property::DIVIDES | property::SIZED)
+    }
+
+    /// The operands, out of `count`, on which this traps if they are null.
+    #[inline]
+    pub(crate) fn dereferenced(self, count: usize) -> impl Iterator<Item = usize> {
+        use property::{NULL_FIRST, NULL_LAST, NULL_THIRD};
+        let operands = [(NULL_FIRST, 0), (NULL_THIRD, 2), (NULL_LAST, count.wrapping_sub(1))];
+        operands.into_iter().filter(move |entry| self.has(entry.0)).map(|entry| entry.1)
     }
 
     /// Whether this can sit in a block, unlike a parameter, a constant or one of several results.

@@ -1,13 +1,13 @@
-//! The opcode table: the only place that knows an operator's name, encoding, type and effects.
+//! The opcode table: the only place that knows an operator's name, encoding, type, effects and properties.
 //!
-//! A row reads `Variant "name" [encoding] Immediate (operands -> results) EFFECTS`, under the
-//! feature that it needs. `(*)` marks a signature that depends on the module or on the operands;
+//! A row reads `Variant "name" [encoding] Immediate (operands -> results) EFFECTS, PROPERTIES`, under
+//! the feature that it needs. `(*)` marks a signature that depends on the module or on the operands;
 //! `typing.rs` computes those. `Addr` is the address type of the memory or table in the immediate.
 
 use super::effects::Effects;
 use super::features::Features;
 use super::immediate::ImmKind;
-use super::opcode::{OpInfo, Operand, Signature, opcodes};
+use super::opcode::{OpInfo, Operand, Signature, opcodes, property};
 
 opcodes! {
     MVP {
@@ -41,7 +41,7 @@ opcodes! {
     }
     EXCEPTIONS {
         Catch "catch" [0x1f] None (->) CONTROL;
-        ThrowRef "throw_ref" [0x0a] None (*) THROW | TRAP;
+        ThrowRef "throw_ref" [0x0a] None (*) THROW | TRAP, NULL_FIRST;
     }
     LEGACY_EXCEPTIONS {
         CatchLegacy "catch_legacy" [0x06] None (->) CONTROL;
@@ -51,8 +51,8 @@ opcodes! {
         Throw "throw" [0x08] Tag (*) THROW;
     }
     BULK_MEMORY_OPT {
-        MemoryCopy "memory.copy" [0xfc 0x0a] MemoryPair (*) LOAD | STORE;
-        MemoryFill "memory.fill" [0xfc 0x0b] Memory (Addr I32 Addr ->) STORE;
+        MemoryCopy "memory.copy" [0xfc 0x0a] MemoryPair (*) LOAD | STORE, SIZED;
+        MemoryFill "memory.fill" [0xfc 0x0b] Memory (Addr I32 Addr ->) STORE, SIZED;
     }
     BULK_MEMORY {
         MemoryInit "memory.init" [0xfc 0x08] MemoryData (Addr I32 I32 ->) STORE | READ_SEGMENT;
@@ -62,7 +62,7 @@ opcodes! {
         TableCopy "table.copy" [0xfc 0x0e] TablePair (*) READ_TABLE | WRITE_TABLE | TRAP;
     }
     REFERENCE_TYPES {
-        RefIsNull "ref.is_null" [0xd1] None (*) PURE;
+        RefIsNull "ref.is_null" [0xd1] None (*) PURE, BOOLEAN;
         TableGet "table.get" [0x25] Table (*) READ_TABLE | TRAP;
         TableSet "table.set" [0x26] Table (*) WRITE_TABLE | TRAP;
         TableGrow "table.grow" [0xfc 0x0f] Table (*) READ_TABLE | WRITE_TABLE;
@@ -70,50 +70,50 @@ opcodes! {
         TableFill "table.fill" [0xfc 0x11] Table (*) WRITE_TABLE | TRAP;
     }
     FUNCTION_REFERENCES {
-        CallRef "call_ref" [0x14] Type (*) CALL;
-        RefAsNonNull "ref.as_non_null" [0xd4] None (*) TRAP;
+        CallRef "call_ref" [0x14] Type (*) CALL, NULL_LAST;
+        RefAsNonNull "ref.as_non_null" [0xd4] None (*) TRAP, CHECK | NULL_FIRST;
         BrOnNull "br_on_null" [0xd5] None (*) CONTROL;
     }
     TYPED_TAIL_CALL {
-        ReturnCallRef "return_call_ref" [0x15] Type (*) CALL;
+        ReturnCallRef "return_call_ref" [0x15] Type (*) CALL, NULL_LAST;
     }
     GC {
-        RefEq "ref.eq" [0xd3] None (*) PURE;
+        RefEq "ref.eq" [0xd3] None (*) PURE, BOOLEAN;
         StructNew "struct.new" [0xfb 0x00] Type (*) ALLOCATE;
         StructNewDefault "struct.new_default" [0xfb 0x01] Type (*) ALLOCATE;
-        StructGet "struct.get" [0xfb 0x02] Field (*) READ_HEAP | TRAP;
-        StructGetS "struct.get_s" [0xfb 0x03] Field (*) READ_HEAP | TRAP;
-        StructGetU "struct.get_u" [0xfb 0x04] Field (*) READ_HEAP | TRAP;
-        StructSet "struct.set" [0xfb 0x05] Field (*) WRITE_HEAP | TRAP;
-        ArrayNew "array.new" [0xfb 0x06] Type (*) ALLOCATE | TRAP;
-        ArrayNewDefault "array.new_default" [0xfb 0x07] Type (*) ALLOCATE | TRAP;
+        StructGet "struct.get" [0xfb 0x02] Field (*) READ_HEAP | TRAP, NULL_FIRST;
+        StructGetS "struct.get_s" [0xfb 0x03] Field (*) READ_HEAP | TRAP, NULL_FIRST;
+        StructGetU "struct.get_u" [0xfb 0x04] Field (*) READ_HEAP | TRAP, NULL_FIRST;
+        StructSet "struct.set" [0xfb 0x05] Field (*) WRITE_HEAP | TRAP, NULL_FIRST;
+        ArrayNew "array.new" [0xfb 0x06] Type (*) ALLOCATE | TRAP, SIZED;
+        ArrayNewDefault "array.new_default" [0xfb 0x07] Type (*) ALLOCATE | TRAP, SIZED;
         ArrayNewFixed "array.new_fixed" [0xfb 0x08] Fixed (*) ALLOCATE;
         ArrayNewData "array.new_data" [0xfb 0x09] TypeData (*) ALLOCATE | READ_SEGMENT | TRAP;
         ArrayNewElem "array.new_elem" [0xfb 0x0a] TypeElem (*) ALLOCATE | READ_SEGMENT | TRAP;
-        ArrayGet "array.get" [0xfb 0x0b] Type (*) READ_HEAP | TRAP;
-        ArrayGetS "array.get_s" [0xfb 0x0c] Type (*) READ_HEAP | TRAP;
-        ArrayGetU "array.get_u" [0xfb 0x0d] Type (*) READ_HEAP | TRAP;
-        ArraySet "array.set" [0xfb 0x0e] Type (*) WRITE_HEAP | TRAP;
-        ArrayLen "array.len" [0xfb 0x0f] None (*) TRAP;
-        ArrayFill "array.fill" [0xfb 0x10] Type (*) WRITE_HEAP | TRAP;
-        ArrayCopy "array.copy" [0xfb 0x11] TypePair (*) READ_HEAP | WRITE_HEAP | TRAP;
-        ArrayInitData "array.init_data" [0xfb 0x12] TypeData (*) WRITE_HEAP | READ_SEGMENT | TRAP;
-        ArrayInitElem "array.init_elem" [0xfb 0x13] TypeElem (*) WRITE_HEAP | READ_SEGMENT | TRAP;
-        RefTest "ref.test" [0xfb 0x14] Ref (*) PURE;
-        RefCast "ref.cast" [0xfb 0x16] Ref (*) TRAP;
+        ArrayGet "array.get" [0xfb 0x0b] Type (*) READ_HEAP | TRAP, NULL_FIRST;
+        ArrayGetS "array.get_s" [0xfb 0x0c] Type (*) READ_HEAP | TRAP, NULL_FIRST;
+        ArrayGetU "array.get_u" [0xfb 0x0d] Type (*) READ_HEAP | TRAP, NULL_FIRST;
+        ArraySet "array.set" [0xfb 0x0e] Type (*) WRITE_HEAP | TRAP, NULL_FIRST;
+        ArrayLen "array.len" [0xfb 0x0f] None (*) TRAP, NULL_FIRST;
+        ArrayFill "array.fill" [0xfb 0x10] Type (*) WRITE_HEAP | TRAP, NULL_FIRST;
+        ArrayCopy "array.copy" [0xfb 0x11] TypePair (*) READ_HEAP | WRITE_HEAP | TRAP, NULL_FIRST | NULL_THIRD;
+        ArrayInitData "array.init_data" [0xfb 0x12] TypeData (*) WRITE_HEAP | READ_SEGMENT | TRAP, NULL_FIRST;
+        ArrayInitElem "array.init_elem" [0xfb 0x13] TypeElem (*) WRITE_HEAP | READ_SEGMENT | TRAP, NULL_FIRST;
+        RefTest "ref.test" [0xfb 0x14] Ref (*) PURE, BOOLEAN | SLOW;
+        RefCast "ref.cast" [0xfb 0x16] Ref (*) TRAP, CHECK;
         BrOnCast "br_on_cast" [0xfb 0x18] Cast (*) CONTROL;
         AnyConvertExtern "any.convert_extern" [0xfb 0x1a] None (*) PURE;
         ExternConvertAny "extern.convert_any" [0xfb 0x1b] None (*) PURE;
         RefI31 "ref.i31" [0xfb 0x1c] None (*) PURE;
-        I31GetS "i31.get_s" [0xfb 0x1d] None (*) TRAP;
-        I31GetU "i31.get_u" [0xfb 0x1e] None (*) TRAP;
+        I31GetS "i31.get_s" [0xfb 0x1d] None (*) TRAP, NULL_FIRST;
+        I31GetU "i31.get_u" [0xfb 0x1e] None (*) TRAP, NULL_FIRST;
     }
     CUSTOM_DESCRIPTORS {
-        StructNewDesc "struct.new_desc" [0xfb 0x20] Type (*) ALLOCATE | TRAP;
-        StructNewDefaultDesc "struct.new_default_desc" [0xfb 0x21] Type (*) ALLOCATE | TRAP;
-        RefGetDesc "ref.get_desc" [0xfb 0x22] Type (*) TRAP;
-        RefCastDescEq "ref.cast_desc_eq" [0xfb 0x23] Ref (*) TRAP;
-        BrOnCastDescEq "br_on_cast_desc_eq" [0xfb 0x25] Cast (*) CONTROL | TRAP;
+        StructNewDesc "struct.new_desc" [0xfb 0x20] Type (*) ALLOCATE | TRAP, NULL_LAST;
+        StructNewDefaultDesc "struct.new_default_desc" [0xfb 0x21] Type (*) ALLOCATE | TRAP, NULL_LAST;
+        RefGetDesc "ref.get_desc" [0xfb 0x22] Type (*) TRAP, NULL_FIRST;
+        RefCastDescEq "ref.cast_desc_eq" [0xfb 0x23] Ref (*) TRAP, CHECK | NULL_LAST;
+        BrOnCastDescEq "br_on_cast_desc_eq" [0xfb 0x25] Cast (*) CONTROL | TRAP, NULL_LAST;
     }
     MVP {
         I32Load "i32.load" [0x28] MemArg:4 (Addr -> I32) LOAD;
@@ -139,50 +139,50 @@ opcodes! {
         I64Store8 "i64.store8" [0x3c] MemArg:1 (Addr I64 ->) STORE;
         I64Store16 "i64.store16" [0x3d] MemArg:2 (Addr I64 ->) STORE;
         I64Store32 "i64.store32" [0x3e] MemArg:4 (Addr I64 ->) STORE;
-        I32Eqz "i32.eqz" [0x45] None (I32 -> I32) PURE;
-        I32Eq "i32.eq" [0x46] None (I32 I32 -> I32) PURE;
-        I32Ne "i32.ne" [0x47] None (I32 I32 -> I32) PURE;
-        I32LtS "i32.lt_s" [0x48] None (I32 I32 -> I32) PURE;
-        I32LtU "i32.lt_u" [0x49] None (I32 I32 -> I32) PURE;
-        I32GtS "i32.gt_s" [0x4a] None (I32 I32 -> I32) PURE;
-        I32GtU "i32.gt_u" [0x4b] None (I32 I32 -> I32) PURE;
-        I32LeS "i32.le_s" [0x4c] None (I32 I32 -> I32) PURE;
-        I32LeU "i32.le_u" [0x4d] None (I32 I32 -> I32) PURE;
-        I32GeS "i32.ge_s" [0x4e] None (I32 I32 -> I32) PURE;
-        I32GeU "i32.ge_u" [0x4f] None (I32 I32 -> I32) PURE;
-        I64Eqz "i64.eqz" [0x50] None (I64 -> I32) PURE;
-        I64Eq "i64.eq" [0x51] None (I64 I64 -> I32) PURE;
-        I64Ne "i64.ne" [0x52] None (I64 I64 -> I32) PURE;
-        I64LtS "i64.lt_s" [0x53] None (I64 I64 -> I32) PURE;
-        I64LtU "i64.lt_u" [0x54] None (I64 I64 -> I32) PURE;
-        I64GtS "i64.gt_s" [0x55] None (I64 I64 -> I32) PURE;
-        I64GtU "i64.gt_u" [0x56] None (I64 I64 -> I32) PURE;
-        I64LeS "i64.le_s" [0x57] None (I64 I64 -> I32) PURE;
-        I64LeU "i64.le_u" [0x58] None (I64 I64 -> I32) PURE;
-        I64GeS "i64.ge_s" [0x59] None (I64 I64 -> I32) PURE;
-        I64GeU "i64.ge_u" [0x5a] None (I64 I64 -> I32) PURE;
-        F32Eq "f32.eq" [0x5b] None (F32 F32 -> I32) PURE;
-        F32Ne "f32.ne" [0x5c] None (F32 F32 -> I32) PURE;
-        F32Lt "f32.lt" [0x5d] None (F32 F32 -> I32) PURE;
-        F32Gt "f32.gt" [0x5e] None (F32 F32 -> I32) PURE;
-        F32Le "f32.le" [0x5f] None (F32 F32 -> I32) PURE;
-        F32Ge "f32.ge" [0x60] None (F32 F32 -> I32) PURE;
-        F64Eq "f64.eq" [0x61] None (F64 F64 -> I32) PURE;
-        F64Ne "f64.ne" [0x62] None (F64 F64 -> I32) PURE;
-        F64Lt "f64.lt" [0x63] None (F64 F64 -> I32) PURE;
-        F64Gt "f64.gt" [0x64] None (F64 F64 -> I32) PURE;
-        F64Le "f64.le" [0x65] None (F64 F64 -> I32) PURE;
-        F64Ge "f64.ge" [0x66] None (F64 F64 -> I32) PURE;
+        I32Eqz "i32.eqz" [0x45] None (I32 -> I32) PURE, BOOLEAN;
+        I32Eq "i32.eq" [0x46] None (I32 I32 -> I32) PURE, BOOLEAN;
+        I32Ne "i32.ne" [0x47] None (I32 I32 -> I32) PURE, BOOLEAN;
+        I32LtS "i32.lt_s" [0x48] None (I32 I32 -> I32) PURE, BOOLEAN;
+        I32LtU "i32.lt_u" [0x49] None (I32 I32 -> I32) PURE, BOOLEAN;
+        I32GtS "i32.gt_s" [0x4a] None (I32 I32 -> I32) PURE, BOOLEAN;
+        I32GtU "i32.gt_u" [0x4b] None (I32 I32 -> I32) PURE, BOOLEAN;
+        I32LeS "i32.le_s" [0x4c] None (I32 I32 -> I32) PURE, BOOLEAN;
+        I32LeU "i32.le_u" [0x4d] None (I32 I32 -> I32) PURE, BOOLEAN;
+        I32GeS "i32.ge_s" [0x4e] None (I32 I32 -> I32) PURE, BOOLEAN;
+        I32GeU "i32.ge_u" [0x4f] None (I32 I32 -> I32) PURE, BOOLEAN;
+        I64Eqz "i64.eqz" [0x50] None (I64 -> I32) PURE, BOOLEAN;
+        I64Eq "i64.eq" [0x51] None (I64 I64 -> I32) PURE, BOOLEAN;
+        I64Ne "i64.ne" [0x52] None (I64 I64 -> I32) PURE, BOOLEAN;
+        I64LtS "i64.lt_s" [0x53] None (I64 I64 -> I32) PURE, BOOLEAN;
+        I64LtU "i64.lt_u" [0x54] None (I64 I64 -> I32) PURE, BOOLEAN;
+        I64GtS "i64.gt_s" [0x55] None (I64 I64 -> I32) PURE, BOOLEAN;
+        I64GtU "i64.gt_u" [0x56] None (I64 I64 -> I32) PURE, BOOLEAN;
+        I64LeS "i64.le_s" [0x57] None (I64 I64 -> I32) PURE, BOOLEAN;
+        I64LeU "i64.le_u" [0x58] None (I64 I64 -> I32) PURE, BOOLEAN;
+        I64GeS "i64.ge_s" [0x59] None (I64 I64 -> I32) PURE, BOOLEAN;
+        I64GeU "i64.ge_u" [0x5a] None (I64 I64 -> I32) PURE, BOOLEAN;
+        F32Eq "f32.eq" [0x5b] None (F32 F32 -> I32) PURE, BOOLEAN;
+        F32Ne "f32.ne" [0x5c] None (F32 F32 -> I32) PURE, BOOLEAN;
+        F32Lt "f32.lt" [0x5d] None (F32 F32 -> I32) PURE, BOOLEAN;
+        F32Gt "f32.gt" [0x5e] None (F32 F32 -> I32) PURE, BOOLEAN;
+        F32Le "f32.le" [0x5f] None (F32 F32 -> I32) PURE, BOOLEAN;
+        F32Ge "f32.ge" [0x60] None (F32 F32 -> I32) PURE, BOOLEAN;
+        F64Eq "f64.eq" [0x61] None (F64 F64 -> I32) PURE, BOOLEAN;
+        F64Ne "f64.ne" [0x62] None (F64 F64 -> I32) PURE, BOOLEAN;
+        F64Lt "f64.lt" [0x63] None (F64 F64 -> I32) PURE, BOOLEAN;
+        F64Gt "f64.gt" [0x64] None (F64 F64 -> I32) PURE, BOOLEAN;
+        F64Le "f64.le" [0x65] None (F64 F64 -> I32) PURE, BOOLEAN;
+        F64Ge "f64.ge" [0x66] None (F64 F64 -> I32) PURE, BOOLEAN;
         I32Clz "i32.clz" [0x67] None (I32 -> I32) PURE;
         I32Ctz "i32.ctz" [0x68] None (I32 -> I32) PURE;
         I32Popcnt "i32.popcnt" [0x69] None (I32 -> I32) PURE;
         I32Add "i32.add" [0x6a] None (I32 I32 -> I32) PURE;
         I32Sub "i32.sub" [0x6b] None (I32 I32 -> I32) PURE;
         I32Mul "i32.mul" [0x6c] None (I32 I32 -> I32) PURE;
-        I32DivS "i32.div_s" [0x6d] None (I32 I32 -> I32) TRAP;
-        I32DivU "i32.div_u" [0x6e] None (I32 I32 -> I32) TRAP;
-        I32RemS "i32.rem_s" [0x6f] None (I32 I32 -> I32) TRAP;
-        I32RemU "i32.rem_u" [0x70] None (I32 I32 -> I32) TRAP;
+        I32DivS "i32.div_s" [0x6d] None (I32 I32 -> I32) TRAP, DIVIDES;
+        I32DivU "i32.div_u" [0x6e] None (I32 I32 -> I32) TRAP, DIVIDES;
+        I32RemS "i32.rem_s" [0x6f] None (I32 I32 -> I32) TRAP, DIVIDES;
+        I32RemU "i32.rem_u" [0x70] None (I32 I32 -> I32) TRAP, DIVIDES;
         I32And "i32.and" [0x71] None (I32 I32 -> I32) PURE;
         I32Or "i32.or" [0x72] None (I32 I32 -> I32) PURE;
         I32Xor "i32.xor" [0x73] None (I32 I32 -> I32) PURE;
@@ -197,10 +197,10 @@ opcodes! {
         I64Add "i64.add" [0x7c] None (I64 I64 -> I64) PURE;
         I64Sub "i64.sub" [0x7d] None (I64 I64 -> I64) PURE;
         I64Mul "i64.mul" [0x7e] None (I64 I64 -> I64) PURE;
-        I64DivS "i64.div_s" [0x7f] None (I64 I64 -> I64) TRAP;
-        I64DivU "i64.div_u" [0x80] None (I64 I64 -> I64) TRAP;
-        I64RemS "i64.rem_s" [0x81] None (I64 I64 -> I64) TRAP;
-        I64RemU "i64.rem_u" [0x82] None (I64 I64 -> I64) TRAP;
+        I64DivS "i64.div_s" [0x7f] None (I64 I64 -> I64) TRAP, DIVIDES;
+        I64DivU "i64.div_u" [0x80] None (I64 I64 -> I64) TRAP, DIVIDES;
+        I64RemS "i64.rem_s" [0x81] None (I64 I64 -> I64) TRAP, DIVIDES;
+        I64RemU "i64.rem_u" [0x82] None (I64 I64 -> I64) TRAP, DIVIDES;
         I64And "i64.and" [0x83] None (I64 I64 -> I64) PURE;
         I64Or "i64.or" [0x84] None (I64 I64 -> I64) PURE;
         I64Xor "i64.xor" [0x85] None (I64 I64 -> I64) PURE;
@@ -215,11 +215,11 @@ opcodes! {
         F32Floor "f32.floor" [0x8e] None (F32 -> F32) PURE;
         F32Trunc "f32.trunc" [0x8f] None (F32 -> F32) PURE;
         F32Nearest "f32.nearest" [0x90] None (F32 -> F32) PURE;
-        F32Sqrt "f32.sqrt" [0x91] None (F32 -> F32) PURE;
+        F32Sqrt "f32.sqrt" [0x91] None (F32 -> F32) PURE, SLOW;
         F32Add "f32.add" [0x92] None (F32 F32 -> F32) PURE;
         F32Sub "f32.sub" [0x93] None (F32 F32 -> F32) PURE;
         F32Mul "f32.mul" [0x94] None (F32 F32 -> F32) PURE;
-        F32Div "f32.div" [0x95] None (F32 F32 -> F32) PURE;
+        F32Div "f32.div" [0x95] None (F32 F32 -> F32) PURE, SLOW;
         F32Min "f32.min" [0x96] None (F32 F32 -> F32) PURE;
         F32Max "f32.max" [0x97] None (F32 F32 -> F32) PURE;
         F32Copysign "f32.copysign" [0x98] None (F32 F32 -> F32) PURE;
@@ -229,11 +229,11 @@ opcodes! {
         F64Floor "f64.floor" [0x9c] None (F64 -> F64) PURE;
         F64Trunc "f64.trunc" [0x9d] None (F64 -> F64) PURE;
         F64Nearest "f64.nearest" [0x9e] None (F64 -> F64) PURE;
-        F64Sqrt "f64.sqrt" [0x9f] None (F64 -> F64) PURE;
+        F64Sqrt "f64.sqrt" [0x9f] None (F64 -> F64) PURE, SLOW;
         F64Add "f64.add" [0xa0] None (F64 F64 -> F64) PURE;
         F64Sub "f64.sub" [0xa1] None (F64 F64 -> F64) PURE;
         F64Mul "f64.mul" [0xa2] None (F64 F64 -> F64) PURE;
-        F64Div "f64.div" [0xa3] None (F64 F64 -> F64) PURE;
+        F64Div "f64.div" [0xa3] None (F64 F64 -> F64) PURE, SLOW;
         F64Min "f64.min" [0xa4] None (F64 F64 -> F64) PURE;
         F64Max "f64.max" [0xa5] None (F64 F64 -> F64) PURE;
         F64Copysign "f64.copysign" [0xa6] None (F64 F64 -> F64) PURE;
@@ -448,11 +448,11 @@ opcodes! {
         V128Or "v128.or" [0xfd 0x50] None (V128 V128 -> V128) PURE;
         V128Xor "v128.xor" [0xfd 0x51] None (V128 V128 -> V128) PURE;
         V128Bitselect "v128.bitselect" [0xfd 0x52] None (V128 V128 V128 -> V128) PURE;
-        V128AnyTrue "v128.any_true" [0xfd 0x53] None (V128 -> I32) PURE;
+        V128AnyTrue "v128.any_true" [0xfd 0x53] None (V128 -> I32) PURE, BOOLEAN;
         I8x16Abs "i8x16.abs" [0xfd 0x60] None (V128 -> V128) PURE;
         I8x16Neg "i8x16.neg" [0xfd 0x61] None (V128 -> V128) PURE;
         I8x16Popcnt "i8x16.popcnt" [0xfd 0x62] None (V128 -> V128) PURE;
-        I8x16AllTrue "i8x16.all_true" [0xfd 0x63] None (V128 -> I32) PURE;
+        I8x16AllTrue "i8x16.all_true" [0xfd 0x63] None (V128 -> I32) PURE, BOOLEAN;
         I8x16Bitmask "i8x16.bitmask" [0xfd 0x64] None (V128 -> I32) PURE;
         I8x16NarrowI16x8S "i8x16.narrow_i16x8_s" [0xfd 0x65] None (V128 V128 -> V128) PURE;
         I8x16NarrowI16x8U "i8x16.narrow_i16x8_u" [0xfd 0x66] None (V128 V128 -> V128) PURE;
@@ -475,7 +475,7 @@ opcodes! {
         I16x8Abs "i16x8.abs" [0xfd 0x80] None (V128 -> V128) PURE;
         I16x8Neg "i16x8.neg" [0xfd 0x81] None (V128 -> V128) PURE;
         I16x8Q15MulrSatS "i16x8.q15mulr_sat_s" [0xfd 0x82] None (V128 V128 -> V128) PURE;
-        I16x8AllTrue "i16x8.all_true" [0xfd 0x83] None (V128 -> I32) PURE;
+        I16x8AllTrue "i16x8.all_true" [0xfd 0x83] None (V128 -> I32) PURE, BOOLEAN;
         I16x8Bitmask "i16x8.bitmask" [0xfd 0x84] None (V128 -> I32) PURE;
         I16x8NarrowI32x4S "i16x8.narrow_i32x4_s" [0xfd 0x85] None (V128 V128 -> V128) PURE;
         I16x8NarrowI32x4U "i16x8.narrow_i32x4_u" [0xfd 0x86] None (V128 V128 -> V128) PURE;
@@ -506,7 +506,7 @@ opcodes! {
         I32x4ExtAddPairwiseI16x8U "i32x4.extadd_pairwise_i16x8_u" [0xfd 0x7f] None (V128 -> V128) PURE;
         I32x4Abs "i32x4.abs" [0xfd 0xa0] None (V128 -> V128) PURE;
         I32x4Neg "i32x4.neg" [0xfd 0xa1] None (V128 -> V128) PURE;
-        I32x4AllTrue "i32x4.all_true" [0xfd 0xa3] None (V128 -> I32) PURE;
+        I32x4AllTrue "i32x4.all_true" [0xfd 0xa3] None (V128 -> I32) PURE, BOOLEAN;
         I32x4Bitmask "i32x4.bitmask" [0xfd 0xa4] None (V128 -> I32) PURE;
         I32x4ExtendLowI16x8S "i32x4.extend_low_i16x8_s" [0xfd 0xa7] None (V128 -> V128) PURE;
         I32x4ExtendHighI16x8S "i32x4.extend_high_i16x8_s" [0xfd 0xa8] None (V128 -> V128) PURE;
@@ -529,7 +529,7 @@ opcodes! {
         I32x4ExtMulHighI16x8U "i32x4.extmul_high_i16x8_u" [0xfd 0xbf] None (V128 V128 -> V128) PURE;
         I64x2Abs "i64x2.abs" [0xfd 0xc0] None (V128 -> V128) PURE;
         I64x2Neg "i64x2.neg" [0xfd 0xc1] None (V128 -> V128) PURE;
-        I64x2AllTrue "i64x2.all_true" [0xfd 0xc3] None (V128 -> I32) PURE;
+        I64x2AllTrue "i64x2.all_true" [0xfd 0xc3] None (V128 -> I32) PURE, BOOLEAN;
         I64x2Bitmask "i64x2.bitmask" [0xfd 0xc4] None (V128 -> I32) PURE;
         I64x2ExtendLowI32x4S "i64x2.extend_low_i32x4_s" [0xfd 0xc7] None (V128 -> V128) PURE;
         I64x2ExtendHighI32x4S "i64x2.extend_high_i32x4_s" [0xfd 0xc8] None (V128 -> V128) PURE;

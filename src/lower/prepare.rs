@@ -4,8 +4,9 @@
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 
+use crate::analysis::cost::{self, Bytes};
 use crate::analysis::{Cfg, Dominators, EdgeRef, defining_blocks, use_counts};
-use crate::ir::{Block, Const, Edge, Function, Imm, Module, Op, Type, Value, size};
+use crate::ir::{Block, Const, Edge, Function, Imm, Module, Op, Type, Value};
 use crate::limits;
 
 /// The decisions, and the analyses of the function as they left it.
@@ -144,23 +145,23 @@ fn choose_carried(
             func.args(inst).iter().for_each(|&arg| used_in[arg] = block.into());
         }
         let estimate = CarryEstimate { func, uses, homes: &homes, carried: &carried };
-        let cost = |position: usize| {
+        let price = |position: usize| {
             let param = data.params[position];
             let passed_on = data.insts.is_empty()
                 && matches!(data.edges(), [edge] if edge.args.len() <= 8 && edge.args.contains(&param));
             let at_target = match (used_in[param] == block.into() || passed_on, uses[param]) {
-                (true, 1) => -2,
+                (true, 1) => -cost::LOCAL,
                 (true, _) => 0,
-                (false, _) => 2,
+                (false, _) => cost::LOCAL,
             };
             let mut last_branched = None;
             let edges = cfg
                 .incoming(block)
                 .iter()
                 .map(|&edge| estimate.edge_cost(edge, block, position, &mut last_branched));
-            at_target + edges.sum::<i32>()
+            at_target + edges.sum::<Bytes>()
         };
-        let best = (0..data.params.len()).map(|position| (cost(position), position as u32)).min();
+        let best = (0..data.params.len()).map(|position| (price(position), position as u32)).min();
         carried[block] = best.filter(|best| best.0 < 0).map(|best| best.1);
     }
     carried
@@ -182,23 +183,24 @@ impl CarryEstimate<'_> {
         target: Block,
         position: usize,
         last_branched: &mut Option<Value>,
-    ) -> i32 {
+    ) -> Bytes {
         let (func, from) = (self.func, edge.from);
         let (arg, param) = (edge.get(func).args[position], func[target].params[position]);
-        let needs_copy = func.likely_needs_copy(arg, param);
-        let push = func.as_const(arg).map_or(size::LOCAL_ACCESS, size::constant) as i32;
-        let in_a_local = if needs_copy && *last_branched != Some(arg) { -2 } else { push };
+        let needs_copy = cost::copy(func, arg, param) > 0;
+        let push = cost::push(func, arg);
+        let in_a_local =
+            if needs_copy && *last_branched != Some(arg) { -cost::LOCAL } else { push };
         if func.terminator_op(from) != Op::Jump {
             *last_branched = Some(arg);
             // A `br_if` leaves its value to be dropped.
-            return in_a_local + 1;
+            return in_a_local + cost::OPERATOR;
         }
         let is_fresh = self.homes[arg] == from.into()
             && (func.op(arg) != Op::Param
                 || self.carried[from]
                     .is_some_and(|carried| func[from].params[carried as usize] == arg));
         match (is_fresh, self.uses[arg]) {
-            (true, 1) => -2,
+            (true, 1) => -cost::LOCAL,
             (true, _) if func[from].insts.last() == Some(&arg) => 0,
             _ => in_a_local,
         }
@@ -233,7 +235,7 @@ fn share_constants(
     struct Candidate {
         home: Block,
         used_at_home: bool,
-        count: u32,
+        count: Bytes,
     }
     let mut candidates = SecondaryMap::<Value, Option<Candidate>>::new();
     for &block in dominators.preorder() {
@@ -242,8 +244,8 @@ fn share_constants(
         // One copy often serves several edges, so arguments need the constant but do not count.
         for (&arg, weight) in operands.map(|arg| (arg, 1)).chain(arguments.map(|arg| (arg, 0))) {
             let Some(constant) = func.as_const(arg) else { continue };
-            let bytes = size::constant(constant);
-            if bytes <= size::LOCAL_ACCESS
+            let bytes = cost::constant(constant);
+            if bytes <= cost::LOCAL
                 || constant.ty().is_reference()
                 || (uses[arg] < 2 && !constant.is_zero())
             {
@@ -269,8 +271,8 @@ fn share_constants(
     for (value, candidate) in candidates.iter() {
         let candidate = candidate.filter(|candidate| candidate.count > 0);
         let (Some(candidate), Some(constant)) = (candidate, func.as_const(value)) else { continue };
-        let saved = (candidate.count - 1) * (size::constant(constant) - size::LOCAL_ACCESS);
-        let set_up = size::LOCAL_ACCESS * if candidate.used_at_home { 1 } else { 2 };
+        let saved = (candidate.count - 1) * (cost::constant(constant) - cost::LOCAL);
+        let set_up = cost::LOCAL * if candidate.used_at_home { 1 } else { 2 };
         if constant.is_zero() {
             shared[value] = true;
         } else if saved > set_up + SHARING_MARGIN {
@@ -292,7 +294,7 @@ fn share_constants(
     shared
 }
 
-/// A repeated constant compresses better than a local does, so a small saving is not worth having.
-const SHARING_MARGIN: u32 = 4;
+/// What sharing a constant must save, for the index at its write and at its reads.
+const SHARING_MARGIN: Bytes = cost::compression_margin(2);
 /// Each one is live for long, and takes one of the 128 short indices.
 const MAX_SHARED: usize = 32;

@@ -4,21 +4,9 @@ use std::ops::{BitOr, BitOrAssign};
 use std::rc::Rc;
 
 use crate::Warning;
-use crate::analysis::{Cfg, Dominators};
-use crate::ir::{FuncId, Function, Module, Value};
-
-/// What counts as better code.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Goal {
-    /// Fastest.
-    Speed,
-    /// Smallest that runs no slower.
-    #[default]
-    Size,
-    /// Smallest.
-    MinSize,
-}
+use crate::analysis::cost::{Costs, Goal};
+use crate::analysis::{Cfg, Dominators, Frequencies, Liveness, Loops};
+use crate::ir::{Effects, FuncId, Function, Module, Value};
 
 /// What the user allows beyond preserving behaviour. All are off by default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,6 +18,13 @@ pub struct Assumptions {
     pub fast_math: bool,
     /// No access touches the first 1,024 bytes of memory, so a small add can become an offset.
     pub low_memory_unused: bool,
+}
+
+impl Assumptions {
+    /// The effects that nothing has to preserve.
+    pub(crate) fn ignored_effects(self) -> Effects {
+        if self.traps_never_happen { Effects::TRAP } else { Effects::PURE }
+    }
 }
 
 /// The choices that hold for a whole run.
@@ -110,26 +105,60 @@ pub struct Context<'a> {
     pub settings: &'a Settings,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) hit_budget: bool,
+    cache: Cache,
+}
+
+/// The analyses that have been asked for. Each is that of the function at the last [`Context::tidy`].
+#[derive(Default)]
+struct Cache {
     cfg: Option<Rc<Cfg>>,
     dominators: Option<Rc<Dominators>>,
+    loops: Option<Rc<Loops>>,
+    frequencies: Option<Rc<Frequencies>>,
+    liveness: Option<Option<Rc<Liveness>>>,
 }
 
 impl<'a> Context<'a> {
     /// A context with nothing cached.
     pub fn new(module: &'a Module, id: FuncId, settings: &'a Settings) -> Context<'a> {
-        let warnings = Vec::new();
-        Context { module, id, settings, warnings, hit_budget: false, cfg: None, dominators: None }
+        let (warnings, cache) = (Vec::new(), Cache::default());
+        Context { module, id, settings, warnings, hit_budget: false, cache }
+    }
+
+    pub(crate) fn costs(&self) -> Costs {
+        Costs(self.settings.goal)
     }
 
     /// The control flow as it was when first asked for since the last [`Context::tidy`].
     pub fn cfg(&mut self, func: &Function) -> Rc<Cfg> {
-        self.cfg.get_or_insert_with(|| Rc::new(Cfg::compute(func))).clone()
+        self.cache.cfg.get_or_insert_with(|| Cfg::compute(func).into()).clone()
     }
 
     /// The dominator tree of [`Context::cfg`].
     pub fn dominators(&mut self, func: &Function) -> Rc<Dominators> {
         let cfg = self.cfg(func);
-        self.dominators.get_or_insert_with(|| Rc::new(Dominators::compute(func, &cfg))).clone()
+        self.cache.dominators.get_or_insert_with(|| Dominators::compute(func, &cfg).into()).clone()
+    }
+
+    /// The loops of [`Context::cfg`].
+    pub fn loops(&mut self, func: &Function) -> Rc<Loops> {
+        let cfg = self.cfg(func);
+        self.cache.loops.get_or_insert_with(|| Loops::compute(func, &cfg).into()).clone()
+    }
+
+    pub(crate) fn frequencies(&mut self, func: &Function) -> Rc<Frequencies> {
+        let (cfg, loops) = (self.cfg(func), self.loops(func));
+        let compute = || Frequencies::compute(func, &cfg, &loops).into();
+        self.cache.frequencies.get_or_insert_with(compute).clone()
+    }
+
+    /// Absent where the live sets are too large to list.
+    pub(crate) fn liveness(&mut self, func: &Function) -> Option<Rc<Liveness>> {
+        let cfg = self.cfg(func);
+        self.cache
+            .liveness
+            .get_or_insert_with(|| Liveness::compute(func, &cfg).map(Rc::new))
+            .clone()
     }
 
     /// Does what happens between passes: commits, removes unreachable blocks, drops stale analyses.
@@ -139,7 +168,9 @@ impl<'a> Context<'a> {
             let cfg = Cfg::compute(func);
             let cut_off: Vec<_> = func.blocks().filter(|&block| !cfg.is_reachable(block)).collect();
             cut_off.into_iter().for_each(|block| func.remove_block(block));
-            (self.cfg, self.dominators) = (Some(Rc::new(cfg)), None);
+            self.cache = Cache { cfg: Some(Rc::new(cfg)), ..Cache::default() };
+        } else if changed.any() {
+            (self.cache.frequencies, self.cache.liveness) = (None, None);
         }
         func.commit();
     }
@@ -173,4 +204,15 @@ pub struct ModuleContext<'a> {
     pub clean_up: &'a (dyn Fn(&Module, FuncId, &mut Function) + Sync),
     /// The size of a body as the back end would encode it. It costs a whole lowering.
     pub encoded_size: &'a (dyn Fn(&Module, &Function) -> u32 + Sync),
+}
+
+impl<'a> ModuleContext<'a> {
+    pub(crate) fn costs(&self) -> Costs {
+        Costs(self.settings.goal)
+    }
+
+    /// A context for one body, through which to reach its analyses.
+    pub(crate) fn of<'m>(&'m self, module: &'m Module, id: FuncId) -> Context<'m> {
+        Context::new(module, id, self.settings)
+    }
 }

@@ -9,7 +9,9 @@ pub mod function;
 pub mod module;
 pub mod target;
 
-pub use context::{Assumptions, Changed, Context, Goal, ModuleContext, Settings, tidy};
+pub use context::{Assumptions, Changed, Context, ModuleContext, Settings, tidy};
+
+pub use crate::analysis::cost::Goal;
 
 use crate::Error;
 use crate::ir::{Function, Module};

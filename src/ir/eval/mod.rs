@@ -55,15 +55,6 @@ impl Op {
             _ => scalar::evaluate(self, args),
         }
     }
-
-    /// Whether this traps if its first operand is null.
-    pub(crate) fn dereferences_first_operand(self) -> bool {
-        use Op::*;
-        matches!(self, RefAsNonNull | I31GetS | I31GetU | RefGetDesc | ThrowRef)
-            || matches!(self, StructGet | StructGetS | StructGetU | StructSet)
-            || matches!(self, ArrayGet | ArrayGetS | ArrayGetU | ArraySet | ArrayLen | ArrayFill)
-            || matches!(self, ArrayCopy | ArrayInitData | ArrayInitElem)
-    }
 }
 
 /// How many reads of other globals one query follows. It bounds both the time and the recursion.
@@ -92,7 +83,7 @@ impl Module {
             },
             (Op::AnyConvertExtern, _, [Null(_)]) => Folded::Value(Null(HeapType::Any)),
             (Op::ExternConvertAny, _, [Null(_)]) => Folded::Value(Null(HeapType::Extern)),
-            (_, _, [Null(_), ..]) if op.dereferences_first_operand() => Folded::Trap,
+            (_, _, [Null(_), ..]) if op.dereferenced(args.len()).next() == Some(0) => Folded::Trap,
             (Op::CallRef | Op::ReturnCallRef, _, [.., Null(_)]) => Folded::Trap,
             _ => op.evaluate(imm, args),
         }

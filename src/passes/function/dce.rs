@@ -8,7 +8,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 
 use super::params::Params;
 use crate::analysis::Cfg;
-use crate::ir::{Effects, Function, Imm, Op, Value, Var};
+use crate::ir::{Function, Imm, Op, Value, Var};
 use crate::passes::{Changed, Context, Pass};
 
 pub const PASS: Pass =
@@ -17,7 +17,7 @@ pub const PASS: Pass =
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let cfg = cx.cfg(func);
-    let ignored = if cx.settings.assume.traps_never_happen { Effects::TRAP } else { Effects::PURE };
+    let ignored = cx.settings.assume.ignored_effects();
     let is_read = variables_read(func);
     sweep(func, &cfg, |func, inst| match func.op(inst) {
         Op::VarSet => matches!(func.imm(inst), Imm::Var(var) if is_read[var]),

@@ -7,22 +7,18 @@
 //! New edges join blocks of one former block, so the graph stays reducible. Blocks are split from
 //! their end, so each instruction moves once.
 
-use super::form_select::{is_boolean, is_slow};
-use crate::analysis::use_counts;
+use crate::analysis::{cost, use_counts};
 use crate::ir::{Block, Const, Edge, FuncId, Function, Imm, Op, TypeList, Value, Values};
-use crate::passes::{Changed, Context, Goal, Pass};
+use crate::passes::{Changed, Context, Pass};
 
 use cranelift_entity::SecondaryMap;
-
-/// What a slow instruction counts for among ordinary ones, and the least work that is worth a branch.
-const COSTLY: usize = 12;
 
 pub const PASS: Pass = Pass::function("form-branch", "Branch around costly work, for speed", run)
     .preserving_summaries();
 
 fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     let mut changed = Changed::NOTHING;
-    if context.settings.goal != Goal::Speed {
+    if !context.costs().favour_speed() {
         return changed;
     }
     let uses = use_counts(func);
@@ -106,7 +102,7 @@ fn short_circuit(
     }
     let (decided, first, second) = match (func.op(joined), func.args(joined)) {
         (Op::I32Or, &[a, b]) => (0, a, b),
-        (Op::I32And, &[a, b]) if is_boolean(func, a) && is_boolean(func, b) => (1, a, b),
+        (Op::I32And, &[a, b]) if func.op(a).is_boolean() && func.op(b).is_boolean() => (1, a, b),
         _ => return Changed::NOTHING,
     };
     // The second operand's own instructions, as they stand in stack order before the operator.
@@ -120,9 +116,9 @@ fn short_circuit(
         wanted.truncate(at);
         wanted.extend_from_slice(func.args(inst));
         length += 1;
-        work += if is_slow(func.op(inst)) { COSTLY } else { 1 };
+        work += cost::latency(func.op(inst));
     }
-    if work < COSTLY {
+    if work < cost::MISPREDICTION {
         return Changed::NOTHING;
     }
     let rest = func.split_block(block, before.len() - length);

@@ -1,6 +1,5 @@
 //! Passes on one function at a time, each in a file or folder of its name.
 
-mod cost;
 mod counts;
 pub mod dce;
 pub mod form_branch;

@@ -96,9 +96,7 @@ struct Sweeper<'a> {
 
 impl Sweeper<'_> {
     fn remove_redundant(&mut self, func: &mut Function, block: Block) {
-        let incoming = self.cfg.incoming(block);
-        let back = incoming.iter().rev().take_while(|edge| self.cfg.is_back_edge(edge.from, block));
-        let (forward, back) = incoming.split_at(incoming.len() - back.count());
+        let [forward, back] = self.cfg.forward_and_back(block);
         for index in 0..func[block].params.len() {
             let (value, param) = (func[block].params[index], Param { block, index: index as u32 });
             let argument = |&edge| param.argument(func, edge);

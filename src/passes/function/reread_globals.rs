@@ -17,8 +17,9 @@
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 
+use crate::analysis::cost;
 use crate::analysis::{Cfg, EdgeRef};
-use crate::ir::{Block, Effects, Function, GlobalId, Imm, Module, Op, Value, size};
+use crate::ir::{Block, Effects, Function, GlobalId, Imm, Module, Op, Value};
 use crate::passes::{Changed, Context, Pass};
 
 const MAX_SWEEPS: usize = 4;
@@ -57,7 +58,7 @@ fn busiest_global(module: &Module, func: &Function) -> Option<GlobalId> {
     for inst in func.insts().filter(|&inst| matches!(func.op(inst), Op::GlobalGet | Op::GlobalSet))
     {
         if let imm @ Imm::Global(global) = func.imm(inst)
-            && size::instruction(Op::GlobalGet, imm) <= size::LOCAL_ACCESS
+            && cost::operator(Op::GlobalGet, imm) <= cost::LOCAL
             && module.globals[global].mutable
         {
             counts[global] += 1;
@@ -104,11 +105,8 @@ impl Mirror<'_> {
 
     fn sweep(&mut self, func: &Function, cfg: &Cfg, trusts_loops: bool) {
         for &block in cfg.reverse_postorder() {
-            let incoming = cfg.incoming(block);
-            let forward =
-                &incoming[..incoming.partition_point(|edge| !cfg.is_back_edge(edge.from, block))];
-            let is_trusted =
-                forward.len() == incoming.len() || trusts_loops && !self.breaks_in_loop[block];
+            let [forward, back] = cfg.forward_and_back(block);
+            let is_trusted = back.is_empty() || trusts_loops && !self.breaks_in_loop[block];
             let mut held = forward.first().filter(|_| is_trusted).and_then(|first| {
                 let mut candidates = (0..func[block].params.len()).map(Some).chain([None]);
                 let arriving = self.at_exit[first.from].expand()?;

@@ -13,7 +13,6 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::analysis::Loops;
 use crate::ir::{Block, Effects, Function, Type, Value};
 use crate::passes::{Changed, Context, Pass};
 
@@ -52,7 +51,6 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     }
     let users = find_users(func);
     let cfg = context.cfg(func);
-    let mut loops = None;
     let mut mobility = func.value_map(Mobility::InLocal);
     let mut receives = func.block_map(false);
     let mut changed = Changed::NOTHING;
@@ -76,7 +74,7 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
             if !is_free {
                 continue;
             }
-            let loops = loops.get_or_insert_with(|| Loops::compute(func, &cfg));
+            let loops = context.loops(func);
             if loops.depth(to) > 0 && loops.innermost(to) != loops.innermost(block) {
                 continue;
             }

@@ -9,9 +9,10 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::families::{Member, Part, families};
-use super::thunks::{FUNCTION_OVERHEAD, remove_functions, thunk, thunk_size};
+use super::thunks::{remove_functions, thunk};
 use super::usage::Usage;
 use crate::Error;
+use crate::analysis::cost::{self, Bytes};
 use crate::analysis::direct_calls;
 use crate::ir::{
     Features, FuncId, GlobalId, HeapType, Imm, Module, Space, TableId, TagId, Type, TypeId,
@@ -36,9 +37,9 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     for &func in &kept {
         let (signature, body) = (module.signature(func), module.funcs[func].body.as_deref());
         let body = body.expect("a duplicate has a body");
-        let break_even = thunk_size(signature.params.len()) - FUNCTION_OVERHEAD + 2;
-        if body.insts().count() as u32 > break_even
-            || body.slots.is_empty() && (cx.encoded_size)(module, body) > break_even
+        let break_even = cost::thunk(signature.params.len()) - cost::FUNCTION + cost::BODY;
+        if body.insts().count() as Bytes > break_even
+            || body.slots.is_empty() && Bytes::from((cx.encoded_size)(module, body)) > break_even
         {
             module.funcs[func].body =
                 Some(Box::new(thunk(module, signature, originals[func], &[])));

@@ -17,12 +17,10 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::families::{Hole, Member, Part, families, holes};
-use super::heat::is_divisor;
-use super::thunks::{
-    CALL, FUNCTION_OVERHEAD, remove_functions, return_result_of, thunk, thunk_size,
-};
+use super::thunks::{remove_functions, return_result_of, thunk};
 use super::usage::Usage;
-use crate::ir::{Cases, Const, Edge, FuncId, Function, Imm, Module, Op, Type, size};
+use crate::analysis::cost::{self, Bytes};
+use crate::ir::{Cases, Const, Edge, FuncId, Function, Imm, Module, Op, Type};
 use crate::passes::{ModuleContext, Pass};
 use crate::{Error, limits};
 
@@ -30,8 +28,6 @@ use crate::{Error, limits};
 const MAX_PARAMS: usize = limits::HOSTED_PARAMS.max / 4;
 /// The most members in a cluster, which bounds the jump table that picks a callee.
 const MAX_MEMBERS: usize = limits::TABLE_ENTRIES.max / 16;
-/// What a new function type usually takes.
-const NEW_TYPE: i64 = 6;
 
 pub const PASS: Pass =
     Pass::module("merge-similar", "Merges functions that differ only in constants or callees", run);
@@ -50,7 +46,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
             if !body.slots.is_empty() || body.insts().nth(2).is_none() {
                 return Vec::new();
             }
-            let (size, holes) = (encoded_size(module, body), holes(module, body));
+            let (size, holes) = (encoded_size(module, body).into(), holes(module, body));
             Family { module, usage: &usage, body, size, holes }.clusters(members)
         })
         .collect();
@@ -62,9 +58,9 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         for (position, member) in cluster.members.iter().enumerate() {
             let extra = cluster.arguments(position);
             let signature = module.signature(member.id);
-            let bytes = extra.iter().map(|&constant| size::constant(constant)).sum();
+            let bytes = extra.iter().map(|&constant| cost::constant(constant)).sum::<Bytes>();
             let bypass = bypass_size(&usage, member.id, bytes)
-                .is_some_and(|size| size <= thunk_size(signature.params.len()) + bytes);
+                .is_some_and(|size| size <= cost::thunk(signature.params.len()) + bytes);
             module.funcs[member.id].body = Some(Box::new(thunk(module, signature, shared, &extra)));
             if bypass {
                 bypasses[member.id] = Some((shared, extra));
@@ -85,8 +81,8 @@ fn body(module: &Module, func: FuncId) -> &Function {
 }
 
 /// What it takes for every caller to pass `bytes` of constants, if all uses are calls.
-fn bypass_size(usage: &Usage, func: FuncId, bytes: u32) -> Option<u32> {
-    usage.is_only_called(func).then(|| usage.calls[func].saturating_mul(bytes))
+fn bypass_size(usage: &Usage, func: FuncId, bytes: Bytes) -> Option<Bytes> {
+    usage.is_only_called(func).then(|| Bytes::from(usage.calls[func]) * bytes)
 }
 
 /// Functions that can share one body.
@@ -144,7 +140,7 @@ struct Family<'a> {
     module: &'a Module,
     usage: &'a Usage,
     body: &'a Function,
-    size: u32,
+    size: Bytes,
     holes: Vec<Hole>,
 }
 
@@ -160,7 +156,7 @@ impl Family<'_> {
             let grown =
                 self.gain(member, current.members.len() + 1, &columns).filter(|_| !moves_pinned);
             // The first pair may lose a little: a third member can make up for that.
-            let floor = if current.members.len() == 1 { -2 * NEW_TYPE } else { gain };
+            let floor = if current.members.len() == 1 { -2 * cost::SIGNATURE } else { gain };
             if let Some(grown) = grown.filter(|&grown| grown > floor) {
                 current.members.push(member);
                 (current.column_of, current.columns, gain) = (column_of, columns, grown);
@@ -191,48 +187,51 @@ impl Family<'_> {
         sorted
     }
 
-    /// A tail call cannot go through a picker, engines divide fast only by constants, and a
+    /// A tail call cannot go through a picker, some operators are fast only on constants, and a
     /// parameter needs a type that the module's features can spell.
     fn is_pinned(&self, part: usize) -> bool {
         let constant = match self.holes[part] {
             Hole::Callee(call) => return self.body.op(call).is_tail_call(),
-            Hole::Operand { inst, index } if is_divisor(self.body.op(inst), index) => return true,
-            Hole::Operand { inst, index } => self.body.args(inst)[index],
-            Hole::EdgeArgument { block, edge, index } => {
-                self.body[block].edges()[edge].args[index]
+            Hole::Operand { inst, index }
+                if self.body.op(inst).wants_constant(index, self.body.args(inst).len()) =>
+            {
+                return true;
             }
+            Hole::Operand { inst, index } => self.body.args(inst)[index],
+            Hole::EdgeArgument { block, edge, index } => self.body[block].edges()[edge].args[index],
         };
         !self.module.features.contains(self.body.ty(constant).features())
     }
 
     /// The bytes saved by merging `count` members like `member`, unless they cannot be merged.
-    fn gain(&self, member: &Member, count: usize, columns: &[usize]) -> Option<i64> {
+    fn gain(&self, member: &Member, count: usize, columns: &[usize]) -> Option<Bytes> {
         let params = self.body.params().len();
         if count > MAX_MEMBERS || params + columns.len() > MAX_PARAMS {
             return None;
         }
-        let (mut passed, mut each, mut once) = (0, 0, NEW_TYPE);
+        let (mut passed, mut each, mut once) = (0, 0, cost::SIGNATURE);
         for &part in columns {
             match member.parts[part] {
                 Part::Constant(constant) => {
-                    passed += size::constant(constant);
-                    once += 3 - i64::from(size::constant(constant));
+                    passed += cost::constant(constant);
+                    // The parameter takes a byte in the type, and is read where the constant was.
+                    once += 1 + cost::LOCAL - cost::constant(constant);
                 }
                 Part::Callee(callee) => {
                     let params = self.module.signature(callee).params.len();
                     if params >= MAX_PARAMS {
                         return None;
                     }
-                    each += thunk_size(params) + 1;
-                    once += i64::from(FUNCTION_OVERHEAD + CALL) + NEW_TYPE;
+                    each += cost::thunk(params) + cost::OPERATOR;
+                    once += cost::FUNCTION + cost::CALL + cost::SIGNATURE;
                 }
             }
         }
-        passed += if each > 0 { size::constant(Const::I32(count as i32)) } else { 0 };
-        let by_thunk = thunk_size(params) + passed;
+        passed += if each > 0 { cost::constant(Const::I32(count as i32)) } else { 0 };
+        let by_thunk = cost::thunk(params) + passed;
         each += bypass_size(self.usage, member.id, passed).map_or(by_thunk, |n| n.min(by_thunk));
-        let whole = i64::from(self.size + 2);
-        Some((count as i64 - 1) * whole - count as i64 * i64::from(each) - once)
+        let whole = self.size - cost::BODY + cost::FUNCTION;
+        Some((count as Bytes - 1) * whole - count as Bytes * each - once)
     }
 }
 

@@ -9,7 +9,6 @@ pub mod direct_calls;
 mod escape;
 mod families;
 mod flow;
-mod heat;
 pub mod inline;
 pub mod ipsccp;
 pub mod merge_functions;

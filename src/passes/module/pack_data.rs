@@ -10,13 +10,14 @@ use std::ops::Range;
 use cranelift_entity::SecondaryMap;
 
 use super::segments::{data_may_trap, data_range};
+use crate::analysis::cost::{self, Bytes};
 use crate::ir::{Const, Data, DataId, Effects, Function, MemoryId, Mentions, Mode, Module};
-use crate::ir::{Space, Type, size};
+use crate::ir::{Space, Type};
 use crate::passes::{ModuleContext, Pass};
 use crate::{Error, limits};
 
-/// Zeros compress and a segment's header does not, so a split should save this many bytes.
-const COMPRESSION_MARGIN: u64 = 6;
+/// What a split must save, for the two bytes of its address and the one of its length.
+const MARGIN: Bytes = cost::compression_margin(3);
 
 /// Bytes and the address of the first.
 struct Piece {
@@ -91,19 +92,15 @@ fn repack(module: &Module, old: &[DataId], room: usize) -> Option<Vec<Piece>> {
         Some((data_range(module, data)?, &data.bytes[..]))
     };
     let writes: Vec<_> = old.iter().map(placed).collect::<Option<_>>()?;
-    let old_size: u64 = writes.iter().map(|(range, bytes)| encoded(range.start, bytes.len())).sum();
+    let old_size: Bytes =
+        writes.iter().map(|(range, bytes)| cost::segment(range.start, bytes.len())).sum();
     let image = image(&writes);
     // No margin gives the fewest bytes.
-    let mut candidates =
-        [COMPRESSION_MARGIN, 0].into_iter().map(|margin| cut(&image, margin, room));
+    let mut candidates = [MARGIN, 0].into_iter().map(|margin| cut(&image, margin, room));
     candidates.find(|pieces| {
-        pieces.iter().map(|piece| encoded(piece.start, piece.bytes.len())).sum::<u64>() < old_size
+        pieces.iter().map(|piece| cost::segment(piece.start, piece.bytes.len())).sum::<Bytes>()
+            < old_size
     })
-}
-
-fn encoded(start: u64, length: usize) -> u64 {
-    let header = 3 + size::signed(start as i64) + size::unsigned(length as u64);
-    u64::from(header) + length as u64
 }
 
 /// What the writes leave in memory, as disjoint pieces in address order.
@@ -132,11 +129,11 @@ fn image(writes: &[(Range<u64>, &[u8])]) -> Vec<Piece> {
 
 /// The non-zero bytes of `image`, in at most `room` pieces: split at the widest gaps, wherever that
 /// saves more than `margin`.
-fn cut(image: &[Piece], margin: u64, room: usize) -> Vec<Piece> {
+fn cut(image: &[Piece], margin: Bytes, room: usize) -> Vec<Piece> {
     let runs = || image.iter().flat_map(Piece::non_zero_runs);
     let gaps = runs().zip(runs().skip(1)).filter_map(|((before, bytes), (start, _))| {
         let width = start - before - bytes.len() as u64;
-        (width > encoded(start, 0) + margin).then_some((Reverse(width), start))
+        (width > (cost::segment(start, 0) + margin) as u64).then_some((Reverse(width), start))
     });
     let mut splits: Vec<_> = gaps.collect();
     splits.sort_unstable();

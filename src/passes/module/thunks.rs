@@ -2,18 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{Block, Const, FuncId, FuncType, Function, Imm, Module, Op, Space, Value, size};
-
-/// What a function takes besides its instructions: its type index, size, local count and `end`.
-pub const FUNCTION_OVERHEAD: u32 = 4;
-
-/// What a call takes in a module with more functions than short indices.
-pub const CALL: u32 = 3;
-
-/// The size of a thunk with this many parameters, without its constants.
-pub fn thunk_size(params: usize) -> u32 {
-    FUNCTION_OVERHEAD + size::LOCAL_ACCESS * params as u32 + CALL
-}
+use crate::ir::{Block, Const, FuncId, FuncType, Function, Imm, Module, Op, Space, Value};
 
 /// A body of this signature that calls `target` with its arguments and then `extra`.
 pub fn thunk(module: &Module, signature: &FuncType, target: FuncId, extra: &[Const]) -> Function {

@@ -5,9 +5,6 @@ use rayon::prelude::*;
 
 use crate::ir::{Const, FuncId, Function, GlobalId, Imm, Mentions, Module, Space};
 
-/// How many indices fit in one byte.
-pub const SHORT_INDICES: usize = 128;
-
 /// The number of places that spell out each index.
 #[derive(Default)]
 pub struct Usage {

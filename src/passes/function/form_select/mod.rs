@@ -13,11 +13,12 @@
 
 mod tables;
 
-use super::cost::{BRANCH, LABEL, LOCAL};
 use super::counts::{Counts, live_insts, same_edge};
 use super::simplify_cfg;
+use crate::analysis::Frequencies;
+use crate::analysis::cost::{self, BRANCH, LABEL, LOCAL, OPERATOR};
 use crate::ir::{Block, Edge, Effects, Function, Op, Type, Value, Values};
-use crate::passes::{Changed, Context, Goal, Pass};
+use crate::passes::{Changed, Context, Pass};
 
 pub const PASS: Pass =
     Pass::function("form-select", "Turn short branches into selects and tables", run)
@@ -66,12 +67,12 @@ struct Arm {
 impl Flattener<'_, '_> {
     /// Whether only `edge` leads to its target, whose instructions could run whether it is taken or not.
     fn can_speculate(&self, edge: &Edge) -> bool {
-        let most = if self.context.settings.goal == Goal::MinSize { 8 } else { 3 };
+        let most = self.context.costs().most_speculated();
         let is_cheap = |inst| {
             let effects = self.context.module.effects(self.func, inst);
             effects.is_erasable()
                 && !effects.contains(Effects::ALLOCATE)
-                && !is_slow(self.func.op(inst))
+                && !self.func.op(inst).is_slow()
         };
         self.counts.incoming[edge.target] == 1
             && edge.args.is_empty()
@@ -105,8 +106,7 @@ impl Flattener<'_, '_> {
         let func = &*self.func;
         let edges = func[block].edges();
         let arms = [self.arm(&edges[0]), self.arm(&edges[1])];
-        // A branch that is hinted is predictable, and so faster than a `select`.
-        if arms[0].target != arms[1].target || edges.iter().any(|edge| edge.likely) {
+        if arms[0].target != arms[1].target || Frequencies::is_predictable(func, block) {
             return false;
         }
         let pairs = arms[0].args.iter().zip(&arms[1].args).enumerate();
@@ -140,20 +140,22 @@ impl Flattener<'_, '_> {
 
     fn select_pays(&self, arms: &[Arm; 2], position: usize, ty: Type) -> bool {
         let func = &*self.func;
-        let select = if ty.is_reference() { 4 } else { 1 };
-        let Some(target) = arms[0].target else { return select <= LABEL + 1 };
+        let select = OPERATOR + if ty.is_reference() { cost::SELECT_TYPE } else { 0 };
+        // An `if` with its `else`.
+        let diamond = LABEL + OPERATOR;
+        let Some(target) = arms[0].target else { return select <= diamond };
         let param = func[target].params[position];
         // A side that leaves its value in the local where it is has no code of its own.
         let is_free = |arm: &Arm| {
             let arg = arm.args[position];
             let is_own = arm.block.is_some_and(|block| func[block].insts.contains(&arg));
-            !is_own && !func.likely_needs_copy(arg, param)
+            !is_own && cost::copy(func, arg, param) == 0
         };
         let merges_alone = self.counts.incoming[target] == 2;
         if arms.iter().any(is_free) {
             select + LOCAL <= if merges_alone { LABEL } else { BRANCH }
         } else {
-            select <= LABEL + 1
+            select <= diamond
         }
     }
 
@@ -169,7 +171,7 @@ impl Flattener<'_, '_> {
         let Some(also) = edges.iter().position(|edge| same_edge(func, edge, shared)) else {
             return false;
         };
-        if inward.likely || shared.likely || edges.iter().any(|edge| edge.likely) {
+        if [block, second].iter().any(|&block| Frequencies::is_predictable(func, block)) {
             return false;
         }
         let pair = [shared.clone(), edges[1 - also].clone()];
@@ -182,7 +184,7 @@ impl Flattener<'_, '_> {
             (Op::I32Or, true)
         } else if tests
             .iter()
-            .all(|&(test, holds)| is_boolean(func, test) && (!holds || can_negate(test)))
+            .all(|&(test, holds)| func.op(test).is_boolean() && (!holds || can_negate(test)))
         {
             (Op::I32And, false)
         } else {
@@ -203,24 +205,4 @@ impl Flattener<'_, '_> {
         self.counts.terminate(self.func, second, Op::Unreachable, &[], []);
         true
     }
-}
-
-/// Whether `value` is always 0 or 1, going by its operator.
-pub fn is_boolean(func: &Function, value: Value) -> bool {
-    use Op::*;
-    let op = func.op(value);
-    op.negated().is_some()
-        || matches!(op, I32Eqz | I64Eqz | RefIsNull | RefEq | RefTest)
-        || matches!(op, F32Lt | F32Gt | F32Le | F32Ge | F64Lt | F64Gt | F64Le | F64Ge)
-}
-
-/// Whether running `op` in vain costs about as much as a mispredicted branch.
-pub fn is_slow(op: Op) -> bool {
-    use Op::*;
-    op.is_call()
-        || matches!(
-            op,
-            I32DivS | I32DivU | I32RemS | I32RemU | I64DivS | I64DivU | I64RemS | I64RemU
-        )
-        || matches!(op, F32Div | F64Div | F32Sqrt | F64Sqrt | RefTest)
 }

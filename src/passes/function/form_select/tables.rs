@@ -4,13 +4,13 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::Cfg;
-use crate::ir::{Block, Const, Edge, Function, Op, Value};
+use crate::analysis::cost::{self, BRANCH, Bytes, LOCAL, OPERATOR};
+use crate::analysis::{Cfg, Frequencies};
+use crate::ir::{Block, Edge, Function, Op, Value};
 use crate::limits;
 use crate::passes::Changed;
-use crate::passes::function::cost::{self, BRANCH, LOCAL};
 use crate::passes::function::counts::{Counts, live_insts, same_edge};
-use crate::passes::function::simplify_cfg::tables::{rebase, set_table, table_size};
+use crate::passes::function::simplify_cfg::tables::{rebase, set_table};
 
 /// Up to two tests in a row are faster than an indirect jump.
 const FEWEST_TESTS: usize = 3;
@@ -26,7 +26,7 @@ struct Test {
 }
 
 fn test(func: &Function, counts: &Counts, block: Block) -> Option<Test> {
-    if func.terminator_op(block) != Op::BrIf || func[block].edges().iter().any(|e| e.likely) {
+    if func.terminator_op(block) != Op::BrIf || Frequencies::is_predictable(func, block) {
         return None;
     }
     let condition = func.arg(func[block].terminator.inst, 0);
@@ -74,13 +74,9 @@ pub fn form_tables(func: &mut Function, cfg: &Cfg, counts: &mut Counts) -> Chang
     changed
 }
 
-fn subtraction(base: i64) -> i32 {
-    1 + cost::constant(Const::I32(base as i32))
-}
-
 /// The constant that a table starts at: zero, if the entries below `least` cost less than skipping them.
 fn base(least: i64) -> i64 {
-    if (0..=subtraction(least).into()).contains(&least) { 0 } else { least }
+    if (0..=cost::with_constant(least as i32)).contains(&least) { 0 } else { least }
 }
 
 fn form_table(func: &mut Function, counts: &mut Counts, chain: &[Test]) -> bool {
@@ -88,11 +84,11 @@ fn form_table(func: &mut Function, counts: &mut Counts, chain: &[Test]) -> bool 
     let (least, most) = (constants.clone().min().unwrap_or(0), constants.max().unwrap_or(0));
     let base = base(least);
     let compare = |test: &Test| match test.constant {
-        0 => 1,
-        constant => 1 + cost::constant(Const::I32(constant)),
+        0 => OPERATOR,
+        constant => cost::with_constant(constant),
     };
-    let as_chain: i32 = chain.iter().map(|test| LOCAL + compare(test) + BRANCH).sum();
-    if most - base >= as_chain.into() {
+    let as_chain: Bytes = chain.iter().map(|test| LOCAL + compare(test) + BRANCH).sum();
+    if most - base >= as_chain {
         return false;
     }
 
@@ -114,9 +110,9 @@ fn form_table(func: &mut Function, counts: &mut Counts, chain: &[Test]) -> bool 
     }
     // An arm that was the body of an `if` needs a label, which is a byte longer than `if` and `end`
     // less the branch.
-    let arms = edges[1..].iter().filter(|edge| counts.incoming[edge.target] == 1).count() as i32;
-    let rebasing = if base == 0 { 0 } else { subtraction(base) };
-    if LOCAL + rebasing + table_size(table.len() - 1) + 2 * arms >= as_chain {
+    let arms = edges[1..].iter().filter(|edge| counts.incoming[edge.target] == 1).count() as Bytes;
+    let rebasing = if base == 0 { 0 } else { cost::with_constant(base as i32) };
+    if LOCAL + rebasing + cost::table(table.len() - 1) + BRANCH * arms >= as_chain {
         return false;
     }
     let Test { block, subject, .. } = chain[0];

@@ -216,7 +216,7 @@ impl Facts {
 
     /// Learns from `inst` not having trapped.
     pub fn assume_finished(&mut self, func: &Function, numbers: &Numbers, inst: Value) {
-        if func.op(inst).dereferences_first_operand() {
+        if func.op(inst).dereferenced(func.args(inst).len()).next() == Some(0) {
             self.assume(func, Test::is_not_zero(identity(func, numbers, func.args(inst)[0])));
         }
     }

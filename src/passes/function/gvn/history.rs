@@ -60,10 +60,11 @@ impl<'a> History<'a> {
         func: &Function,
         cfg: &'a Cfg,
         dominators: &'a Dominators,
+        loops: &Loops,
     ) -> Self {
         let mut events = PrimaryMap::with_capacity(func.value_count() / 4 + 1);
         events.push(Event::Unknown);
-        let (current, loop_effects) = ([INITIAL; 3], loop_effects(module, func, cfg));
+        let (current, loop_effects) = ([INITIAL; 3], loop_effects(module, func, cfg, loops));
         History {
             module,
             cfg,
@@ -84,7 +85,7 @@ impl<'a> History<'a> {
             return;
         }
         let merge = self.events.push(Event::Merge(block));
-        for edge in incoming.iter().take_while(|edge| !self.cfg.is_back_edge(edge.from, block)) {
+        for edge in self.cfg.forward_and_back(block)[0] {
             for (current, other) in self.current.iter_mut().zip(self.at_exit[edge.from]) {
                 if *current != other {
                     *current = merge;
@@ -160,8 +161,7 @@ impl<'a> History<'a> {
                     let at_exit = |block| self.at_exit[block][class_of(place)];
                     let fork = self.dominators.parent(block).map_or(INITIAL, at_exit);
                     let incoming = self.cfg.incoming(block);
-                    let mut forward =
-                        incoming.iter().filter(|edge| !self.cfg.is_back_edge(edge.from, block));
+                    let mut forward = self.cfg.forward_and_back(block)[0].iter();
                     if incoming.len() > *steps as usize
                         || !forward.all(|edge| {
                             self.walk_back(func, place, at_exit(edge.from), fork, steps) == fork
@@ -290,15 +290,15 @@ fn class_of(place: Place) -> usize {
     CLASSES.iter().position(|&class| class == place.read_effect()).unwrap_or(HEAP)
 }
 
-fn loop_effects(module: &Module, func: &Function, cfg: &Cfg) -> SecondaryMap<Block, Effects> {
+fn loop_effects(
+    module: &Module,
+    func: &Function,
+    cfg: &Cfg,
+    loops: &Loops,
+) -> SecondaryMap<Block, Effects> {
     let mut effects = SecondaryMap::new();
-    let order = cfg.reverse_postorder();
-    if !order.iter().any(|&block| cfg.is_loop_header(block)) {
-        return effects;
-    }
-    let loops = Loops::compute(func, cfg);
     // A header comes after all of its loop in this order, so its sum is complete when passed on.
-    for &block in order.iter().rev() {
+    for &block in cfg.reverse_postorder().iter().rev() {
         let Some(header) = loops.innermost(block) else { continue };
         let mut sum: Effects = effects[header];
         if sum != Effects::CALL {

@@ -59,7 +59,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         reads: Table::with_capacity(func.value_count() / 8),
         immediates: FxHashMap::default(),
         facts: Facts::new(func),
-        history: History::new(cx.module, func, &cfg, &dominators),
+        history: History::new(cx.module, func, &cfg, &dominators, &cx.loops(func)),
         cannot_trap: EntitySet::with_capacity(func.value_count()),
         redundant: Vec::new(),
         exact_sums: Vec::new(),

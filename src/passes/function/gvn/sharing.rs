@@ -8,9 +8,9 @@
 use cranelift_entity::SecondaryMap;
 
 use super::Numbers;
-use crate::ir::size::{self, LOCAL_ACCESS};
+use crate::analysis::cost::{self, Bytes, LOCAL};
 use crate::ir::{Function, Op, Value};
-use crate::passes::{Changed, Context, Goal};
+use crate::passes::{Changed, Context};
 
 /// Replaces those of `redundant`, in which operands come first, that are better shared.
 pub(super) fn share(
@@ -22,20 +22,18 @@ pub(super) fn share(
 ) -> Changed {
     let mut changed = Changed::NOTHING;
     // The bytes that go with each redundant instruction.
-    let mut sizes = func.value_map(0u32);
+    let mut sizes = func.value_map::<Bytes>(0);
     // For each number, its redundant instructions that are not part of a larger one.
     let mut repeats = func.value_map(0u32);
     for &inst in redundant {
-        let mut bytes = size::instruction(func.op(inst), func.imm(inst));
+        let mut bytes = cost::instruction(func, inst);
         for &arg in func.args(inst) {
-            bytes = bytes.saturating_add(if let Some(constant) = func.as_const(arg) {
-                size::constant(constant)
-            } else if uses[arg] == 1 && numbers.of(arg) != arg {
+            bytes += if uses[arg] == 1 && numbers.of(arg) != arg {
                 repeats[numbers.of(arg)] = repeats[numbers.of(arg)].saturating_sub(1);
                 sizes[arg]
             } else {
-                LOCAL_ACCESS
-            });
+                cost::push(func, arg)
+            };
         }
         sizes[inst] = bytes;
         repeats[numbers.of(inst)] += 1;
@@ -43,7 +41,7 @@ pub(super) fn share(
     for &inst in redundant.iter().rev() {
         let number = numbers.of(inst);
         if uses[inst] == 0
-            || cx.settings.goal == Goal::Speed
+            || cx.costs().favour_speed()
             || pays(func, &uses, inst, sizes[inst], number, repeats[number])
         {
             func.args(inst).iter().for_each(|&arg| uses[arg] -= 1);
@@ -59,20 +57,20 @@ fn pays(
     func: &Function,
     uses: &SecondaryMap<Value, u32>,
     inst: Value,
-    size: u32,
+    size: Bytes,
     number: Value,
     repeats: u32,
 ) -> bool {
     // An instruction with several uses has a `local.tee` of its own.
-    let saved = size.saturating_add(if uses[inst] > 1 { LOCAL_ACCESS } else { 0 });
+    let saved = size + if uses[inst] > 1 { LOCAL } else { 0 };
     if let Some(constant) = func.as_const(number) {
-        return size::constant(constant) <= saved;
+        return cost::constant(constant) <= saved;
     }
     if func.op(inst) == Op::Select && func.op(number) != Op::Select {
         return true;
     }
     if uses[number] > 1 || func.op(number) == Op::Param {
-        return saved > LOCAL_ACCESS;
+        return saved > LOCAL;
     }
-    size::sharing_pays(saved, 1 + repeats.max(1))
+    cost::sharing_pays(saved, 1 + repeats.max(1))
 }

@@ -22,13 +22,11 @@ use smallvec::SmallVec;
 
 use self::arrival::{Arrival, MOST_INSTS};
 use self::repair::Repair;
-use super::cost::{self, BRANCH, LABEL, LOCAL};
+use crate::analysis::cost::{self, BRANCH, Bytes, LABEL, LOCAL};
 use crate::analysis::{Cfg, EdgeRef, Lists, position_in};
 use crate::ir::{Block, Const, Edge, Function, Op, Value, Values};
-use crate::passes::{Changed, Context, Goal, Pass};
+use crate::passes::{Changed, Context, Pass};
 
-/// The bytes that it is worth, for speed, to spare an edge one branch.
-const SPEED_BONUS: i32 = 12;
 /// How many blocks in a row one edge may be sent past.
 const MOST_HOPS: u8 = 4;
 /// How many more arguments an edge may come to have.
@@ -82,7 +80,7 @@ struct Thread {
     results: SmallVec<[Option<Const>; MOST_INSTS]>,
     /// The instructions that must still run.
     copied: Values,
-    gain: i32,
+    gain: Bytes,
 }
 
 /// A value that is used beyond its block.
@@ -206,23 +204,22 @@ impl Threader<'_, '_> {
         for (position, &inst) in data.insts.iter().enumerate().rev() {
             let is_needed = needed[data.params.len() + position];
             if let Some(constant) = thread.results[position] {
-                thread.gain -= i32::from(is_needed) * (cost::constant(constant) + LOCAL);
+                thread.gain -= Bytes::from(is_needed) * (cost::constant(constant) + LOCAL);
             } else if is_needed || !self.context.module.effects(func, inst).is_erasable() {
                 func.args(inst).iter().for_each(|&arg| need(&mut needed, arg));
                 thread.copied.insert(0, inst);
-                thread.gain -= self.size(block, inst) + i32::from(is_needed) * LOCAL;
+                thread.gain -= self.size(block, inst) + Bytes::from(is_needed) * LOCAL;
             }
         }
         let passed = thread.edge.get(func).args.iter().zip(&data.params).zip(needed);
         let dropped = passed.filter(|&(_, is_needed)| !is_needed);
-        thread.gain += dropped.map(|((&arg, &param), _)| cost::copy(func, arg, param)).sum::<i32>();
+        thread.gain +=
+            dropped.map(|((&arg, &param), _)| cost::copy(func, arg, param)).sum::<Bytes>();
         let from = thread.edge.from;
         if func.terminator_op(from) == Op::Jump && func.next_block(from) == Some(block) {
             thread.gain -= BRANCH;
         }
-        if self.context.settings.goal == Goal::Speed {
-            thread.gain += SPEED_BONUS;
-        }
+        thread.gain += self.context.costs().branch_worth();
     }
 
     /// Counts through the block's parameters, then its instructions.
@@ -233,24 +230,24 @@ impl Threader<'_, '_> {
     }
 
     /// An instruction of `block` with the operands that are not on the stack.
-    fn size(&self, block: Block, inst: Value) -> i32 {
+    fn size(&self, block: Block, inst: Value) -> Bytes {
         let is_pushed = |&&arg: &&Value| !self.func[block].insts.contains(&arg);
         let operands = self.func.args(inst).iter().filter(is_pushed);
         cost::instruction(self.func, inst)
-            + operands.map(|&a| cost::push(self.func, a)).sum::<i32>()
+            + operands.map(|&a| cost::push(self.func, a)).sum::<Bytes>()
     }
 
     /// What threading these edges saves together, with the labels that come and go.
-    fn gain(&self, block: Block, incoming: usize, threads: &[Thread]) -> i32 {
+    fn gain(&self, block: Block, incoming: usize, threads: &[Thread]) -> Bytes {
         if threads.is_empty() {
             return 0;
         }
         let data = &self.func[block];
         let remaining = incoming - threads.len();
-        let mut gain: i32 = threads.iter().map(|thread| thread.gain).sum();
+        let mut gain: Bytes = threads.iter().map(|thread| thread.gain).sum();
         gain += match remaining {
-            0 => LABEL + 1 + data.all_insts().map(|inst| self.size(block, inst)).sum::<i32>(),
-            1 => LABEL + LOCAL * i32::from(!data.params.is_empty()),
+            0 => LABEL + 1 + data.all_insts().map(|inst| self.size(block, inst)).sum::<Bytes>(),
+            1 => LABEL + LOCAL * Bytes::from(!data.params.is_empty()),
             _ => 0,
         };
         if self.func.terminator_op(block) == Op::BrIf {

@@ -7,6 +7,7 @@ use super::backward::Demand;
 use super::tree::{RULES, Tree};
 use crate::analysis::Cfg;
 use crate::analysis::bits::IntFacts;
+use crate::analysis::cost::Costs;
 use crate::analysis::facts::Facts;
 use crate::ir::{Block, Const, Effects, Function, Imm, Module, Op, RefType, Type, Value, Values};
 use crate::passes::{Changed, Context, Settings};
@@ -38,6 +39,7 @@ pub struct Engine<'a> {
     pub func: &'a mut Function,
     pub module: &'a Module,
     pub settings: &'a Settings,
+    pub costs: Costs,
     pub cfg: &'a Cfg,
     pub tree: &'static Tree,
     pub facts: Facts,
@@ -68,6 +70,7 @@ impl<'a> Engine<'a> {
             func,
             module: cx.module,
             settings: cx.settings,
+            costs: cx.costs(),
             cfg,
             tree: &RULES,
             notes,

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::engine::Engine;
-use crate::ir::size::{self, LOCAL_ACCESS};
+use crate::analysis::cost::{self, Bytes, LOCAL};
 use crate::ir::{Const, Imm, Op, Value};
 
 /// How many instructions that die with the old one are counted.
@@ -22,7 +22,7 @@ struct Entry {
 /// The cost of the new code, to be set against the instruction that it replaces.
 pub struct Ledger<'e, 'a> {
     engine: &'e Engine<'a>,
-    saved: i64,
+    saved: Bytes,
     entries: SmallVec<[Entry; 8]>,
 }
 
@@ -32,11 +32,11 @@ impl<'e, 'a> Ledger<'e, 'a> {
     }
 
     pub fn add_instruction(&mut self, op: Op, imm: Imm) {
-        self.saved -= i64::from(size::instruction(op, imm));
+        self.saved -= cost::operator(op, imm);
     }
 
     pub fn add_constant(&mut self, constant: Const) {
-        self.saved -= i64::from(size::constant(constant));
+        self.saved -= cost::constant(constant);
     }
 
     pub fn add_use(&mut self, value: Value) {
@@ -56,16 +56,16 @@ impl<'e, 'a> Ledger<'e, 'a> {
     }
 
     /// The bytes saved if what was added takes the place of `old`.
-    pub fn saving(mut self, old: Value) -> i64 {
+    pub fn saving(mut self, old: Value) -> Bytes {
         let engine = self.engine;
         let func = &*engine.func;
         let mut dying = SmallVec::<[Value; 8]>::from_slice(&[old]);
         for _ in 0..MOST_DEATHS {
             let Some(inst) = dying.pop() else { break };
-            self.saved += i64::from(size::instruction(func.op(inst), func.imm(inst)));
+            self.saved += cost::instruction(func, inst);
             for &operand in func.args(inst) {
                 if let Some(constant) = func.as_const(operand) {
-                    self.saved += i64::from(size::constant(constant));
+                    self.saved += cost::constant(constant);
                     continue;
                 }
                 let &mut Entry { gained, ref mut lost, .. } = self.entry(operand);
@@ -92,18 +92,18 @@ impl<'e, 'a> Ledger<'e, 'a> {
 }
 
 /// The local accesses, or the `drop`, that a value with this many uses in its own block needs.
-fn traffic(engine: &Engine<'_>, value: Value, uses: u32) -> i64 {
+fn traffic(engine: &Engine<'_>, value: Value, uses: u32) -> Bytes {
     match uses {
-        _ if engine.func.op(value) == Op::Param => i64::from(LOCAL_ACCESS) * i64::from(uses),
-        0 => i64::from(!engine.is_erasable(value)),
+        _ if engine.func.op(value) == Op::Param => LOCAL * Bytes::from(uses),
+        0 => Bytes::from(!engine.is_erasable(value)),
         1 => 0,
-        _ => i64::from(LOCAL_ACCESS) * i64::from(uses),
+        _ => LOCAL * Bytes::from(uses),
     }
 }
 
 /// What it adds to [`traffic`] if the only use is in another block.
-fn crossing_cost(engine: &Engine<'_>, value: Value) -> i64 {
-    if engine.func.op(value) == Op::Param { 0 } else { i64::from(2 * LOCAL_ACCESS) }
+fn crossing_cost(engine: &Engine<'_>, value: Value) -> Bytes {
+    if engine.func.op(value) == Op::Param { 0 } else { 2 * LOCAL }
 }
 
 impl Engine<'_> {

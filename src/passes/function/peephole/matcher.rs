@@ -8,8 +8,8 @@ use super::language::{Fact, Payoff, Rule, Scope, Term};
 use super::ledger::Ledger;
 use super::tree::{MAX_SLOTS, Match, Node};
 use crate::analysis::bits::sign_extend;
-use crate::ir::{Const, Imm, Op, Type, Value, Values, size};
-use crate::passes::Goal;
+use crate::analysis::cost;
+use crate::ir::{Const, Imm, Op, Type, Value, Values};
 
 /// The instruction being matched, and the operands that the walk has uncovered.
 struct Row {
@@ -34,7 +34,7 @@ impl Binding<'_> {
 
 /// The number with the shortest encoding that equals `number` in the bits of `mask`.
 pub fn shortest(number: i64, mask: i64) -> i64 {
-    let length = size::signed(number);
+    let length = cost::signed(number);
     if length == 1 {
         return number;
     }
@@ -167,7 +167,7 @@ impl Engine<'_> {
         }
         match rule.payoff {
             Payoff::Shorter => ledger.saving(binding.row.root) > 0,
-            Payoff::Faster if self.settings.goal == Goal::Speed => true,
+            Payoff::Faster if self.costs.favour_speed() => true,
             _ => rule.is_static(&rule.result) || ledger.saving(binding.row.root) >= 0,
         }
     }

@@ -5,9 +5,9 @@
 
 use super::engine::{Engine, typed};
 use crate::analysis::bits::{width, zero_extend};
+use crate::analysis::cost;
 use crate::ir::Op::{self, *};
-use crate::ir::{Const, Features, Imm, MemArg, MemoryId, Type, Value, size};
-use crate::passes::Goal;
+use crate::ir::{Const, Features, Imm, MemArg, MemoryId, Type, Value};
 
 /// How many bytes `--low-memory-unused` speaks of.
 const LOW_MEMORY: u64 = 1024;
@@ -105,9 +105,9 @@ impl Engine<'_> {
         let (offset, with_offset) = self.offset(inst);
         let total = zero_extend(base, width(ty)).checked_add(offset);
         let Some(total) = total.filter(|total| total >> (width(ty) - 1) == 0) else { return false };
-        let in_offset = size::unsigned(total) < size::signed(total as i64);
+        let in_offset = cost::unsigned(total) < cost::signed(total as i64);
         let (new_base, new_offset) = if in_offset { (0, total) } else { (total as i64, 0) };
-        let length = |base, offset| size::signed(base) + size::unsigned(offset);
+        let length = |base, offset| cost::signed(base) + cost::unsigned(offset);
         if new_offset == offset || length(new_base, new_offset) > length(base, offset) {
             return false;
         }
@@ -142,16 +142,17 @@ impl Engine<'_> {
     }
 
     fn simplify_stored(&mut self, inst: Value, op: Op, address: Value, stored: Value) -> bool {
+        let is_shorter = |bits| cost::constant(bits) < cost::push(self.func, stored);
         let (store, operand) = match (op, self.func.as_const(stored)) {
             (_, None) => match store_before(op, self.func.op(stored)) {
                 Some(store) => (store, self.func.args(stored)[0]),
                 None => return false,
             },
             // As an integer, zero takes two bytes, not five or nine.
-            (F32Store, Some(Const::F32(bits))) if size::signed((bits as i32).into()) < 4 => {
+            (F32Store, Some(Const::F32(bits))) if is_shorter(Const::I32(bits as i32)) => {
                 (I32Store, self.int_constant(Type::I32, bits.into()))
             }
-            (F64Store, Some(Const::F64(bits))) if size::signed(bits as i64) < 8 => {
+            (F64Store, Some(Const::F64(bits))) if is_shorter(Const::I64(bits as i64)) => {
                 (I64Store, self.int_constant(Type::I64, bits as i64))
             }
             _ => return false,
@@ -195,7 +196,7 @@ impl Engine<'_> {
             self.erase(inst);
             return true;
         }
-        let for_speed = self.settings.goal == Goal::Speed;
+        let for_speed = self.costs.favour_speed();
         let (load, store, ty) = match length {
             Some(1) => (I32Load8U, I32Store8, Type::I32),
             Some(2) => (I32Load16U, I32Store16, Type::I32),
@@ -216,7 +217,8 @@ impl Engine<'_> {
                     Type::V128 => Const::V128([byte as u8; 16]),
                     _ => typed(ty, i64::from_le_bytes([byte as u8; 8])),
                 };
-                if !for_speed && length != Some(2) && size::constant(pattern) > 4 {
+                // The byte and the length take as much as two locals would.
+                if !for_speed && length != Some(2) && cost::constant(pattern) > 2 * cost::LOCAL {
                     return false;
                 }
                 (memory, self.func.constant(pattern))

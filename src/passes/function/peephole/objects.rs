@@ -5,22 +5,9 @@ use crate::analysis::facts::CastOutcome;
 use crate::ir::Op::{self, *};
 use crate::ir::{Const, FuncId, HeapType, Imm, RefType, Type, TypeId, Value};
 
-/// The operands, out of `count`, on which `op` traps if they are null.
-fn dereferenced(op: Op, count: usize) -> [Option<usize>; 2] {
-    match op {
-        StructGet | StructGetS | StructGetU | StructSet | RefGetDesc => [Some(0), None],
-        ArrayGet | ArrayGetS | ArrayGetU | ArraySet | ArrayLen | ArrayFill => [Some(0), None],
-        ArrayInitData | ArrayInitElem | I31GetS | I31GetU | ThrowRef => [Some(0), None],
-        ArrayCopy => [Some(0), Some(2)],
-        CallRef | ReturnCallRef | StructNewDesc | StructNewDefaultDesc => [Some(count - 1), None],
-        RefCastDescEq | BrOnCastDescEq => [Some(1), None],
-        _ => [None; 2],
-    }
-}
-
 impl Engine<'_> {
     pub fn simplify_object_user(&mut self, inst: Value, op: Op) -> bool {
-        for index in dereferenced(op, self.func.args(inst).len()).into_iter().flatten() {
+        for index in op.dereferenced(self.func.args(inst).len()) {
             let operand = self.func.args(inst)[index];
             if self.is_null(operand) {
                 return self.traps(inst);

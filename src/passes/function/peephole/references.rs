@@ -84,9 +84,7 @@ impl Engine<'_> {
 
     /// The input of `value`, if that is a check that gives back what it was given.
     fn checked(&self, value: Value) -> Option<Value> {
-        let is_check =
-            matches!(self.func.op(value), Op::RefAsNonNull | Op::RefCast | Op::RefCastDescEq);
-        is_check.then(|| self.func.args(value)[0])
+        self.func.op(value).is_check().then(|| self.func.args(value)[0])
     }
 
     /// The same reference before a few checks.

@@ -2,6 +2,7 @@
 
 use super::engine::Engine;
 use super::ledger::Ledger;
+use crate::analysis::cost;
 use crate::ir::{Imm, Op, Value};
 
 impl Engine<'_> {
@@ -58,8 +59,7 @@ impl Engine<'_> {
         ledger.add_instruction(op, imm);
         ledger.add_instruction(Op::Select, Imm::None);
         [x, y, test].into_iter().for_each(|operand| ledger.add_use(operand));
-        // A `select` of references spells out their type.
-        let annotation = if ty.is_reference() { 2 } else { 0 };
+        let annotation = if ty.is_reference() { cost::SELECT_TYPE } else { 0 };
         let can_spell = self.module.features.contains(ty.features());
         if !can_spell || ledger.saving(inst) < annotation {
             return false;

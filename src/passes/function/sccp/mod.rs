@@ -15,8 +15,9 @@ mod transfer;
 
 pub use solver::{Lattice, Solver};
 
-use crate::ir::{Block, Const, Function, Imm, Op, Type, Value, size};
-use crate::passes::{Changed, Context, Goal, Pass};
+use crate::analysis::cost;
+use crate::ir::{Block, Const, Function, Imm, Op, Type, Value};
+use crate::passes::{Changed, Context, Pass};
 
 pub const PASS: Pass =
     Pass::function("sccp", "Propagate constants and fold the branches that they decide", run)
@@ -55,7 +56,7 @@ pub fn apply(solver: &Solver, func: &mut Function, cx: &mut Context<'_>) -> Chan
 fn substitute(solver: &Solver, func: &mut Function, cx: &Context<'_>, value: Value) -> Changed {
     let Some(constant) = typed_constant(solver, func, value) else { return Changed::NOTHING };
     let op = func.op(value);
-    if op == Op::Removed || cx.settings.goal != Goal::Speed && is_shorter(func, value, constant) {
+    if op == Op::Removed || !cx.costs().favour_speed() && is_shorter(func, value, constant) {
         return Changed::NOTHING;
     }
     let literal = func.constant(constant);
@@ -81,9 +82,7 @@ fn typed_constant(solver: &Solver, func: &Function, value: Value) -> Option<Cons
 /// Whether `value` is a short way to write a wide constant. Its users are folded all the same.
 fn is_shorter(func: &Function, value: Value, constant: Const) -> bool {
     match (func.op(value), func.args(value)) {
-        (Op::GlobalGet, _) => {
-            size::instruction(Op::GlobalGet, func.imm(value)) < size::constant(constant)
-        }
+        (Op::GlobalGet, _) => cost::instruction(func, value) < cost::constant(constant),
         // A splat.
         (_, &[lane]) => {
             func.ty(value) == Type::V128 && !matches!(func.ty(lane), Type::V128 | Type::NONE)
@@ -101,7 +100,7 @@ fn end_early(
     count: usize,
 ) -> Changed {
     if let Some(&last) = func[block].insts[..count].last()
-        && transfer::is_division(func.op(last))
+        && func.op(last).is_division()
         && matches!(solver.state(func, func.args(last)[1]), Lattice::Constant(n) if n.is_zero())
     {
         cx.warn(func, last, format!("division by zero: this `{}` always traps", func.op(last)));

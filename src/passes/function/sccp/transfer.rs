@@ -8,10 +8,6 @@ use smallvec::SmallVec;
 use crate::ir::Op::{self, *};
 use crate::ir::{Const, Folded, Function, Imm, Module, Terminator, Value};
 
-pub(super) fn is_division(op: Op) -> bool {
-    matches!(op, I32DivS | I32DivU | I32RemS | I32RemU | I64DivS | I64DivU | I64RemS | I64RemU)
-}
-
 /// Folds `inst`, given the operands that `known` has a constant for.
 #[inline]
 pub(super) fn instruction(
@@ -30,10 +26,12 @@ pub(super) fn instruction(
             Some(test) => known(if test.is_zero() { b } else { a }),
             None => known(a).filter(|&a| known(b) == Some(a)),
         },
-        (_, [Const::Null(_), ..]) if op.dereferences_first_operand() => return Folded::Trap,
+        (_, [Const::Null(_), ..]) if op.dereferenced(args.len()).next() == Some(0) => {
+            return Folded::Trap;
+        }
         (&[_, _], &[left]) => absorbed_by_left(op, left),
         (&[_, right], []) => match known(right) {
-            Some(right) if is_division(op) && right.is_zero() => return Folded::Trap,
+            Some(right) if op.is_division() && right.is_zero() => return Folded::Trap,
             right => right.and_then(|right| absorbed_by_left(op.mirrored()?, right)),
         },
         _ => None,

@@ -16,7 +16,7 @@ pub(super) mod tables;
 use cranelift_entity::SecondaryMap;
 
 use super::counts::{Counts, live_insts, same_edge};
-use crate::analysis::{Cfg, EdgeRef};
+use crate::analysis::{Cfg, EdgeRef, cost};
 use crate::ir::{Block, Edge, EdgeKind, Effects, Function, Imm, Module, Op, Value, Values};
 use crate::passes::{Changed, Context, Pass};
 
@@ -176,7 +176,7 @@ impl Simplifier<'_, '_> {
                 passed_on += 1;
             } else {
                 added += 1;
-                copies |= func.likely_needs_copy(arg, param);
+                copies |= cost::copy(func, arg, param) > 0;
             }
         }
         let others = self.counts.incoming[block] as usize - 1;

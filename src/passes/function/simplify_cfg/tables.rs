@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::ir::{Block, Const, Edge, Function, Op, Type, Value, size};
+use crate::analysis::cost::{self, BRANCH, Bytes, LOCAL, OPERATOR};
+use crate::ir::{Block, Const, Edge, Function, Op, Type, Value};
 use crate::passes::Changed;
-use crate::passes::function::cost::{BRANCH, LABEL, LOCAL};
 use crate::passes::function::counts::Counts;
 
 /// More comparisons in a row than this are slower than a table.
@@ -21,22 +21,16 @@ pub struct Run {
 
 impl Run {
     /// The comparison and the branch, without the index.
-    fn test_size(&self) -> i32 {
-        let with = |number: u32| size::constant(Const::I32(number as i32)) as i32 + 1;
+    fn test_size(&self) -> Bytes {
+        let with = |number: u32| cost::with_constant(number as i32);
         BRANCH
             + match (self.first, self.length) {
-                (0, 1) => 1,
+                (0, 1) => OPERATOR,
                 (first, 1) => with(first),
                 (0, length) => with(length),
                 (first, length) => with(first) + with(length),
             }
     }
-}
-
-/// What a `br_table` with this many entries besides its default takes, with the label that its
-/// first target needs because nothing falls through.
-pub fn table_size(entries: usize) -> i32 {
-    2 + size::unsigned(entries as u64) as i32 + entries as i32 + LABEL
 }
 
 /// Ends `block` with a `br_table`, keeping only the edges that `table` names.
@@ -72,13 +66,13 @@ pub fn smaller_form(func: &Function, block: Block) -> Option<Form> {
         return Some(Form::Jump(default));
     };
     let leading = all.iter().take_while(|&&entry| entry == default).count();
-    let subtraction = 1 + size::constant(Const::I32(leading as i32)) as usize;
+    let subtraction = cost::with_constant(leading as i32) as usize;
     let (first, rebasing) = if leading > subtraction { (leading, subtraction) } else { (0, 0) };
     let kept = first..last + 1;
     if let Some(runs) = few_runs(all, default) {
-        let reloads = if runs.len() > 1 { LOCAL * runs.len() as i32 } else { 0 };
-        let as_tests = runs.iter().map(Run::test_size).sum::<i32>() + reloads;
-        if as_tests <= table_size(kept.len() + rebasing) {
+        let reloads = if runs.len() > 1 { LOCAL * runs.len() as Bytes } else { 0 };
+        let as_tests = runs.iter().map(Run::test_size).sum::<Bytes>() + reloads;
+        if as_tests <= cost::table(kept.len() + rebasing) {
             return Some(Form::Tests(runs));
         }
     }

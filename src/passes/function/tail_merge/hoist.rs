@@ -5,9 +5,9 @@
 //! saved. Linear: each arm is looked at once.
 
 use super::suffix::is_movable;
+use crate::analysis::cost::{self, LOCAL};
 use crate::analysis::use_counts;
 use crate::ir::{Block, Function, Op, Value};
-use crate::passes::function::cost::{self, LOCAL};
 use crate::passes::{Changed, Context};
 
 /// Hoists the common prefixes, inner branches first.

@@ -11,8 +11,8 @@
 //! 0 and 1 count as results too. Each step removes an instruction or is the last, so this is linear.
 
 use crate::analysis::EdgeRef;
+use crate::analysis::cost::{self, LOCAL};
 use crate::ir::{Block, Const, Function, Op, Value, Values};
-use crate::passes::function::cost::{self, LOCAL};
 use crate::passes::function::counts::Counts;
 use crate::passes::{Changed, Context};
 
@@ -99,7 +99,7 @@ fn pays(
         1 => cost::instruction(func, model),
         _ => cost::instruction(func, model) + LOCAL,
     };
-    insts.clone().count() as i32 * cost::instruction(func, model) > price
+    insts.clone().count() as cost::Bytes * cost::instruction(func, model) > price
         && insts.all(|inst| counts.uses[inst] == 1)
 }
 

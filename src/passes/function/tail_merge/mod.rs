@@ -24,11 +24,11 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHasher;
 
 use self::suffix::{Tails, inst_at, is_movable, operands};
-use super::cost::{BRANCH, LABEL};
 use super::simplify_cfg;
 use crate::analysis::Cfg;
+use crate::analysis::cost::{BRANCH, Bytes, LABEL};
 use crate::ir::{Block, Edge, Function, Op, Value};
-use crate::passes::{Changed, Context, Goal, Pass};
+use crate::passes::{Changed, Context, Pass};
 
 /// How many times each value may be looked at in one round.
 const WORK_PER_VALUE: usize = 8;
@@ -36,7 +36,7 @@ const WORK_PER_VALUE: usize = 8;
 const ROUNDS: usize = 2;
 
 /// What an arm saves when it moves out whole: a `br_if` takes the place of `if`, `br` and `end`.
-const WHOLE_BLOCK: i32 = 3;
+const WHOLE_BLOCK: Bytes = 3;
 
 pub const PASS: Pass =
     Pass::function("tail-merge", "Share the code with which blocks end or begin", run)
@@ -54,7 +54,7 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
         let cfg = context.cfg(func);
         let mut merger = Merger::new(func, &cfg);
         merger.merge_all(Likeness::Exact);
-        if context.settings.goal != Goal::Speed {
+        if !context.costs().favour_speed() {
             merger.merge_all(Likeness::Operators);
         }
         let Merger { changed: round, emptied, work, .. } = merger;
@@ -211,10 +211,10 @@ impl<'a> Merger<'a> {
     }
 
     /// What the jumps to a shared block cost, as a function of how deep it is cut.
-    fn overhead(&self, group: &[Block]) -> impl Fn(usize) -> i32 + use<> {
-        let (func, count) = (&*self.func, group.len() as i32);
+    fn overhead(&self, group: &[Block]) -> impl Fn(usize) -> Bytes + use<> {
+        let (func, count) = (&*self.func, group.len() as Bytes);
         let takes_over = |edge: &Edge| self.incoming[edge.target] == count as u32;
-        let freed = func[group[0]].edges().iter().filter(|&edge| takes_over(edge)).count() as i32;
+        let freed = func[group[0]].edges().iter().filter(|&edge| takes_over(edge)).count() as Bytes;
         let base = match func.terminator_op(group[0]) {
             Op::Jump => LABEL * (1 - freed),
             _ => LABEL * (1 - freed) + BRANCH * (count - 1),
@@ -222,7 +222,7 @@ impl<'a> Merger<'a> {
         // A block that moves out whole is reached by its predecessors' own branches.
         let lengths = group.iter().map(|&block| func[block].insts.len());
         let shortest = lengths.clone().min().unwrap_or(0);
-        let whole = lengths.filter(|&length| length == shortest).count() as i32;
+        let whole = lengths.filter(|&length| length == shortest).count() as Bytes;
         move |depth| base - if depth == shortest { whole.min(count - 1) * WHOLE_BLOCK } else { 0 }
     }
 

@@ -7,9 +7,9 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::analysis::cost::{self, BRANCH, Bytes, LOCAL};
 use crate::analysis::position_in;
 use crate::ir::{Block, Edge, Function, Op, Type, Value, Values};
-use crate::passes::function::cost::{self, BRANCH, LOCAL};
 
 /// What the blocks hold in one operand position.
 enum Column {
@@ -36,7 +36,7 @@ pub struct Cut {
     /// How many instructions move to the shared block.
     pub depth: usize,
     /// The bytes saved.
-    pub gain: i32,
+    pub gain: Bytes,
 }
 
 /// The instruction of `block` at `depth`, if it has that many.
@@ -66,13 +66,6 @@ fn operand(func: &Function, block: Block, depth: usize, index: usize) -> Value {
     let mut index = index;
     let list = lists.find(|list| index.checked_sub(list.len()).map(|rest| index = rest).is_none());
     list.expect("the blocks have the same number of operands")[index]
-}
-
-/// Engines make much faster code of these when the second operand is a constant.
-fn wants_constant(op: Op) -> bool {
-    use Op::*;
-    matches!(op, I32DivS | I32DivU | I32RemS | I32RemU | I64DivS | I64DivU | I64RemS | I64RemU)
-        || matches!(op, MemoryCopy | MemoryFill | ArrayNew | ArrayNewDefault)
 }
 
 impl Tails<'_> {
@@ -114,9 +107,9 @@ impl Tails<'_> {
 
     /// Finds the cut that saves most, where `overhead` gives what the jumps to a cut of some depth
     /// cost. Only depths below `limit` are tried.
-    pub fn best_cut(&self, mut limit: usize, overhead: impl Fn(usize) -> i32) -> Option<Cut> {
+    pub fn best_cut(&self, mut limit: usize, overhead: impl Fn(usize) -> Bytes) -> Option<Cut> {
         let (func, first) = (self.func, self.blocks[0]);
-        let mut ledger = Ledger { copies: self.blocks.len() as i32 - 1, ..Ledger::default() };
+        let mut ledger = Ledger { copies: self.blocks.len() as Bytes - 1, ..Ledger::default() };
         let (mut best, mut depth) = (None::<Cut>, 0);
         while depth < limit && (depth == 0 || self.agree_at(depth)) {
             let inst = inst_at(func, first, depth).expect("the blocks agree");
@@ -138,7 +131,8 @@ impl Tails<'_> {
                     (Column::Mixed { limit: defined }, _) => {
                         let has_constant = values.iter().any(|&v| func.op(v) == Op::Const);
                         if !self.can_be_parameter(&values)
-                            || has_constant && wants_constant(func.op(inst))
+                            || has_constant
+                                && func.op(inst).wants_constant(index, func.args(inst).len())
                         {
                             return best;
                         }
@@ -184,23 +178,23 @@ impl Tails<'_> {
 #[derive(Default)]
 struct Ledger {
     /// How many blocks lose their copy.
-    copies: i32,
-    saved: i32,
+    copies: Bytes,
+    saved: Bytes,
     /// The operands that differ, as lists of what each block passes.
     mixed: FxHashSet<Values>,
     /// By depth, the instructions above the cut that are used below it: what sharing one will give
     /// back, and whether it can be a parameter until then.
-    own: FxHashMap<usize, (i32, bool)>,
+    own: FxHashMap<usize, (Bytes, bool)>,
     /// How many of those cannot.
     blockers: u32,
 }
 
 impl Ledger {
-    fn share(&mut self, size: i32) {
+    fn share(&mut self, size: Bytes) {
         self.saved += self.copies * size;
     }
 
-    fn share_instruction(&mut self, depth: usize, size: i32) {
+    fn share_instruction(&mut self, depth: usize, size: Bytes) {
         self.share(size);
         if let Some((refund, can_pass)) = self.own.remove(&depth) {
             self.saved += refund;
@@ -209,7 +203,7 @@ impl Ledger {
     }
 
     /// One more parameter takes a `set` in each block and a `get`. The first may stay on the stack.
-    fn charge_parameter(&mut self) -> i32 {
+    fn charge_parameter(&mut self) -> Bytes {
         let is_first = self.own.is_empty() && self.mixed.is_empty();
         let price = if is_first { 1 } else { (self.copies + 2) * LOCAL };
         self.saved -= price;

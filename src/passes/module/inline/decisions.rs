@@ -8,35 +8,30 @@
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
-use super::cost::{DECLARATION, Profile, overheads};
+use super::profile::{Profile, overheads};
 use super::slowdowns::Slowdowns;
+use crate::analysis::cost::{self, Bytes};
 use crate::analysis::{CallGraph, CallSite, Lists};
 use crate::ir::{FuncId, Module};
-use crate::passes::{Goal, ModuleContext};
+use crate::passes::ModuleContext;
 
 /// No function grows past this many bytes. A local takes at least four, so this keeps functions well
 /// within the engines' limits on locals and on size.
-const MAX_FUNCTION: i64 = 100_000;
+const MAX_FUNCTION: Bytes = 100_000;
 
 /// A larger function is never inlined, even into its only caller. That would save about as much as
 /// it loses to wider local indices, and engines optimize a function at a time: hot code in a giant
 /// waits longer for that, and in one that is entered only once it may never get its turn.
-const MAX_CALLEE: i64 = 1000;
+const MAX_CALLEE: Bytes = 1000;
 
 /// About the most that removing a small function saves beyond one copy of its code.
-const MAX_SAVING: i64 = 32;
-
-/// For speed: the largest function that is inlined into loops.
-const HOT_CALLEE: i64 = 80;
-
-/// For speed: what inlining may add outside loops. It admits accessors, which take less time than a call.
-const TRIVIAL_GROWTH: i64 = 4;
+const MAX_SAVING: Bytes = 32;
 
 /// For speed: inlining may add one byte in this many.
-const GROWTH_RATIO: i64 = 64;
+const GROWTH_RATIO: Bytes = 64;
 
 /// For speed: what may be added however small the module is.
-const MIN_GROWTH: i64 = 32;
+const MIN_GROWTH: Bytes = 32;
 
 /// Which calls to inline.
 pub struct Decisions {
@@ -60,16 +55,16 @@ impl Decisions {
                 && !cx.settings.no_inline.iter().any(is_barred)
         });
         let moves = |id| is_allowed[id] && graph.is_private(id) && graph.call_count(id) == 1;
-        let goal = cx.settings.goal;
+        let for_speed = cx.costs().favour_speed();
         let profiles = module.survey(|id, body| {
-            let copies = i64::from(graph.call_count(id));
-            let may_pay = |growth: i64| {
+            let copies = Bytes::from(graph.call_count(id));
+            let may_pay = |growth: Bytes| {
                 let may_vanish = graph.is_private(id) && (copies - 1) * growth <= MAX_SAVING;
-                is_allowed[id] && !moves(id) && (growth <= 0 || may_vanish || goal == Goal::Speed)
+                is_allowed[id] && !moves(id) && (growth <= 0 || may_vanish || for_speed)
             };
             Profile::new(module, body, may_pay, cx)
         });
-        let costs = module.survey(|id, body| {
+        let overheads = module.survey(|id, body| {
             let sites = graph.sites(id);
             match sites.iter().any(|site| profiles[site.callee].is_measured) {
                 true => overheads(body, sites, |site| &profiles[site.callee]),
@@ -79,18 +74,15 @@ impl Decisions {
         let calls = calls_by_callee(module, graph);
         let is_candidate =
             |id| (moves(id) || profiles[id].is_measured) && profiles[id].size <= MAX_CALLEE;
-        let mut slowdowns = Slowdowns::new(module, graph, is_candidate);
+        let mut slowdowns = Slowdowns::new(module, graph, cx, is_candidate);
 
         let mut decisions = Decisions {
-            choices: costs.values().map(|sites| vec![false; sites.len()]).collect(),
+            choices: overheads.values().map(|sites| vec![false; sites.len()]).collect(),
             is_inlined: SecondaryMap::new(),
             vanishes: SecondaryMap::new(),
         };
-        let mut sizes: PrimaryMap<FuncId, i64> = profiles.values().map(|p| p.size).collect();
-        let mut budget = match goal {
-            Goal::Speed => MIN_GROWTH + sizes.values().sum::<i64>() / GROWTH_RATIO,
-            _ => 0,
-        };
+        let mut sizes: PrimaryMap<FuncId, Bytes> = profiles.values().map(|p| p.size).collect();
+        let mut budget = MIN_GROWTH + sizes.values().sum::<Bytes>() / GROWTH_RATIO;
         let mut is_final = SecondaryMap::<FuncId, bool>::new();
         for callee in graph.bottom_up() {
             is_final[callee] = true;
@@ -98,9 +90,9 @@ impl Decisions {
                 continue;
             }
             let (size, calls) = (sizes[callee], &calls[callee]);
-            let growth = |&(caller, index): &Call| size + costs[caller][index];
+            let growth = |&(caller, index): &Call| size + overheads[caller][index];
             let must_stay = |&(caller, index): &Call,
-                             sizes: &PrimaryMap<FuncId, i64>,
+                             sizes: &PrimaryMap<FuncId, Bytes>,
                              slowdowns: &Slowdowns| {
                 is_final[caller]
                     || sizes[caller] + size > MAX_FUNCTION
@@ -109,16 +101,16 @@ impl Decisions {
             let all_pay = moves(callee)
                 || graph.is_private(callee)
                     && !calls.iter().any(|call| must_stay(call, &sizes, &slowdowns))
-                    && calls.iter().map(growth).sum::<i64>() <= size + DECLARATION;
+                    && calls.iter().map(growth).sum::<Bytes>() <= size + cost::FUNCTION;
             let mut inlined = 0;
             for call @ &(caller, index) in calls {
                 let growth = growth(call);
-                let is_hot = slowdowns.in_loop(caller, index) && size <= HOT_CALLEE;
+                let worth = cx.costs().call_worth(size, slowdowns.frequency(caller, index));
                 if must_stay(call, &sizes, &slowdowns) {
                     continue;
                 }
                 if !all_pay && growth > 0 {
-                    if !is_hot && growth > TRIVIAL_GROWTH || growth > budget {
+                    if growth > worth.min(budget) {
                         continue;
                     }
                     budget -= growth;

@@ -5,8 +5,8 @@
 //! its length and callers are independent of each other. Callees are left for `remove-unused`; one
 //! that no call leads to any more loses its body at once, so that nothing optimizes it.
 
-mod cost;
 mod decisions;
+mod profile;
 mod slowdowns;
 mod splice;
 

@@ -12,11 +12,10 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::NodeIndex;
 use rustc_hash::FxHashMap;
 
-use crate::analysis::{CallGraph, CallSite, Cfg, Liveness, Loops, summaries};
+use crate::analysis::cost::{Bytes, Costs};
+use crate::analysis::{CallGraph, CallSite, Frequency, summaries};
 use crate::ir::{FuncId, Function, Imm, Module, Op, Space, TypeId};
-
-/// Up to this many bytes, a callee takes no longer in baseline code than a call to it would.
-const LIGHT_CALLEE: i64 = 80;
+use crate::passes::{Context, ModuleContext};
 
 /// What every frame holds besides values, in words: the return address, the instance and the like.
 const FRAME_HEADER: u32 = 6;
@@ -24,11 +23,9 @@ const FRAME_HEADER: u32 = 6;
 /// A recursive function's frame may grow by one part in this many.
 const FRAME_GROWTH: u32 = 4;
 
-/// How many live values are counted for each value of a function, before giving up on it.
-const LIVENESS_EFFORT: usize = 32;
-
 /// What the calls of a module would cost at run time if they were inlined.
 pub struct Slowdowns {
+    costs: Costs,
     shapes: PrimaryMap<FuncId, Shape>,
     frames: PrimaryMap<FuncId, Frame>,
     is_recursive: SecondaryMap<FuncId, bool>,
@@ -40,7 +37,7 @@ struct Shape {
     /// Whether it has a loop, or will once its callees are inlined.
     has_loop: bool,
     /// For each direct call. Empty without loops.
-    in_loop: Vec<bool>,
+    frequencies: Vec<Frequency>,
     /// The types of its indirect calls.
     called_types: Vec<TypeId>,
 }
@@ -60,9 +57,10 @@ impl Slowdowns {
     pub fn new(
         module: &Module,
         graph: &CallGraph,
+        cx: &ModuleContext<'_>,
         may_inline: impl Fn(FuncId) -> bool + Sync,
     ) -> Slowdowns {
-        let shapes = module.survey(|id, func| Shape::of(func, graph.sites(id)));
+        let shapes = module.survey(|id, func| Shape::of(func, graph.sites(id), cx.of(module, id)));
         let is_recursive = recursive_functions(module, graph, &shapes);
 
         // The host is taken to call once, and a table or a reference to be used often.
@@ -75,7 +73,7 @@ impl Slowdowns {
         for caller in graph.bottom_up().into_iter().rev() {
             for (index, site) in graph.sites(caller).iter().enumerate() {
                 is_called_often[site.callee] |= is_called_often[caller]
-                    || shapes[caller].in_loop(index)
+                    || shapes[caller].frequency(index).is_in_loop()
                     || site.callee == caller;
                 joins_recursion[site.callee] |= joins_recursion[caller] && may_inline(site.callee);
             }
@@ -84,25 +82,25 @@ impl Slowdowns {
             let sites = graph.sites(id);
             let is_involved = may_inline(id) || sites.iter().any(|site| may_inline(site.callee));
             if joins_recursion[id] && is_involved {
-                Frame::of(func, sites)
+                Frame::of(func, sites, cx.of(module, id))
             } else {
                 Frame::default()
             }
         });
-        Slowdowns { shapes, frames, is_recursive, is_called_often }
+        Slowdowns { costs: cx.costs(), shapes, frames, is_recursive, is_called_often }
     }
 
-    /// Whether a loop holds the call with this index among those of `caller`.
-    pub fn in_loop(&self, caller: FuncId, index: usize) -> bool {
-        self.shapes[caller].in_loop(index)
+    /// How often the call with this index among those of `caller` runs.
+    pub fn frequency(&self, caller: FuncId, index: usize) -> Frequency {
+        self.shapes[caller].frequency(index)
     }
 
     /// Whether that call, to a `callee` of `size` bytes, had better stay.
-    pub fn forbid(&self, caller: FuncId, index: usize, callee: FuncId, size: i64) -> bool {
+    pub fn forbid(&self, caller: FuncId, index: usize, callee: FuncId, size: Bytes) -> bool {
         // How often a caller runs is a guess, too weak to stake a whole inner loop on.
-        let is_heavy =
-            self.shapes[callee].has_loop || size > LIGHT_CALLEE && !self.is_called_often[caller];
-        self.in_loop(caller, index) && is_heavy
+        let is_heavy = self.shapes[callee].has_loop
+            || !self.costs.is_light(size) && !self.is_called_often[caller];
+        self.frequency(caller, index).is_in_loop() && is_heavy
             || self.is_recursive[caller]
                 && self.peak_with(caller, index, callee) > self.frames[caller].allowed
     }
@@ -121,7 +119,7 @@ impl Slowdowns {
 }
 
 impl Shape {
-    fn of(func: &Function, sites: &[CallSite]) -> Shape {
+    fn of(func: &Function, sites: &[CallSite], mut cx: Context<'_>) -> Shape {
         let indirect = func.insts().filter_map(|inst| match func.op(inst) {
             Op::CallIndirect | Op::CallRef => match func.imm(inst) {
                 Imm::Indirect(ty, _) | Imm::Type(ty) => Some(ty),
@@ -131,23 +129,22 @@ impl Shape {
         });
         let mut shape = Shape { called_types: indirect.collect(), ..Shape::default() };
         if summaries::may_loop(func) {
-            let loops = Loops::compute(func, &Cfg::compute(func));
-            shape.has_loop = func.blocks().any(|block| loops.depth(block) > 0);
-            shape.in_loop = sites.iter().map(|site| loops.depth(site.block) > 0).collect();
+            let frequencies = cx.frequencies(func);
+            shape.has_loop = func.blocks().any(|block| frequencies[block].is_in_loop());
+            shape.frequencies = sites.iter().map(|site| frequencies[site.block]).collect();
         }
         shape
     }
 
-    fn in_loop(&self, index: usize) -> bool {
-        self.in_loop.get(index) == Some(&true)
+    fn frequency(&self, index: usize) -> Frequency {
+        self.frequencies.get(index).copied().unwrap_or_default()
     }
 }
 
 impl Frame {
-    fn of(func: &Function, sites: &[CallSite]) -> Frame {
-        let budget = LIVENESS_EFFORT * func.value_count();
+    fn of(func: &Function, sites: &[CallSite], mut cx: Context<'_>) -> Frame {
         // What is too large to measure is large enough to take in any callee, and to spoil any caller.
-        let Some(liveness) = Liveness::compute(func, &Cfg::compute(func), budget) else {
+        let Some(liveness) = cx.liveness(func) else {
             return Frame { peak: u32::MAX, allowed: u32::MAX - 1, across: Vec::new() };
         };
         let (mut live, mut counts) = (SparseSet::new(), func.value_map(0));

@@ -31,10 +31,10 @@ use crate::passes::{ModuleContext, Pass};
 pub const PASS: Pass = Pass::module("outline", "Moves repeated code into shared functions", run);
 
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
-    let stream = Stream::of(module);
-    let prices = select::Prices::of(module);
-    let candidates = search::find_repeats(module, &stream, &prices);
-    let chosen = select::choose(&stream, &prices, candidates);
+    let stream = Stream::of(module, cx);
+    let appraiser = select::Appraiser::of(module, cx.costs());
+    let candidates = search::find_repeats(module, &stream, &appraiser);
+    let chosen = select::choose(&stream, &appraiser, candidates);
     if !chosen.is_empty() {
         cx.rewrites += chosen.iter().map(|sites| sites.len() as u32).sum::<u32>();
         extract::extract(module, &stream, &chosen);

@@ -8,9 +8,9 @@
 
 use rayon::prelude::*;
 
-use super::select::{Candidate, Prices, is_worth_a_call};
+use super::select::{Appraiser, Candidate};
 use super::stream::{Kind, Stream, Token};
-use crate::ir::size::LOCAL_ACCESS;
+use crate::analysis::cost::{Bytes, LOCAL};
 use crate::ir::{Effects, Features, Module};
 
 /// The most tokens that a site covers, those in its holes included.
@@ -98,7 +98,7 @@ struct Pattern {
 
 impl Pattern {
     fn then(mut self, token: &Token, step: Step) -> Pattern {
-        let access = LOCAL_ACCESS as u16;
+        let access = LOCAL as u16;
         self.pending = self.pending.saturating_sub(1) + u16::from(token.arity);
         self.saved += u16::from(token.bytes);
         self.results += u8::from(step.escapes());
@@ -128,18 +128,18 @@ impl Pattern {
     }
 
     /// The bytes saved at each site, before the call is paid for. Further results need locals.
-    fn net_saved(self) -> u32 {
-        u32::from(self.saved).saturating_sub(LOCAL_ACCESS * self.results.saturating_sub(1) as u32)
+    fn net_saved(self) -> Bytes {
+        Bytes::from(self.saved) - LOCAL * Bytes::from(self.results.saturating_sub(1))
     }
 
-    fn body_size(self) -> u32 {
+    fn body_size(self) -> Bytes {
         let extra_results = u32::from(self.results.saturating_sub(1));
-        u32::from(self.saved) + LOCAL_ACCESS * (self.inputs() + 3 * extra_results)
+        Bytes::from(self.saved) + LOCAL * Bytes::from(self.inputs() + 3 * extra_results)
     }
 }
 
 /// Every pattern that would pay if it had all its sites.
-pub fn find_repeats(module: &Module, stream: &Stream, prices: &Prices) -> Vec<Candidate> {
+pub fn find_repeats(module: &Module, stream: &Stream, appraiser: &Appraiser) -> Vec<Candidate> {
     let mut starts = vec![Vec::new(); stream.symbol_count];
     for (position, token) in (0..).zip(&stream.tokens).filter(|(_, t)| t.kind == Kind::Inst) {
         starts[token.symbol as usize].push(position);
@@ -155,7 +155,7 @@ pub fn find_repeats(module: &Module, stream: &Stream, prices: &Prices) -> Vec<Ca
         };
         let mut search = Search {
             tokens: &stream.tokens,
-            prices,
+            appraiser,
             max_results,
             budget: STEP_ALLOWANCE + STEPS_PER_SITE * starts.len(),
             cursors: starts.into_iter().map(cursor).collect(),
@@ -169,7 +169,7 @@ pub fn find_repeats(module: &Module, stream: &Stream, prices: &Prices) -> Vec<Ca
 
 struct Search<'a> {
     tokens: &'a [Token],
-    prices: &'a Prices,
+    appraiser: &'a Appraiser,
     max_results: u8,
     /// Once this is spent, patterns stop growing.
     budget: usize,
@@ -242,13 +242,14 @@ impl Search<'_> {
         let ends_in_hole =
             { group[0].site.mask }.unbounded_shr(u32::from(group[0].length).wrapping_sub(1)) == 0;
         let (saved, body_size) = (pattern.net_saved(), pattern.body_size());
-        let pays = |sites| self.prices.gain(saved, body_size, sites) > 0;
+        let pays = |sites| self.appraiser.gain(saved, body_size, sites) > 0;
         if ends_in_hole || pattern.inputs() > MAX_PARAMS.into() || !pays(group.len()) {
             return;
         }
-        let heat = |site: &Site| self.tokens[site.start as usize].heat;
+        let frequency = |site: &Site| self.tokens[site.start as usize].frequency;
         let sites = group.iter().map(|cursor| cursor.site);
-        let sites: Vec<_> = sites.filter(|site| is_worth_a_call(saved, heat(site))).collect();
+        let sites: Vec<_> =
+            sites.filter(|site| self.appraiser.costs.accept_call(saved, frequency(site))).collect();
         if pays(sites.len()) {
             self.found.push(Candidate { saved, body_size, sites });
         }

@@ -6,50 +6,40 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::super::heat::Heat;
-use super::super::thunks::{CALL, FUNCTION_OVERHEAD};
-use super::super::usage::{SHORT_INDICES, Usage};
+use super::super::usage::Usage;
 use super::search::Site;
 use super::stream::Stream;
+use crate::analysis::cost::{self, Bytes, CALL, Costs, SHORT_INDICES};
 use crate::ir::Module;
 use crate::limits;
 
-/// A compressor also finds repeats, and pays for each call, so small savings are not taken.
-const SITE_MARGIN: i64 = 2;
-const FUNCTION_MARGIN: i64 = 16;
+/// What a site must save, for the index of its call.
+const SITE_MARGIN: Bytes = cost::compression_margin(1);
+/// What a function must save, for its type, its length and the indices of its parameters.
+const FUNCTION_MARGIN: Bytes = cost::compression_margin(8);
 /// Ranks long patterns above the short, frequent ones that would cut them up.
-const BREADTH_PENALTY: i64 = 2;
+const BREADTH_PENALTY: Bytes = 2;
 
 /// A pattern and the places where it occurs, some of which may overlap.
 pub struct Candidate {
     /// The bytes that a call replaces at each site.
-    pub saved: u32,
+    pub saved: Bytes,
     /// The size of the instructions of the function that it would become.
-    pub body_size: u32,
+    pub body_size: Bytes,
     pub sites: Vec<Site>,
 }
 
-/// Whether a call that replaces `saved` bytes is worth its time. Most of the calls that would run
-/// replace only a few bytes, so their length says more about the cost than where they stand.
-pub fn is_worth_a_call(saved: u32, heat: Heat) -> bool {
-    match heat {
-        Heat::Failing => true,
-        Heat::Straight => saved >= CALL + 6,
-        Heat::Loop => saved >= CALL + 10,
-        Heat::InnerLoop => false,
-    }
-}
-
 /// What outlining costs in this module.
-pub struct Prices {
+pub struct Appraiser {
+    pub costs: Costs,
     /// A function with more callers than this earns a one-byte index.
     hot_callers: usize,
     /// How many more functions the module may have.
     room: usize,
 }
 
-impl Prices {
-    pub fn of(module: &Module) -> Prices {
+impl Appraiser {
+    pub fn of(module: &Module, costs: Costs) -> Appraiser {
         let usage = Usage::count(module);
         let mut mentions: Vec<u32> = (module.funcs.iter())
             .map(|(id, func)| if func.import.is_some() { u32::MAX } else { usage.funcs[id] })
@@ -57,36 +47,44 @@ impl Prices {
         mentions.sort_unstable_by_key(|&count| Reverse(count));
         // The new functions will take some of the short indices themselves.
         let hot_callers = mentions.get(SHORT_INDICES / 2).map_or(0, |&count| count as usize);
-        Prices { hot_callers, room: limits::FUNCTIONS.max.saturating_sub(module.funcs.len()) }
+        Appraiser {
+            costs,
+            hot_callers,
+            room: limits::FUNCTIONS.max.saturating_sub(module.funcs.len()),
+        }
     }
 
     /// The bytes saved by outlining a pattern at this many sites.
-    pub fn gain(&self, saved: u32, body_size: u32, sites: usize) -> i64 {
+    pub fn gain(&self, saved: Bytes, body_size: Bytes, sites: usize) -> Bytes {
         let call = if sites > self.hot_callers { CALL - 1 } else { CALL };
-        let each = i64::from(saved) - i64::from(call) - SITE_MARGIN;
-        each * sites as i64 - i64::from(body_size + FUNCTION_OVERHEAD) - FUNCTION_MARGIN
+        let each = saved - call - SITE_MARGIN;
+        each * sites as Bytes - body_size - cost::FUNCTION - FUNCTION_MARGIN
     }
 
-    fn rank(&self, candidate: &Candidate) -> Option<i64> {
+    fn rank(&self, candidate: &Candidate) -> Option<Bytes> {
         let sites = candidate.sites.len();
         let gain = self.gain(candidate.saved, candidate.body_size, sites);
-        (gain > 0).then_some(gain - BREADTH_PENALTY * sites as i64)
+        (gain > 0).then_some(gain - BREADTH_PENALTY * sites as Bytes)
     }
 }
 
 /// The sites of each pattern to outline. No token is in two of them.
-pub fn choose(stream: &Stream, prices: &Prices, mut candidates: Vec<Candidate>) -> Vec<Vec<Site>> {
+pub fn choose(
+    stream: &Stream,
+    appraiser: &Appraiser,
+    mut candidates: Vec<Candidate>,
+) -> Vec<Vec<Site>> {
     let mut taken = Taken(vec![0; stream.tokens.len() / 64 + 2]);
     let ranked = candidates.iter().enumerate();
     let mut queue: BinaryHeap<_> =
-        ranked.filter_map(|(index, candidate)| Some((prices.rank(candidate)?, index))).collect();
+        ranked.filter_map(|(index, candidate)| Some((appraiser.rank(candidate)?, index))).collect();
     let mut chosen = Vec::new();
-    while let Some((promised, index)) = queue.pop().filter(|_| chosen.len() < prices.room) {
+    while let Some((promised, index)) = queue.pop().filter(|_| chosen.len() < appraiser.room) {
         let candidate = &mut candidates[index];
         candidate.sites.retain(|&site| taken.is_free(site));
         candidate.sites.sort_unstable_by_key(|site| site.start);
         candidate.sites.retain(|&site| taken.try_take(site));
-        match prices.rank(candidate) {
+        match appraiser.rank(candidate) {
             // Settling for nearly the best bounds how often a pattern is recounted.
             Some(rank) if rank >= promised - promised.abs() / 16 => {
                 chosen.push(std::mem::take(&mut candidate.sites));

@@ -11,11 +11,10 @@ use cranelift_entity::SecondaryMap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::super::heat::{Heat, block_heat};
-use crate::analysis::use_counts;
-use crate::ir::{
-    Block, Const, Effects, FuncId, Function, HeapType, Imm, Module, Op, Type, Value, size,
-};
+use crate::analysis::cost;
+use crate::analysis::{Frequency, use_counts};
+use crate::ir::{Block, Const, Effects, FuncId, Function, HeapType, Imm, Module, Op, Type, Value};
+use crate::passes::{Context, ModuleContext};
 
 /// How many instructions one with effects may move past to join its user.
 const MAX_SINK: usize = 24;
@@ -37,7 +36,7 @@ pub struct Token {
     /// Whether this is a statement, and no other token's operand.
     pub is_root: bool,
     /// That of its block.
-    pub heat: Heat,
+    pub frequency: Frequency,
     /// Its size, if it is an instruction or a constant.
     pub bytes: u8,
     /// How far back the last `Read` of this value is; 0 if there is none, and at most 255.
@@ -76,10 +75,10 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn of(module: &Module) -> Stream {
+    pub fn of(module: &Module, cx: &ModuleContext<'_>) -> Stream {
         let bodies: Vec<_> = module.bodies().collect();
         let spelled: Vec<_> =
-            bodies.par_iter().map(|&(id, func)| spell(module, id, func)).collect();
+            bodies.par_iter().map(|&(id, func)| spell(func, cx.of(module, id))).collect();
         let mut tokens = Vec::with_capacity(spelled.iter().map(|part| part.0.len()).sum());
         let mut stretches = Vec::new();
         let mut symbols = FxHashMap::default();
@@ -117,13 +116,13 @@ fn symbol(module: &Module, func: &Function, token: &Token) -> Option<Symbol> {
     }
 }
 
-fn spell(module: &Module, id: FuncId, func: &Function) -> (Vec<Token>, Vec<Stretch>) {
-    let heat = block_heat(func);
+fn spell(func: &Function, mut cx: Context<'_>) -> (Vec<Token>, Vec<Stretch>) {
+    let (module, id, frequencies) = (cx.module, cx.id, cx.frequencies(func));
     let mut speller = Speller {
         module,
         func,
         uses: use_counts(func),
-        heat: Heat::Straight,
+        frequency: Frequency::Once,
         positions: func.value_map(None),
         last_reads: func.value_map(None),
         effects: Vec::new(),
@@ -131,10 +130,11 @@ fn spell(module: &Module, id: FuncId, func: &Function) -> (Vec<Token>, Vec<Stret
         tokens: Vec::with_capacity(2 * func.value_count()),
     };
     let mut stretches = Vec::new();
-    let may_outline =
-        |&block: &Block| heat[block] != Heat::InnerLoop && !func[block].insts.is_empty();
+    let may_outline = |&block: &Block| {
+        frequencies[block] != Frequency::InnerLoop && !func[block].insts.is_empty()
+    };
     for block in func.blocks().filter(may_outline) {
-        speller.heat = heat[block];
+        speller.frequency = frequencies[block];
         let start = speller.tokens.len();
         speller.spell_block(block);
         stretches.push(Stretch { func: id, block, tokens: start..speller.tokens.len() });
@@ -147,7 +147,7 @@ struct Speller<'a> {
     func: &'a Function,
     uses: SecondaryMap<Value, u32>,
     /// That of the current block.
-    heat: Heat,
+    frequency: Frequency,
     /// Where each instruction of the current block stands, until it is spelled.
     positions: SecondaryMap<Value, Option<u32>>,
     last_reads: SecondaryMap<Value, Option<u32>>,
@@ -185,7 +185,7 @@ impl Speller<'_> {
             self.open.push((token, index));
             let operand = self.func.args(self.tokens[token].value)[index];
             if let Some(constant) = self.func.as_const(operand) {
-                self.push(Kind::Constant, operand).bytes = size::constant(constant) as u8;
+                self.push(Kind::Constant, operand).bytes = cost::constant(constant) as u8;
             } else if let Some(position) = self.sinkable(operand, root_position) {
                 self.open_inst(operand, position);
             } else {
@@ -222,7 +222,7 @@ impl Speller<'_> {
         let effects = std::mem::take(&mut self.effects[position]);
         let token = self.push(if is_fixed { Kind::Fixed } else { Kind::Inst }, inst);
         (token.effects, token.arity) = (effects, clamp(arity));
-        token.bytes = size::instruction(op, func.imm(inst)) as u8;
+        token.bytes = cost::operator(op, func.imm(inst)) as u8;
         token
     }
 
@@ -231,7 +231,7 @@ impl Speller<'_> {
         self.tokens.push(Token {
             kind,
             is_root: false,
-            heat: self.heat,
+            frequency: self.frequency,
             bytes: 0,
             last_read: self.last_reads[value].map_or(0, |read| clamp(here - read as usize)),
             arity: 0,
