@@ -1,6 +1,5 @@
 //! Facts about a function that passes and the back end share. None recurses on input depth.
 
-pub(crate) mod bits;
 mod call_graph;
 mod cfg;
 pub(crate) mod cost;
@@ -11,6 +10,8 @@ mod frequency;
 mod lists;
 mod liveness;
 mod loops;
+pub(crate) mod memory;
+mod numbering;
 mod promote;
 pub(crate) mod summaries;
 mod uses;
@@ -23,6 +24,7 @@ pub(crate) use frequency::{Frequencies, Frequency};
 pub use lists::Lists;
 pub(crate) use liveness::Liveness;
 pub use loops::Loops;
+pub(crate) use numbering::Numbering;
 pub use promote::promote_variables;
 pub(crate) use uses::position_in;
 pub use uses::{Use, UseSite, Uses, defining_blocks, use_counts};

@@ -132,6 +132,12 @@ pub struct BlockData {
 }
 
 impl BlockData {
+    /// The instructions before the terminator. Passes change them only through a cursor.
+    #[inline]
+    pub(crate) fn insts(&self) -> &[Value] {
+        &self.insts
+    }
+
     /// The outgoing edges.
     #[inline]
     pub fn edges(&self) -> &[Edge] {

@@ -22,6 +22,12 @@ pub enum Const {
 }
 
 impl Const {
+    /// The constant of an integer type with these low bits.
+    #[inline]
+    pub(crate) fn int(ty: Type, number: i64) -> Const {
+        if ty == Type::I32 { Const::I32(number as i32) } else { Const::I64(number) }
+    }
+
     /// The constant's type.
     pub fn ty(self) -> Type {
         match self {

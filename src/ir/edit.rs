@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::function::Links;
 use super::node::Node;
-use super::{Block, Edge, Function, Imm, Op, Terminator, Value};
+use super::{Block, Edge, Function, Imm, Op, Terminator, Value, Values};
 
 impl Function {
     /// Redefines an instruction in place. Its results keep their identity and types.
@@ -61,6 +61,22 @@ impl Function {
             value = replacement;
         }
         value
+    }
+
+    /// The operands, with replacements applied.
+    #[inline]
+    pub(crate) fn operands(&self, inst: Value) -> Values {
+        self.args(inst).iter().map(|&arg| self.resolve(arg)).collect()
+    }
+
+    /// Applies the replacements recorded so far to one instruction.
+    #[inline]
+    pub(crate) fn resolve_operands(&mut self, inst: Value) {
+        if !self.aliases.is_empty() {
+            for operand in self.nodes[inst].args_mut(&mut self.pools) {
+                *operand = resolve_and_compress(&mut self.aliases, *operand);
+            }
+        }
     }
 
     /// Applies the replacements and removals recorded so far. Linear, and free if there are none.
@@ -203,6 +219,7 @@ impl Function {
     }
 }
 
+#[inline]
 fn resolve_and_compress(
     aliases: &mut SecondaryMap<Value, cranelift_entity::packed_option::PackedOption<Value>>,
     mut value: Value,

@@ -319,6 +319,23 @@ impl Function {
         (self.edge_kind(block, last) == EdgeKind::Unwind).then(|| &self[block].edges()[last])
     }
 
+    /// The `receive` with which a landing starts.
+    #[inline]
+    pub(crate) fn receive(&self, block: Block) -> Option<Value> {
+        self[block].insts.first().copied().filter(|&first| self.op(first) == Op::Receive)
+    }
+
+    /// The instructions of `block` that have not been removed.
+    pub(crate) fn live_insts(&self, block: Block) -> impl Iterator<Item = Value> {
+        self[block].insts.iter().copied().filter(|&inst| self.op(inst) != Op::Removed)
+    }
+
+    /// Whether two edges have the same target and, with replacements applied, the same arguments.
+    pub(crate) fn same_edge(&self, a: &Edge, b: &Edge) -> bool {
+        let mut pairs = a.args.iter().zip(&b.args);
+        a.target == b.target && pairs.all(|(&a, &b)| self.resolve(a) == self.resolve(b))
+    }
+
     /// Whether `block` is where exceptions are dispatched.
     #[inline]
     pub fn is_pad(&self, block: Block) -> bool {

@@ -5,6 +5,7 @@
 mod block;
 mod constant;
 mod copy;
+mod cursor;
 mod edit;
 mod effects;
 mod entities;
@@ -24,6 +25,7 @@ mod value_type;
 
 pub use block::{BlockData, Cases, Clause, Edge, EdgeKind, Terminator, Values};
 pub use constant::{Const, ConstExpr, ConstStep};
+pub(crate) use cursor::Cursor;
 pub use effects::Effects;
 pub(crate) use effects::SMALL_ARRAY;
 pub use entities::{

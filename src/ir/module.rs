@@ -133,6 +133,13 @@ declarations! {
     Custom(name: String, bytes: Vec<u8>) {}
 }
 
+impl Memory {
+    /// The size of this many of its pages.
+    pub(crate) fn bytes_in(&self, pages: u64) -> u128 {
+        u128::from(pages) << self.page_size_log2.unwrap_or(16)
+    }
+}
+
 /// The size of a memory or a table, and how it is addressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]

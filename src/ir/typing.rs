@@ -5,7 +5,8 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Block, FuncType, Function, HeapType, Imm, Module, Op, RefType, Type, TypeId, Value};
+use super::{Block, FuncType, Function, HeapType, Imm, Module, Op, RefType};
+use super::{Storage, Type, TypeId, Value};
 
 /// A short list of types.
 pub type TypeList = SmallVec<[Type; 4]>;
@@ -33,6 +34,20 @@ impl Module {
                 self.tables[table].limits.address
             }
             _ => Type::I32,
+        }
+    }
+
+    /// The width of the field or array element that `imm` names, if it is packed.
+    pub(crate) fn packed_bits(&self, imm: Imm) -> Option<u32> {
+        let (ty, index) = match imm {
+            Imm::Field(ty, index) => (ty, index),
+            Imm::Type(ty) | Imm::Fixed(ty, _) => (ty, 0),
+            _ => return None,
+        };
+        match self.types.fields(ty)[index as usize].storage {
+            Storage::I8 => Some(8),
+            Storage::I16 => Some(16),
+            Storage::Value(_) => None,
         }
     }
 

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use crate::Warning;
 use crate::analysis::cost::{Costs, Goal};
-use crate::analysis::{Cfg, Dominators, Frequencies, Liveness, Loops};
-use crate::ir::{Effects, FuncId, Function, Module, Value};
+use crate::analysis::{Cfg, Dominators, Frequencies, Liveness, Loops, Numbering};
+use crate::ir::{Cursor, Effects, FuncId, Function, Module, Value};
 
 /// What the user allows beyond preserving behaviour. All are off by default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -129,6 +129,16 @@ impl<'a> Context<'a> {
         Costs(self.settings.goal)
     }
 
+    /// A cursor that keeps counts.
+    pub(crate) fn counting_cursor<'f>(&self, func: &'f mut Function) -> Cursor<'f>
+    where
+        'a: 'f,
+    {
+        let mut cursor = Cursor::new(self.module, func);
+        cursor.keep_counts(self.settings.assume.ignored_effects());
+        cursor
+    }
+
     /// The control flow as it was when first asked for since the last [`Context::tidy`].
     pub fn cfg(&mut self, func: &Function) -> Rc<Cfg> {
         self.cache.cfg.get_or_insert_with(|| Cfg::compute(func).into()).clone()
@@ -159,6 +169,13 @@ impl<'a> Context<'a> {
             .liveness
             .get_or_insert_with(|| Liveness::compute(func, &cfg).map(Rc::new))
             .clone()
+    }
+
+    /// Numbers the values of `func` as it is now.
+    pub(crate) fn number_values(&mut self, func: &mut Function) -> Numbering {
+        let (cfg, dominators, loops) = (self.cfg(func), self.dominators(func), self.loops(func));
+        let ignored = self.settings.assume.ignored_effects();
+        Numbering::compute(self.module, func, &cfg, &dominators, &loops, ignored)
     }
 
     /// Does what happens between passes: commits, removes unreachable blocks, drops stale analyses.

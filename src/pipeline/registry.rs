@@ -7,6 +7,7 @@ use crate::{Error, ErrorKind};
 #[rustfmt::skip]
 const OPTIMIZATIONS: &[Pass] = &[
     dce::PASS, phi_elim::PASS, sccp::PASS, gvn::PASS,
+    dead_stores::PASS,
     scalar_replace::PASS, reread_globals::PASS, simplify_cfg::PASS, jump_thread::PASS,
     tail_merge::PASS, form_select::PASS, form_branch::PASS, sink::PASS,
     peephole::PASS, remove_unused::PASS, summarize_effects::PASS, simplify_globals::PASS,

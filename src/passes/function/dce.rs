@@ -50,7 +50,7 @@ pub(super) fn sweep(
     for &block in cfg.reverse_postorder().iter().rev() {
         let data = &func[block];
         func.args(data.terminator.inst).iter().for_each(|arg| live[arg.index()] = true);
-        for &inst in data.insts.iter().rev() {
+        for &inst in data.insts().iter().rev() {
             if live[inst.index()]
                 || must_stay(func, inst)
                 || func.results(inst).any(|result| live[result.index()])

@@ -8,7 +8,7 @@
 //! their end, so each instruction moves once.
 
 use crate::analysis::{cost, use_counts};
-use crate::ir::{Block, Const, Edge, FuncId, Function, Imm, Op, TypeList, Value, Values};
+use crate::ir::{Block, Const, Cursor, Edge, FuncId, Function, Imm, Op, Value, Values};
 use crate::passes::{Changed, Context, Pass};
 
 use cranelift_entity::SecondaryMap;
@@ -21,11 +21,11 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     if !context.costs().favour_speed() {
         return changed;
     }
-    let uses = use_counts(func);
+    let (uses, func) = (use_counts(func), &mut Cursor::new(context.module, func));
     for block in func.block_ids() {
-        changed |= short_circuit(func, context, &uses, block);
+        changed |= short_circuit(func, &uses, block);
         changed |= split_tail_call(func, block);
-        for position in (0..func[block].insts.len()).rev() {
+        for position in (0..func[block].insts().len()).rev() {
             changed |= split_call(func, block, position);
         }
     }
@@ -46,54 +46,45 @@ fn selected_callees(func: &Function, call: Value, op: Op) -> Option<(Value, [Fun
 }
 
 /// Ends `block` with a branch to two new blocks.
-fn fork(func: &mut Function, block: Block, condition: Value) -> [Block; 2] {
+fn fork(func: &mut Cursor<'_>, block: Block, condition: Value) -> [Block; 2] {
     let yes = func.add_block_after(block);
     let no = func.add_block_after(yes);
     func.branch(block, condition, Edge::new(yes, &[]), Edge::new(no, &[]));
     [yes, no]
 }
 
-fn split_call(func: &mut Function, block: Block, position: usize) -> Changed {
-    let call = func[block].insts[position];
+fn split_call(func: &mut Cursor<'_>, block: Block, position: usize) -> Changed {
+    let call = func[block].insts()[position];
     let Some((condition, callees, args)) = selected_callees(func, call, Op::CallRef) else {
         return Changed::NOTHING;
     };
-    func.attribute_to(func.source(call));
-    let rest = func.split_block(block, position + 1);
-    func[block].insts.pop();
-    let types: TypeList = func.results(call).map(|result| func.ty(result)).collect();
-    for result in func.results(call) {
-        let param = func.add_param(rest, func.ty(result));
-        func.replace_uses(result, param);
-    }
+    func.goto(block, position);
+    let rest = func.detach_call().0.expect("the call returns");
     for (arm, callee) in fork(func, block, condition).into_iter().zip(callees) {
-        let direct = func.push(arm, Op::Call, &args, Imm::Func(callee), &types);
+        func.continue_in(arm);
+        let direct = func.insert(Op::Call, &args, Imm::Func(callee));
         let results: Values = func.results(direct).collect();
         func.jump(arm, Edge::new(rest, &results));
     }
     Changed::CONTROL_FLOW
 }
 
-fn split_tail_call(func: &mut Function, block: Block) -> Changed {
+fn split_tail_call(func: &mut Cursor<'_>, block: Block) -> Changed {
     let call = func[block].terminator.inst;
     let Some((condition, callees, args)) = selected_callees(func, call, Op::ReturnCallRef) else {
         return Changed::NOTHING;
     };
-    func.attribute_to(func.source(call));
+    func.goto_end(block);
     for (arm, callee) in fork(func, block, condition).into_iter().zip(callees) {
+        func.continue_in(arm);
         func.terminate(arm, Op::ReturnCall, &args, Imm::Func(callee), []);
     }
     Changed::CONTROL_FLOW
 }
 
-fn short_circuit(
-    func: &mut Function,
-    context: &Context<'_>,
-    uses: &SecondaryMap<Value, u32>,
-    block: Block,
-) -> Changed {
+fn short_circuit(func: &mut Cursor<'_>, uses: &SecondaryMap<Value, u32>, block: Block) -> Changed {
     let (Op::BrIf, Some((&joined, before))) =
-        (func.terminator_op(block), func[block].insts.split_last())
+        (func.terminator_op(block), func[block].insts().split_last())
     else {
         return Changed::NOTHING;
     };
@@ -110,7 +101,7 @@ fn short_circuit(
     let (mut length, mut work) = (0, 0);
     for &inst in before.iter().rev() {
         let Some(at) = wanted.iter().rposition(|&value| value == inst) else { break };
-        if uses[inst] != 1 || !context.module.effects(func, inst).is_erasable() {
+        if uses[inst] != 1 || !func.module.effects(func, inst).is_erasable() {
             break;
         }
         wanted.truncate(at);
@@ -121,10 +112,11 @@ fn short_circuit(
     if work < cost::MISPREDICTION {
         return Changed::NOTHING;
     }
-    let rest = func.split_block(block, before.len() - length);
-    func[rest].insts.pop();
+    func.goto(block, before.len() - length);
+    let rest = func.split();
+    func.remove(joined);
     let branch = func[rest].terminator.inst;
-    func.args_mut(branch)[0] = second;
+    func.set_operand(branch, 0, second);
     let mut edges = [Edge::new(rest, &[]), Edge::new(rest, &[])];
     edges[decided] =
         Edge::new(func[rest].edges()[decided].target, &func[rest].edges()[decided].args);

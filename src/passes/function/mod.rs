@@ -1,7 +1,7 @@
 //! Passes on one function at a time, each in a file or folder of its name.
 
-mod counts;
 pub mod dce;
+pub mod dead_stores;
 pub mod form_branch;
 pub mod form_select;
 pub mod gvn;

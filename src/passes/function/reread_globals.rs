@@ -19,7 +19,7 @@ use cranelift_entity::packed_option::PackedOption;
 
 use crate::analysis::cost;
 use crate::analysis::{Cfg, EdgeRef};
-use crate::ir::{Block, Effects, Function, GlobalId, Imm, Module, Op, Value};
+use crate::ir::{Block, Cursor, Effects, Function, GlobalId, Imm, Module, Op, Value};
 use crate::passes::{Changed, Context, Pass};
 
 const MAX_SWEEPS: usize = 4;
@@ -46,6 +46,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     }
     let needs_local = mirror.values_that_need_a_local(func, &cfg);
     let mut changed = Changed::NOTHING;
+    let func = &mut Cursor::new(cx.module, func);
     for &block in cfg.reverse_postorder() {
         changed |= mirror.reread(func, block, &needs_local);
     }
@@ -168,15 +169,15 @@ impl Mirror<'_> {
 
     fn reread(
         &self,
-        func: &mut Function,
+        func: &mut Cursor<'_>,
         block: Block,
         needs_local: &SecondaryMap<Value, bool>,
     ) -> Changed {
         let (imm, ty) = (Imm::Global(self.global), self.module.globals[self.global].ty);
         let mut changed = Changed::NOTHING;
         let mut held = self.at_entry[block].expand();
-        let terminator = func[block].terminator.inst;
-        for inst in std::mem::take(&mut func[block].insts).into_iter().chain([terminator]) {
+        for position in 0..=func[block].insts().len() {
+            let inst = func.goto(block, position);
             let held_after = self.step(func, inst, held);
             for index in 0..func.args(inst).len() {
                 let arg = func.args(inst)[index];
@@ -186,13 +187,10 @@ impl Mirror<'_> {
                     && func.ty(arg) == ty
                     && func.op(arg) != Op::Const
                 {
-                    func.attribute_to(func.source(inst));
-                    func.args_mut(inst)[index] = func.push(block, Op::GlobalGet, &[], imm, &[ty]);
+                    let read = func.insert(Op::GlobalGet, &[], imm);
+                    func.set_operand(inst, index, read);
                     changed |= Changed::VALUES;
                 }
-            }
-            if inst != terminator {
-                func[block].insts.push(inst);
             }
             held = held_after;
         }

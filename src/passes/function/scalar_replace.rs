@@ -14,7 +14,7 @@ use cranelift_entity::SecondaryMap;
 
 use crate::analysis::{UseSite, Uses, promote_variables};
 use crate::ir::{
-    Block, Const, Features, Function, HeapType, Imm, Module, Op, Storage, Type, TypeId, Value, Var,
+    Const, Cursor, Features, Function, HeapType, Imm, Module, Op, Type, TypeId, Value, Var,
 };
 use crate::passes::{Changed, Context, Pass};
 
@@ -30,15 +30,18 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         return changed;
     }
     for _ in 0..MAX_ROUNDS {
-        let Some(mut plan) = Plan::find(cx.module, func) else { break };
-        plan.objects.iter().for_each(|_| changed |= Changed::VALUES);
+        let Some(mut confined) = Confined::find(cx.module, func) else { break };
+        confined.objects.iter().for_each(|_| changed |= Changed::VALUES);
         let variables = func.vars.len();
         let (cfg, dominators) = (cx.cfg(func), cx.dominators(func));
+        let mut cursor = Cursor::new(cx.module, func);
         for &block in cfg.reverse_postorder() {
-            for inst in std::mem::take(&mut func[block].insts) {
-                plan.rewrite(cx.module, &mut Cursor { func, block, inst });
+            for position in 0..cursor[block].insts().len() {
+                let inst = cursor.goto(block, position);
+                confined.rewrite(&mut cursor, inst);
             }
         }
+        drop(cursor);
         func.commit();
         if func.vars.len() > variables {
             promote_variables(func, &cfg, &dominators);
@@ -63,71 +66,67 @@ struct Object {
     fields: Vec<Home>,
 }
 
-struct Plan {
+/// The structs of a function that do not escape.
+struct Confined {
     objects: Vec<Object>,
     /// The object that each allocation, and each cast of one, refers to.
     object_of: SecondaryMap<Value, Option<u32>>,
 }
 
-impl Plan {
-    fn find(module: &Module, func: &Function) -> Option<Plan> {
+impl Confined {
+    fn find(module: &Module, func: &Function) -> Option<Confined> {
         let is_allocation =
             |&inst: &Value| matches!(func.op(inst), Op::StructNew | Op::StructNewDefault);
         let mut allocations = func.insts().filter(is_allocation).peekable();
         allocations.peek()?;
         let uses = Uses::compute(func);
-        let mut plan = Plan { objects: Vec::new(), object_of: SecondaryMap::new() };
+        let mut found = Confined { objects: Vec::new(), object_of: SecondaryMap::new() };
         let mut aliases = Vec::new();
         for new in allocations {
-            if let Some(object) = confined(module, func, &uses, new, &mut aliases) {
+            if let Some(object) = examine(module, func, &uses, new, &mut aliases) {
                 aliases
                     .iter()
-                    .for_each(|&alias| plan.object_of[alias] = Some(plan.objects.len() as u32));
-                plan.objects.push(object);
+                    .for_each(|&alias| found.object_of[alias] = Some(found.objects.len() as u32));
+                found.objects.push(object);
             }
         }
-        (!plan.objects.is_empty()).then_some(plan)
+        (!found.objects.is_empty()).then_some(found)
     }
 
-    /// Puts the cursor's instruction back into its block, or what replaces it.
-    fn rewrite(&mut self, module: &Module, at: &mut Cursor<'_>) {
-        let (inst, op) = (at.inst, at.func.op(at.inst));
+    /// Replaces the instruction at the cursor, if it makes or uses one of the objects.
+    fn rewrite(&mut self, func: &mut Cursor<'_>, inst: Value) {
         let operand =
-            |index: usize| at.func.args(inst).get(index).and_then(|&arg| self.object_of[arg]);
+            |index: usize| func.args(inst).get(index).and_then(|&arg| self.object_of[arg]);
         let (first, second) = (operand(0), operand(1));
-        let Some(object) = self.object_of[inst].or(first).or(second) else {
-            return at.func[at.block].insts.push(inst);
-        };
-        let object = &mut self.objects[object as usize];
+        let Some(object) = self.object_of[inst].or(first).or(second) else { return };
+        let (object, module) = (&mut self.objects[object as usize], func.module);
         let fields = module.types.fields(object.ty);
-        at.func.attribute_to(at.func.source(inst));
-        let result = match (op, at.func.imm(inst)) {
+        let truth =
+            |func: &mut Cursor<'_>, holds: bool| Some(func.constant(Const::I32(holds.into())));
+        let result = match (func.op(inst), func.imm(inst)) {
             (Op::StructNew | Op::StructNewDefault, _) => {
                 for (index, field) in fields.iter().enumerate() {
-                    let home =
-                        at.initialise(index, field.storage.unpacked(), object.is_written[index]);
-                    object.fields.push(home);
+                    let (ty, given) =
+                        (field.storage.unpacked(), func.args(inst).get(index).copied());
+                    object.fields.push(initialise(func, given, ty, object.is_written[index]));
                 }
                 None
             }
-            (_, Imm::Field(_, index)) => {
-                let storage = fields[index as usize].storage;
-                at.access(module, object.fields[index as usize], storage)
-            }
-            (Op::RefIsNull, _) => Some(at.constant(0)),
-            (Op::RefEq, _) => Some(at.constant((first == second).into())),
-            (Op::RefTest, imm) => Some(at.constant(passes(module, object.ty, imm).into())),
+            (_, Imm::Field(_, index)) => access(func, inst, object.fields[index as usize]),
+            (Op::RefIsNull, _) => truth(func, false),
+            (Op::RefEq, _) => truth(func, first == second),
+            (Op::RefTest, imm) => truth(func, passes(module, object.ty, imm)),
             _ => None,
         };
         match result {
-            Some(result) => at.func.replace(inst, result),
-            None => at.func.remove(inst),
+            Some(result) => func.replace(inst, result),
+            None => func.remove(inst),
         }
     }
 }
 
 /// Describes the struct that `new` makes, unless it escapes, and lists the values that refer to it.
-fn confined(
+fn examine(
     module: &Module,
     func: &Function,
     uses: &Uses,
@@ -165,62 +164,36 @@ fn passes(module: &Module, ty: TypeId, imm: Imm) -> bool {
     matches!(imm, Imm::Ref(to) if module.types.is_heap_subtype(HeapType::Exact(ty), to.heap))
 }
 
-/// The end of a block that is being rebuilt, and the instruction that stood there.
-struct Cursor<'a> {
-    func: &'a mut Function,
-    block: Block,
-    inst: Value,
+fn initialise(func: &mut Cursor<'_>, given: Option<Value>, ty: Type, is_written: bool) -> Home {
+    let default = || func.constant(Const::zero(ty).expect("`struct.new_default` has defaults"));
+    let initial = given.unwrap_or_else(default);
+    if !is_written {
+        return Home::Value(initial);
+    }
+    let var = func.vars.push(ty);
+    func.insert(Op::VarSet, &[initial], Imm::Var(var));
+    Home::Var(var)
 }
 
-impl Cursor<'_> {
-    fn constant(&mut self, number: i32) -> Value {
-        self.func.constant(Const::I32(number))
-    }
-
-    fn with_constant(&mut self, op: Op, value: Value, number: i32) -> Value {
-        let args = [value, self.constant(number)];
-        self.func.push(self.block, op, &args, Imm::None, &[Type::I32])
-    }
-
-    fn initialise(&mut self, index: usize, ty: Type, is_written: bool) -> Home {
-        let initial = match self.func.args(self.inst).get(index) {
-            Some(&operand) => operand,
-            None => self.func.constant(Const::zero(ty).expect("`struct.new_default` has defaults")),
-        };
-        if !is_written {
-            return Home::Value(initial);
+/// Does the work of a `struct.set`, or of a `struct.get` and returns its result.
+fn access(func: &mut Cursor<'_>, inst: Value, home: Home) -> Option<Value> {
+    let op = func.op(inst);
+    let held = match home {
+        Home::Value(value) => value,
+        Home::Var(var) if op == Op::StructSet => {
+            func.insert(Op::VarSet, &[func.arg(inst, 1)], Imm::Var(var));
+            return None;
         }
-        let var = self.func.vars.push(ty);
-        self.func.push(self.block, Op::VarSet, &[initial], Imm::Var(var), &[]);
-        Home::Var(var)
-    }
-
-    /// Does the work of a `struct.set`, or of a `struct.get` and returns its result.
-    fn access(&mut self, module: &Module, home: Home, storage: Storage) -> Option<Value> {
-        let op = self.func.op(self.inst);
-        let held = match home {
-            Home::Value(value) => value,
-            Home::Var(var) if op == Op::StructSet => {
-                let stored = self.func.arg(self.inst, 1);
-                self.func.push(self.block, Op::VarSet, &[stored], Imm::Var(var), &[]);
-                return None;
-            }
-            Home::Var(var) => {
-                self.func.push(self.block, Op::VarGet, &[], Imm::Var(var), &[storage.unpacked()])
-            }
-        };
-        let (bits, extend) = match storage {
-            Storage::Value(_) => return Some(held),
-            Storage::I8 => (8, Op::I32Extend8S),
-            Storage::I16 => (16, Op::I32Extend16S),
-        };
-        Some(if op == Op::StructGetU {
-            self.with_constant(Op::I32And, held, (1 << bits) - 1)
-        } else if module.features.contains(extend.feature()) {
-            self.func.push(self.block, extend, &[held], Imm::None, &[Type::I32])
-        } else {
-            let on_top = self.with_constant(Op::I32Shl, held, 32 - bits);
-            self.with_constant(Op::I32ShrS, on_top, 32 - bits)
-        })
-    }
+        Home::Var(var) => func.insert(Op::VarGet, &[], Imm::Var(var)),
+    };
+    let Some(bits) = func.module.packed_bits(func.imm(inst)) else { return Some(held) };
+    let extend = if bits == 8 { Op::I32Extend8S } else { Op::I32Extend16S };
+    Some(if op == Op::StructGetU {
+        func.insert_with_int(Op::I32And, held, (1 << bits) - 1)
+    } else if func.module.features.contains(extend.feature()) {
+        func.insert(extend, &[held], Imm::None)
+    } else {
+        let on_top = func.insert_with_int(Op::I32Shl, held, (32 - bits).into());
+        func.insert_with_int(Op::I32ShrS, on_top, (32 - bits).into())
+    })
 }

@@ -13,7 +13,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{Block, Effects, Function, Type, Value};
+use crate::ir::{Block, Cursor, Effects, Function, Type, Value};
 use crate::passes::{Changed, Context, Pass};
 
 /// Where a value is used.
@@ -55,9 +55,10 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     let mut receives = func.block_map(false);
     let mut changed = Changed::NOTHING;
     let mut pending = Vec::new();
+    let func = &mut Cursor::new(context.module, func);
     for &block in cfg.reverse_postorder() {
         let mut has_left = false;
-        for &inst in &func[block].insts {
+        for &inst in func[block].insts() {
             let (Users::One(to) | Users::Several(to)) = users[inst] else { continue };
             let is_free = func.ty(inst) != Type::NONE
                 && context.module.effects(func, inst).without(Effects::ALLOCATE).is_pure()
@@ -88,7 +89,9 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
             changed |= Changed::VALUES;
         }
         if has_left {
-            func[block].insts.retain(|&inst| mobility[inst] != Mobility::InTransit);
+            let staying =
+                func.live_insts(block).filter(|&inst| mobility[inst] != Mobility::InTransit);
+            func.reschedule(block, staying.collect());
         }
         if receives[block] {
             place_arrivals(func, block, &mut mobility);
@@ -117,8 +120,12 @@ fn find_users(func: &Function) -> SecondaryMap<Value, Users> {
 }
 
 /// Puts each expression that has come to `block` right before its first user, operands first.
-fn place_arrivals(func: &mut Function, block: Block, mobility: &mut SecondaryMap<Value, Mobility>) {
-    let mut placed = Vec::with_capacity(func[block].insts.len() + 4);
+fn place_arrivals(
+    func: &mut Cursor<'_>,
+    block: Block,
+    mobility: &mut SecondaryMap<Value, Mobility>,
+) {
+    let mut placed = Vec::with_capacity(func[block].insts().len() + 4);
     let mut stack = Vec::new();
     for user in func[block].all_insts() {
         stack.push((user, func.args(user).iter()));
@@ -137,5 +144,5 @@ fn place_arrivals(func: &mut Function, block: Block, mobility: &mut SecondaryMap
     }
     // The last one is the terminator.
     placed.pop();
-    func[block].insts = placed;
+    func.reschedule(block, placed);
 }

@@ -10,7 +10,7 @@ use super::bodies::{edit, returns, set_signature};
 use super::flow::{Place, Places, Source, solve};
 use crate::Error;
 use crate::analysis::{CallGraph, CallSite};
-use crate::ir::{FuncId, Function, Imm, Module, Op, TypeList, Value, Values};
+use crate::ir::{Cursor, FuncId, Function, Imm, Module, Op, TypeList, Value, Values};
 use crate::passes::{Changed, ModuleContext, Pass};
 
 pub const PASS: Pass =
@@ -29,7 +29,8 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let is_needed = |place| needed[place].is_some();
     let shrinks = |func| !places.params(func).chain(places.results(func)).all(is_needed);
 
-    edit(module, cx, |_, id, func| {
+    edit(module, cx, |module, id, func| {
+        let func = &mut Cursor::new(module, func);
         // Optimizing the body again pays only if an instruction has lost a use.
         let mut changed = Changed::NOTHING;
         let mut drop_operands = |func: &Function, inst, kept: &[Value]| {
@@ -111,15 +112,13 @@ fn select(
 }
 
 /// Makes a call take only `args` and define only `results`.
-fn shrink_call(func: &mut Function, site: &CallSite, args: &[Value], results: &[Value]) {
+fn shrink_call(func: &mut Cursor<'_>, site: &CallSite, args: &[Value], results: &[Value]) {
     let (op, imm) = (func.op(site.inst), Imm::Func(site.callee));
     if results.len() == func.results(site.inst).len() {
         return func.rewrite(site.inst, op, args, imm);
     }
     let types: TypeList = results.iter().map(|&result| func.ty(result)).collect();
-    let call = func.create(op, args, imm, &types);
-    func.set_source(call, func.source(site.inst));
+    func.goto(site.block, site.position as usize);
+    let call = func.substitute(op, args, imm, &types);
     results.iter().zip(func.results(call)).for_each(|(&old, new)| func.replace_uses(old, new));
-    let block = &mut func[site.block];
-    *block.insts.get_mut(site.position as usize).unwrap_or(&mut block.terminator.inst) = call;
 }

@@ -36,7 +36,7 @@ pub struct Member {
 pub fn families(module: &Module) -> Vec<Vec<Member>> {
     let measured = module.bodies().map(|(id, body)| {
         let outer = body.blocks().fold(0u64, |hash, block| {
-            hash.wrapping_mul(1_000_003).wrapping_add(body[block].insts.len() as u64 + 1)
+            hash.wrapping_mul(1_000_003).wrapping_add(body[block].insts().len() as u64 + 1)
         });
         ((module.funcs[id].ty, outer), (id, body))
     });
@@ -112,7 +112,8 @@ fn describe(
     (func.vars.values().as_slice(), func.slots.values().as_slice()).hash(out);
     for block in func.blocks() {
         let data = &func[block];
-        (data.params.len(), data.insts.len(), data.edges().len(), &data.terminator.cases).hash(out);
+        (data.params.len(), data.insts().len(), data.edges().len(), &data.terminator.cases)
+            .hash(out);
         data.params.iter().for_each(|&param| func.ty(param).hash(out));
         for inst in data.all_insts() {
             (func.op(inst), func.args(inst).len() as u32).hash(out);

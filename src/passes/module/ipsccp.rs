@@ -18,7 +18,7 @@ use super::bodies::edit;
 use super::flow::{Place, Places, Source, solve};
 use crate::Error;
 use crate::analysis::{CallGraph, Lists, use_counts};
-use crate::ir::{Block, Const, FuncId, Function, GlobalId, Imm, Module, Op, Value};
+use crate::ir::{Block, Const, Cursor, FuncId, Function, GlobalId, Imm, Module, Op, Value};
 use crate::passes::function::sccp::{Lattice, Solver};
 use crate::passes::{Changed, ModuleContext, Pass};
 
@@ -67,10 +67,9 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
 }
 
 fn read_on_entry(module: &Module, func: &mut Function, global: GlobalId) -> Value {
-    let read = func.create(Op::GlobalGet, &[], Imm::Global(global), &[module.globals[global].ty]);
-    let entry = func.entry();
-    func[entry].insts.insert(0, read);
-    read
+    let mut func = Cursor::new(module, func);
+    func.goto_start(func.entry());
+    func.insert(Op::GlobalGet, &[], Imm::Global(global))
 }
 
 struct Propagation<'a> {
@@ -169,8 +168,9 @@ impl<'a> Propagation<'a> {
                 self.call(site.callee, operands(site.inst));
             }
         }
-        let is_exit =
-            |&block: &Block| func[block].edges().is_empty() && runs(block, func[block].insts.len());
+        let is_exit = |&block: &Block| {
+            func[block].edges().is_empty() && runs(block, func[block].insts().len())
+        };
         for inst in func.blocks().filter(is_exit).map(|block| func[block].terminator.inst) {
             match (func.op(inst), func.imm(inst)) {
                 (Op::Return, _) => self.give_back(id, operands(inst)),

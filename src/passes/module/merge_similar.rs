@@ -20,7 +20,7 @@ use super::families::{Hole, Member, Part, families, holes};
 use super::thunks::{remove_functions, return_result_of, thunk};
 use super::usage::Usage;
 use crate::analysis::cost::{self, Bytes};
-use crate::ir::{Cases, Const, Edge, FuncId, Function, Imm, Module, Op, Type};
+use crate::ir::{Const, Cursor, Edge, FuncId, Function, Imm, Module, Op, Type};
 use crate::passes::{ModuleContext, Pass};
 use crate::{Error, limits};
 
@@ -283,7 +283,7 @@ fn build_picker(module: &mut Module, cluster: &Cluster<'_>, part: usize) -> Func
             callees.len() as u32 - 1
         })
     };
-    let table: Box<[u32]> = cluster.members.iter().map(case).collect();
+    let table: Vec<u32> = cluster.members.iter().map(case).collect();
 
     let signature = module.signature(callees[0]);
     let mut func = Function::new(&signature.params, &signature.results);
@@ -291,7 +291,9 @@ fn build_picker(module: &mut Module, cluster: &Cluster<'_>, part: usize) -> Func
     let which = func.add_param(entry, Type::I32);
     let arm = |&callee: &FuncId| {
         let block = func.add_block();
-        return_result_of(&mut func, block, callee, &args);
+        let mut cursor = Cursor::new(module, &mut func);
+        cursor.continue_in(block);
+        return_result_of(&mut cursor, callee, &args);
         Edge::new(block, &[])
     };
     let mut arms: Vec<Edge> = callees.iter().map(arm).collect();
@@ -299,8 +301,7 @@ fn build_picker(module: &mut Module, cluster: &Cluster<'_>, part: usize) -> Func
         arms.reverse();
         func.terminate(entry, Op::BrIf, &[which], Imm::None, arms);
     } else {
-        func.terminate(entry, Op::BrTable, &[which], Imm::None, arms);
-        func[entry].terminator.cases = Cases::Table(table);
+        func.switch(entry, which, &arms, table);
     }
     let picker = module.add_function(func);
     module.funcs[picker].name = module.funcs[callees[0]].name.as_ref().map(|n| format!("{n}.pick"));

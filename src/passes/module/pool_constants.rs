@@ -12,7 +12,7 @@ use super::usage::Usage;
 use crate::Error;
 use crate::analysis::Frequency;
 use crate::analysis::cost::{self, Bytes, LOCAL, SHORT_INDICES};
-use crate::ir::{Block, Const, Function, Global, GlobalId, Imm, Module, Op, Value};
+use crate::ir::{Block, Const, Cursor, Function, Global, GlobalId, Imm, Module, Op, Value};
 use crate::passes::{ModuleContext, Pass};
 
 /// What a global must save: its constant stays, and its index is new at each of its reads.
@@ -36,10 +36,10 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     }
     if !pool.is_empty() {
         cx.rewrites += pool.len() as u32;
-        module.for_each_body(|_, id, func| {
+        module.for_each_body(|module, id, func| {
             let (savings, cold) = &found[id];
             if savings.iter().any(|(constant, _)| pool.contains_key(constant)) {
-                read_from_pool(func, cold, &pool);
+                read_from_pool(&mut Cursor::new(module, func), cold, &pool);
             }
         });
     }
@@ -99,32 +99,25 @@ fn savings_in(func: &Function, cold: &[Block]) -> Vec<(Const, Bytes)> {
     uses.chunk_by(Value::eq).filter_map(saving).collect()
 }
 
-fn read_from_pool(func: &mut Function, cold: &[Block], pool: &FxHashMap<Const, GlobalId>) {
-    let read = |func: &mut Function, block, user, value| {
-        let Some(&global) = wide(func, value).and_then(|constant| pool.get(&constant)) else {
-            return value;
-        };
-        func.attribute_to(func.source(user));
-        func.push(block, Op::GlobalGet, &[], Imm::Global(global), &[func.ty(value)])
+fn read_from_pool(func: &mut Cursor<'_>, cold: &[Block], pool: &FxHashMap<Const, GlobalId>) {
+    let read = |func: &mut Cursor<'_>, value| {
+        let global = *pool.get(&wide(func, value)?)?;
+        Some(func.insert(Op::GlobalGet, &[], Imm::Global(global)))
     };
     for &block in cold {
-        let terminator = func[block].terminator.inst;
-        for inst in std::mem::take(&mut func[block].insts).into_iter().chain([terminator]) {
-            for index in 0..func.args(inst).len() {
-                if !func.op(inst).wants_constant(index, func.args(inst).len()) {
-                    func.args_mut(inst)[index] = read(func, block, inst, func.args(inst)[index]);
-                }
-            }
-            if inst != terminator {
-                func[block].insts.push(inst);
+        for position in 0..=func[block].insts().len() {
+            let inst = func.goto(block, position);
+            let (op, count) = (func.op(inst), func.args(inst).len());
+            for index in (0..count).filter(|&index| !op.wants_constant(index, count)) {
+                read(func, func.arg(inst, index))
+                    .inspect(|&read| func.set_operand(inst, index, read));
             }
         }
         for index in 0..jump_arguments(func, block).len() {
-            let arg = read(func, block, terminator, jump_arguments(func, block)[index]);
-            func[block].terminator.edges[0].args[index] = arg;
+            let arg = jump_arguments(func, block)[index];
+            read(func, arg).inspect(|&read| func.set_argument(block, 0, index, read));
         }
     }
-    func.commit();
 }
 
 fn wide(func: &Function, value: Value) -> Option<Const> {

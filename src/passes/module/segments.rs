@@ -6,8 +6,6 @@ use crate::ir::{
     Const, ConstExpr, ConstStep, Data, Effects, Elem, ElemId, Mode, Module, Op, SMALL_ARRAY,
 };
 
-const DEFAULT_PAGE_SIZE_LOG2: u32 = 16;
-
 /// The value of an address or index constant.
 pub fn as_address(constant: Const) -> Option<u64> {
     match constant {
@@ -27,9 +25,7 @@ fn place(module: &Module, offset: &ConstExpr, length: usize, size: u128) -> Opti
 pub fn data_range(module: &Module, data: &Data) -> Option<Range<u64>> {
     let Mode::Active(memory, offset) = &data.mode else { return None };
     let memory = &module.memories[*memory];
-    let size =
-        u128::from(memory.limits.min) << memory.page_size_log2.unwrap_or(DEFAULT_PAGE_SIZE_LOG2);
-    place(module, offset, data.bytes.len(), size)
+    place(module, offset, data.bytes.len(), memory.bytes_in(memory.limits.min))
 }
 
 /// The entries that an active element segment fills, if they are known and within bounds.

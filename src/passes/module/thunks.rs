@@ -1,30 +1,29 @@
-//! Functions that only pass their arguments on, and what merging leaves to remove.
+//! Thunks, which only pass their arguments on, and what merging leaves to remove.
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{Block, Const, FuncId, FuncType, Function, Imm, Module, Op, Space, Value};
+use crate::ir::{Const, Cursor, FuncId, FuncType, Function, Imm, Module, Op, Space, Value};
 
 /// A body of this signature that calls `target` with its arguments and then `extra`.
 pub fn thunk(module: &Module, signature: &FuncType, target: FuncId, extra: &[Const]) -> Function {
-    let mut func = Function::new(&signature.params, &signature.results);
+    let mut body = Function::new(&signature.params, &signature.results);
+    let (entry, mut func) = (body.entry(), Cursor::new(module, &mut body));
     let mut args = func.params().to_vec();
     args.extend(extra.iter().map(|&constant| func.constant(constant)));
-    let entry = func.entry();
     // A cycle of tail calls through the thunk must not grow the stack.
     if module.funcs[target].body.as_deref().is_some_and(|body| body.any_op(Op::is_tail_call)) {
         func.terminate(entry, Op::ReturnCall, &args, Imm::Func(target), []);
     } else {
-        return_result_of(&mut func, entry, target, &args);
+        return_result_of(&mut func, target, &args);
     }
-    func
+    drop(func);
+    body
 }
 
-/// Ends `block` by calling `callee` and returning what it returns.
-pub fn return_result_of(func: &mut Function, block: Block, callee: FuncId, args: &[Value]) {
-    let types = func.result_types.clone();
-    let call = func.push(block, Op::Call, args, Imm::Func(callee), &types);
-    let results: Vec<Value> = func.results(call).collect();
-    func.terminate(block, Op::Return, &results, Imm::None, []);
+/// Ends the cursor's block by calling `callee` and returning what it returns.
+pub fn return_result_of(func: &mut Cursor<'_>, callee: FuncId, args: &[Value]) {
+    let call = func.insert(Op::Call, args, Imm::Func(callee));
+    func.ret(&Vec::from_iter(func.results(call)));
 }
 
 /// Removes the `dead` functions, and turns each mention of a function into one of its `replacement`.

@@ -13,11 +13,10 @@
 
 mod tables;
 
-use super::counts::{Counts, live_insts, same_edge};
 use super::simplify_cfg;
 use crate::analysis::Frequencies;
 use crate::analysis::cost::{self, BRANCH, LABEL, LOCAL, OPERATOR};
-use crate::ir::{Block, Edge, Effects, Function, Op, Type, Value, Values};
+use crate::ir::{Block, Cursor, Edge, Effects, Function, Imm, Op, Type, Value, Values};
 use crate::passes::{Changed, Context, Pass};
 
 pub const PASS: Pass =
@@ -29,11 +28,10 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
         return Changed::NOTHING;
     }
     let cfg = context.cfg(func);
-    let mut counts = Counts::compute(func);
-    let mut changed = tables::form_tables(func, &cfg, &mut counts);
-    let mut pass = Flattener { func, context, counts };
+    let mut pass = Flattener { func: context.counting_cursor(func), context };
+    let mut changed = tables::form_tables(&mut pass.func, &cfg);
     for &block in cfg.reverse_postorder().iter().rev() {
-        if pass.counts.incoming[block] > 0 && pass.func.terminator_op(block) == Op::BrIf {
+        if pass.func.incoming(block) > 0 && pass.func.terminator_op(block) == Op::BrIf {
             if pass.join_conditions(block, 0) || pass.join_conditions(block, 1) {
                 changed |= Changed::CONTROL_FLOW;
             }
@@ -42,6 +40,7 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
             }
         }
     }
+    drop(pass);
     if changed.any() {
         context.tidy(func, changed);
         changed |= simplify_cfg::run(func, context);
@@ -50,9 +49,8 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
 }
 
 struct Flattener<'a, 'm> {
-    func: &'a mut Function,
+    func: Cursor<'a>,
     context: &'a Context<'m>,
-    counts: Counts,
 }
 
 /// One side of a branch, up to where the sides meet.
@@ -69,15 +67,15 @@ impl Flattener<'_, '_> {
     fn can_speculate(&self, edge: &Edge) -> bool {
         let most = self.context.costs().most_speculated();
         let is_cheap = |inst| {
-            let effects = self.context.module.effects(self.func, inst);
+            let effects = self.context.module.effects(&self.func, inst);
             effects.is_erasable()
                 && !effects.contains(Effects::ALLOCATE)
                 && !self.func.op(inst).is_slow()
         };
-        self.counts.incoming[edge.target] == 1
+        self.func.incoming(edge.target) == 1
             && edge.args.is_empty()
-            && live_insts(self.func, edge.target).nth(most).is_none()
-            && live_insts(self.func, edge.target).all(is_cheap)
+            && self.func.live_insts(edge.target).nth(most).is_none()
+            && self.func.live_insts(edge.target).all(is_cheap)
     }
 
     fn arm(&self, edge: &Edge) -> Arm {
@@ -95,15 +93,14 @@ impl Flattener<'_, '_> {
         }
     }
 
-    fn absorb(&mut self, block: Block, arm: Block) {
-        let mut insts = std::mem::take(&mut self.func[arm].insts);
-        insts.retain(|&inst| self.func.op(inst) != Op::Removed);
-        self.func[block].insts.extend(insts);
+    fn absorb(&mut self, arm: Block) {
+        let count = self.func[arm].insts().len();
+        self.func.hoist(arm, count);
     }
 
     /// Turns a branch whose sides differ in one value into a `select`.
     fn select(&mut self, block: Block) -> bool {
-        let func = &*self.func;
+        let func = &self.func;
         let edges = func[block].edges();
         let arms = [self.arm(&edges[0]), self.arm(&edges[1])];
         if arms[0].target != arms[1].target || Frequencies::is_predictable(func, block) {
@@ -128,18 +125,19 @@ impl Flattener<'_, '_> {
         }
 
         let condition = func.arg(func[block].terminator.inst, 0);
-        arms.iter().filter_map(|arm| arm.block).for_each(|arm| self.absorb(block, arm));
+        self.func.goto_end(block);
+        arms.iter().filter_map(|arm| arm.block).for_each(|arm| self.absorb(arm));
         let [Arm { target, mut args, .. }, _] = arms;
-        args[position] = self.counts.push(self.func, block, Op::Select, &[yes, no, condition], ty);
+        args[position] = self.func.insert(Op::Select, &[yes, no, condition], Imm::None);
         match target {
-            Some(target) => self.counts.jump(self.func, block, Edge::new(target, &args)),
-            None => self.counts.terminate(self.func, block, Op::Return, &args, []),
+            Some(target) => self.func.jump(block, Edge::new(target, &args)),
+            None => self.func.ret(&args),
         }
         true
     }
 
     fn select_pays(&self, arms: &[Arm; 2], position: usize, ty: Type) -> bool {
-        let func = &*self.func;
+        let func = &self.func;
         let select = OPERATOR + if ty.is_reference() { cost::SELECT_TYPE } else { 0 };
         // An `if` with its `else`.
         let diamond = LABEL + OPERATOR;
@@ -148,10 +146,10 @@ impl Flattener<'_, '_> {
         // A side that leaves its value in the local where it is has no code of its own.
         let is_free = |arm: &Arm| {
             let arg = arm.args[position];
-            let is_own = arm.block.is_some_and(|block| func[block].insts.contains(&arg));
+            let is_own = arm.block.is_some_and(|block| func[block].insts().contains(&arg));
             !is_own && cost::copy(func, arg, param) == 0
         };
-        let merges_alone = self.counts.incoming[target] == 2;
+        let merges_alone = self.func.incoming(target) == 2;
         if arms.iter().any(is_free) {
             select + LOCAL <= if merges_alone { LABEL } else { BRANCH }
         } else {
@@ -161,14 +159,14 @@ impl Flattener<'_, '_> {
 
     /// Turns two branches in a row that share a target into one, where `side` leads to the second.
     fn join_conditions(&mut self, block: Block, side: usize) -> bool {
-        let func = &*self.func;
+        let func = &self.func;
         let (inward, shared) = (&func[block].edges()[side], &func[block].edges()[1 - side]);
         let second = inward.target;
         if func.terminator_op(second) != Op::BrIf || !self.can_speculate(inward) {
             return false;
         }
         let edges = func[second].edges();
-        let Some(also) = edges.iter().position(|edge| same_edge(func, edge, shared)) else {
+        let Some(also) = edges.iter().position(|edge| func.same_edge(edge, shared)) else {
             return false;
         };
         if [block, second].iter().any(|&block| Frequencies::is_predictable(func, block)) {
@@ -179,7 +177,7 @@ impl Flattener<'_, '_> {
         let tests = [(block, side == 1), (second, also == 0)]
             .map(|(block, holds)| (func.arg(func[block].terminator.inst, 0), holds));
         let can_negate =
-            |test: Value| self.counts.uses[test] == 1 && func.op(test).negated().is_some();
+            |test: Value| self.func.uses(test) == 1 && func.op(test).negated().is_some();
         let (op, polarity) = if tests.iter().all(|&(test, holds)| holds || can_negate(test)) {
             (Op::I32Or, true)
         } else if tests
@@ -196,13 +194,14 @@ impl Flattener<'_, '_> {
                 self.func.set_op(test, negated);
             }
         }
-        self.absorb(block, second);
-        let joined = self.counts.push(self.func, block, op, &tests.map(|test| test.0), Type::I32);
+        self.func.goto_end(block);
+        self.absorb(second);
+        let joined = self.func.insert(op, &tests.map(|test| test.0), Imm::None);
         let [shared, rest] = pair;
         let pair = if polarity { [shared, rest] } else { [rest, shared] };
-        self.counts.terminate(self.func, block, Op::BrIf, &[joined], pair);
+        self.func.terminate(block, Op::BrIf, &[joined], Imm::None, pair);
         // The second block is dead, and no longer needs its condition.
-        self.counts.terminate(self.func, second, Op::Unreachable, &[], []);
+        self.func.terminate(second, Op::Unreachable, &[], Imm::None, []);
         true
     }
 }

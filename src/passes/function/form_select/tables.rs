@@ -6,11 +6,10 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::cost::{self, BRANCH, Bytes, LOCAL, OPERATOR};
 use crate::analysis::{Cfg, Frequencies};
-use crate::ir::{Block, Edge, Function, Op, Value};
+use crate::ir::{Block, Cursor, Edge, Op, Value};
 use crate::limits;
 use crate::passes::Changed;
-use crate::passes::function::counts::{Counts, live_insts, same_edge};
-use crate::passes::function::simplify_cfg::tables::{rebase, set_table};
+use crate::passes::function::simplify_cfg::tables::rebase;
 
 /// Up to two tests in a row are faster than an indirect jump.
 const FEWEST_TESTS: usize = 3;
@@ -25,14 +24,14 @@ struct Test {
     equal: usize,
 }
 
-fn test(func: &Function, counts: &Counts, block: Block) -> Option<Test> {
+fn test(func: &Cursor<'_>, block: Block) -> Option<Test> {
     if func.terminator_op(block) != Op::BrIf || Frequencies::is_predictable(func, block) {
         return None;
     }
     let condition = func.arg(func[block].terminator.inst, 0);
     let op = func.op(condition);
     if matches!(op, Op::I32Eq | Op::I32Ne)
-        && counts.uses[condition] == 1
+        && func.uses(condition) == 1
         && let Some(constant) = func.as_i32(func.arg(condition, 1))
     {
         let (subject, equal) = (func.arg(condition, 0), usize::from(op == Op::I32Ne));
@@ -42,20 +41,20 @@ fn test(func: &Function, counts: &Counts, block: Block) -> Option<Test> {
 }
 
 /// Forms every table that is smaller than its chain.
-pub fn form_tables(func: &mut Function, cfg: &Cfg, counts: &mut Counts) -> Changed {
+pub fn form_tables(func: &mut Cursor<'_>, cfg: &Cfg) -> Changed {
     let mut changed = Changed::NOTHING;
     let mut seen = func.block_map(false);
     let mut chain = Vec::new();
     for &block in cfg.reverse_postorder() {
-        if seen[block] || counts.incoming[block] == 0 {
+        if seen[block] || func.incoming(block) == 0 {
             continue;
         }
         let follow = |previous: &Test| {
             let edge = &func[previous.block].edges()[1 - previous.equal];
-            let next = test(func, counts, edge.target)?;
+            let next = test(func, edge.target)?;
             let condition = func.arg(func[next.block].terminator.inst, 0);
-            let only_tests = live_insts(func, next.block).all(|inst| inst == condition);
-            let is_private = counts.incoming[next.block] == 1 && edge.args.is_empty();
+            let only_tests = func.live_insts(next.block).all(|inst| inst == condition);
+            let is_private = func.incoming(next.block) == 1 && edge.args.is_empty();
             (next.subject == previous.subject && is_private && only_tests).then_some(next)
         };
         chain.clear();
@@ -65,9 +64,9 @@ pub fn form_tables(func: &mut Function, cfg: &Cfg, counts: &mut Counts) -> Chang
             (least, most) = (least.min(test.constant.into()), most.max(test.constant.into()));
             most - base(least) < limits::TABLE_ENTRIES.max as i64
         };
-        chain.extend(std::iter::successors(test(func, counts, block), follow).take_while(fits));
+        chain.extend(std::iter::successors(test(func, block), follow).take_while(fits));
         chain.iter().for_each(|test| seen[test.block] = true);
-        if chain.len() >= FEWEST_TESTS && form_table(func, counts, &chain) {
+        if chain.len() >= FEWEST_TESTS && form_table(func, &chain) {
             changed |= Changed::CONTROL_FLOW;
         }
     }
@@ -79,7 +78,7 @@ fn base(least: i64) -> i64 {
     if (0..=cost::with_constant(least as i32)).contains(&least) { 0 } else { least }
 }
 
-fn form_table(func: &mut Function, counts: &mut Counts, chain: &[Test]) -> bool {
+fn form_table(func: &mut Cursor<'_>, chain: &[Test]) -> bool {
     let constants = chain.iter().map(|test| i64::from(test.constant));
     let (least, most) = (constants.clone().min().unwrap_or(0), constants.max().unwrap_or(0));
     let base = base(least);
@@ -103,20 +102,21 @@ fn form_table(func: &mut Function, counts: &mut Counts, chain: &[Test]) -> bool 
             edges.push(edge.clone());
             edges.len() as u32 - 1
         });
-        if !same_edge(func, edge, &edges[number as usize]) {
+        if !func.same_edge(edge, &edges[number as usize]) {
             return false;
         }
         table[(i64::from(test.constant) - base) as usize] = number;
     }
     // An arm that was the body of an `if` needs a label, which is a byte longer than `if` and `end`
     // less the branch.
-    let arms = edges[1..].iter().filter(|edge| counts.incoming[edge.target] == 1).count() as Bytes;
+    let arms = edges[1..].iter().filter(|edge| func.incoming(edge.target) == 1).count() as Bytes;
     let rebasing = if base == 0 { 0 } else { cost::with_constant(base as i32) };
     if LOCAL + rebasing + cost::table(table.len() - 1) + BRANCH * arms >= as_chain {
         return false;
     }
     let Test { block, subject, .. } = chain[0];
-    let index = rebase(func, counts, block, subject, base as i32);
-    set_table(func, counts, block, index, &edges, table);
+    func.goto_end(block);
+    let index = rebase(func, subject, base as i32);
+    func.switch(block, index, &edges, table);
     true
 }

@@ -11,7 +11,8 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{Function, Imm, MemArg, Op, Value};
+use crate::analysis::memory::as_sum;
+use crate::ir::{Function, Imm, MemArg, Value};
 use crate::passes::Changed;
 
 /// Folds the addresses of `accesses`, which are sums that do not wrap. A sum that has any other use
@@ -42,13 +43,4 @@ pub(super) fn fold(
         }
     }
     changed
-}
-
-/// A value plus a small constant that is not negative.
-pub(super) fn as_sum(func: &Function, address: Value) -> Option<(Value, u64)> {
-    let (Op::I32Add | Op::I64Add, &[a, b]) = (func.op(address), func.args(address)) else {
-        return None;
-    };
-    let (base, added) = func.as_int(b).map(|n| (a, n)).or_else(|| Some((b, func.as_int(a)?)))?;
-    Some((base, u32::try_from(added).ok()?.into()))
 }

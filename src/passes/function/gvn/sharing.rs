@@ -7,8 +7,8 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::Numbers;
 use crate::analysis::cost::{self, Bytes, LOCAL};
+use crate::analysis::facts::Numbers;
 use crate::ir::{Function, Op, Value};
 use crate::passes::{Changed, Context};
 

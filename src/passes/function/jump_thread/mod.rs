@@ -20,11 +20,12 @@ use cranelift_entity::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use self::arrival::{Arrival, MOST_INSTS};
+use self::arrival::{MOST_INSTS, Results};
 use self::repair::Repair;
 use crate::analysis::cost::{self, BRANCH, Bytes, LABEL, LOCAL};
+use crate::analysis::facts::Facts;
 use crate::analysis::{Cfg, EdgeRef, Lists, position_in};
-use crate::ir::{Block, Const, Edge, Function, Op, Value, Values};
+use crate::ir::{Block, Cursor, Edge, Function, Op, Value, Values};
 use crate::passes::{Changed, Context, Pass};
 
 /// How many blocks in a row one edge may be sent past.
@@ -37,11 +38,12 @@ pub const PASS: Pass =
         .preserving_summaries();
 
 fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
-    let cfg = context.cfg(func);
+    let (module, cfg) = (context.module, context.cfg(func));
     let mut pass = Threader {
-        func,
+        func: Cursor::new(module, func),
         context,
         cfg: &cfg,
+        facts: Facts::new(module),
         positions: SecondaryMap::new(),
         users: None,
         order: None,
@@ -53,14 +55,17 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     for &block in cfg.reverse_postorder() {
         changed |= pass.thread_through(block);
     }
-    pass.repair.finish(func, context);
+    let repair = std::mem::take(&mut pass.repair);
+    drop(pass);
+    repair.finish(func, context);
     changed
 }
 
 struct Threader<'a, 'm> {
-    func: &'a mut Function,
+    func: Cursor<'a>,
     context: &'a mut Context<'m>,
     cfg: &'a Cfg,
+    facts: Facts<'a>,
     positions: SecondaryMap<Value, u32>,
     /// The [`outside_users`] of the function as it came in, found once some edge can be threaded.
     users: Option<Lists<Value, Block>>,
@@ -77,7 +82,7 @@ struct Thread {
     edge: EdgeRef,
     hops: u8,
     exit: usize,
-    results: SmallVec<[Option<Const>; MOST_INSTS]>,
+    results: Results,
     /// The instructions that must still run.
     copied: Values,
     gain: Bytes,
@@ -99,13 +104,13 @@ impl Escape {
 
 impl Threader<'_, '_> {
     fn thread_through(&mut self, block: Block) -> Changed {
-        let func = &*self.func;
+        let func = &self.func;
         if !can_be_passed(func, block) || self.settled[block] {
             return Changed::NOTHING;
         }
         let later = self.arrivals.remove(&block).unwrap_or_default();
         let incoming = self.cfg.incoming(block).len() + later.len();
-        if incoming < 2 || func[block].insts.iter().any(|&inst| func.results(inst).len() > 1) {
+        if incoming < 2 || func[block].insts().iter().any(|&inst| func.results(inst).len() > 1) {
             return Changed::NOTHING;
         }
         let mut threads = self.decided_edges(block, later);
@@ -132,8 +137,8 @@ impl Threader<'_, '_> {
     }
 
     fn decided_edges(&mut self, block: Block, later: Vec<(EdgeRef, u8)>) -> Vec<Thread> {
-        let func = &*self.func;
-        for list in [&func[block].params[..], &func[block].insts] {
+        let func = &self.func;
+        for list in [&func[block].params[..], func[block].insts()] {
             (0..).zip(list).for_each(|(position, &value)| self.positions[value] = position);
         }
         let is_header = self.cfg.is_loop_header(block);
@@ -142,8 +147,8 @@ impl Threader<'_, '_> {
             original.filter(|edge| !is_header || self.cfg.is_back_edge(edge.from, block));
         let later = later.into_iter().filter(|&(_, hops)| !is_header && hops < MOST_HOPS);
         let decide = |(edge, hops)| {
-            let arrival = Arrival::new(self.context.module, func, self.cfg, &self.positions, edge);
-            let (exit, results) = (arrival.exit()?, arrival.results);
+            let (exit, results) =
+                arrival::follow(func, self.cfg, &mut self.facts, &self.positions, edge)?;
             Some(Thread { edge, hops, exit, results, copied: Values::new(), gain: 0 })
         };
         original.map(|&edge| (edge, 0)).chain(later).filter_map(decide).collect()
@@ -158,20 +163,20 @@ impl Threader<'_, '_> {
         if !self.cfg.is_loop_header(block) {
             return true;
         }
-        let order = self.order.get_or_insert_with(|| topological_order(self.func, self.cfg));
-        let closes_loop = self.context.dominators(self.func).dominates(exit.target, from);
+        let order = self.order.get_or_insert_with(|| topological_order(&self.func, self.cfg));
+        let closes_loop = self.context.dominators(&self.func).dominates(exit.target, from);
         exit.target != block && (order[from] < order[exit.target] || closes_loop)
     }
 
     /// The block's values that other blocks use, unless one of those is a pad.
     fn escapes(&mut self, block: Block) -> Option<Vec<Escape>> {
         // The first edit comes after the first call, so both describe the function as it came in.
-        let dominators = self.context.dominators(self.func);
-        let all_users = self.users.get_or_insert_with(|| outside_users(self.func));
+        let dominators = self.context.dominators(&self.func);
+        let all_users = self.users.get_or_insert_with(|| outside_users(&self.func));
         let data = &self.func[block];
         let arms = if data.edges().len() == 2 { 0..2 } else { 0..0 };
         let mut escapes = Vec::new();
-        for &value in data.params.iter().chain(&data.insts) {
+        for &value in data.params.iter().chain(data.insts()) {
             let users = || all_users[value].iter().copied();
             if users().any(|user| self.func.is_pad(user)) {
                 return None;
@@ -190,9 +195,9 @@ impl Threader<'_, '_> {
 
     /// Finds what the edge must still compute, and what it saves by itself.
     fn appraise(&self, block: Block, escapes: &[Escape], thread: &mut Thread) {
-        let (func, data) = (&*self.func, &self.func[block]);
+        let (func, data) = (&self.func, &self.func[block]);
         let mut needed: SmallVec<[bool; 32]> =
-            SmallVec::from_elem(false, data.params.len() + data.insts.len());
+            SmallVec::from_elem(false, data.params.len() + data.insts().len());
         let need = |needed: &mut [bool], value| {
             if let Some(number) = self.number(block, value) {
                 needed[number] = true;
@@ -201,7 +206,7 @@ impl Threader<'_, '_> {
         let escaping = escapes.iter().filter(|escape| escape.reaches(thread.exit));
         escaping.for_each(|escape| need(&mut needed, escape.value));
         data.edges()[thread.exit].args.iter().for_each(|&arg| need(&mut needed, arg));
-        for (position, &inst) in data.insts.iter().enumerate().rev() {
+        for (position, &inst) in data.insts().iter().enumerate().rev() {
             let is_needed = needed[data.params.len() + position];
             if let Some(constant) = thread.results[position] {
                 thread.gain -= Bytes::from(is_needed) * (cost::constant(constant) + LOCAL);
@@ -225,16 +230,17 @@ impl Threader<'_, '_> {
     /// Counts through the block's parameters, then its instructions.
     fn number(&self, block: Block, value: Value) -> Option<usize> {
         let data = &self.func[block];
-        position_in(&data.params, &self.positions, value)
-            .or_else(|| Some(data.params.len() + position_in(&data.insts, &self.positions, value)?))
+        position_in(&data.params, &self.positions, value).or_else(|| {
+            Some(data.params.len() + position_in(data.insts(), &self.positions, value)?)
+        })
     }
 
     /// An instruction of `block` with the operands that are not on the stack.
     fn size(&self, block: Block, inst: Value) -> Bytes {
-        let is_pushed = |&&arg: &&Value| !self.func[block].insts.contains(&arg);
+        let is_pushed = |&&arg: &&Value| !self.func[block].insts().contains(&arg);
         let operands = self.func.args(inst).iter().filter(is_pushed);
-        cost::instruction(self.func, inst)
-            + operands.map(|&a| cost::push(self.func, a)).sum::<Bytes>()
+        cost::instruction(&self.func, inst)
+            + operands.map(|&a| cost::push(&self.func, a)).sum::<Bytes>()
     }
 
     /// What threading these edges saves together, with the labels that come and go.
@@ -264,24 +270,21 @@ impl Threader<'_, '_> {
     /// Leads the edge to a new block that does what `block` would, and then jumps on.
     fn apply(&mut self, block: Block, escapes: &[Escape], thread: &Thread) {
         let copy = self.func.add_block_after(thread.edge.from);
-        let edge = thread.edge.get_mut(self.func);
+        self.func.continue_in(copy);
+        let edge = thread.edge.get_mut(&mut self.func);
         edge.target = copy;
         let mut stand_ins = std::mem::take(&mut edge.args);
         let translate = |this: &Self, stand_ins: &[Value], value: Value| {
             this.number(block, value).map_or(value, |number| stand_ins[number])
         };
         for (position, result) in thread.results.iter().enumerate() {
-            let inst = self.func[block].insts[position];
+            let inst = self.func[block].insts()[position];
             let stand_in = if let Some(constant) = *result {
                 self.func.constant(constant)
             } else if thread.copied.contains(&inst) {
                 let args = self.func.args(inst).iter();
                 let args: Values = args.map(|&arg| translate(self, &stand_ins, arg)).collect();
-                let func = &mut *self.func;
-                let types: SmallVec<[_; 1]> = func.results(inst).map(|r| func.ty(r)).collect();
-                let duplicate = func.push(copy, func.op(inst), &args, func.imm(inst), &types);
-                func.set_source(duplicate, func.source(inst));
-                duplicate
+                self.func.insert_copy(None, inst, &args)
             } else {
                 inst
             };
@@ -289,7 +292,7 @@ impl Threader<'_, '_> {
         }
         for escape in escapes.iter().filter(|escape| escape.reaches(thread.exit)) {
             let stand_in = translate(self, &stand_ins, escape.value);
-            self.repair.redefine(self.func, (escape.value, block), (stand_in, copy));
+            self.repair.redefine(&mut self.func, escape.value, block, stand_in);
         }
         let exit = &self.func[block].edges()[thread.exit];
         let args: Values = exit.args.iter().map(|&arg| translate(self, &stand_ins, arg)).collect();
@@ -298,22 +301,22 @@ impl Threader<'_, '_> {
 
         self.settled[thread.edge.from] = true;
         self.settled[target] |= self.cfg.is_loop_header(block);
-        let arrival = (EdgeRef { from: copy, index: 0 }, thread.hops + 1);
-        self.arrivals.entry(target).or_default().push(arrival);
+        let onward = (EdgeRef { from: copy, index: 0 }, thread.hops + 1);
+        self.arrivals.entry(target).or_default().push(onward);
     }
 }
 
 /// Whether `block` is a short one that ends in a branch.
 fn can_be_passed(func: &Function, block: Block) -> bool {
     matches!(func.terminator_op(block), Op::BrIf | Op::BrTable)
-        && func[block].insts.len() <= MOST_INSTS
+        && func[block].insts().len() <= MOST_INSTS
 }
 
 /// For each value of a block that can be passed: the other blocks that use it, each once.
 fn outside_users(func: &Function) -> Lists<Value, Block> {
     let mut homes = func.value_map(PackedOption::default());
     for block in func.blocks().filter(|&block| can_be_passed(func, block)) {
-        let values = func[block].params.iter().chain(&func[block].insts);
+        let values = func[block].params.iter().chain(func[block].insts());
         values.for_each(|&value| homes[value] = block.into());
     }
     let mut latest = homes.clone();

@@ -6,7 +6,7 @@
 use cranelift_entity::SecondaryMap;
 
 use crate::analysis::promote_variables;
-use crate::ir::{Block, Function, Imm, Op, Value, Var};
+use crate::ir::{Block, Cursor, Function, Imm, Op, Value, Var};
 use crate::passes::{Changed, Context};
 
 /// The values that have other definitions besides their own.
@@ -17,21 +17,16 @@ pub struct Repair {
 }
 
 impl Repair {
-    /// Says that from the end of `copy` on, `stand_in` takes the place of `value`, which `home`
-    /// defines. No pad may use `value`, since a pad cannot read a variable.
-    pub fn redefine(
-        &mut self,
-        func: &mut Function,
-        (value, home): (Value, Block),
-        (stand_in, copy): (Value, Block),
-    ) {
+    /// Says that from the cursor on, `stand_in` takes the place of `value`, which `home` defines.
+    /// No pad may use `value`, since a pad cannot read a variable.
+    pub fn redefine(&mut self, func: &mut Cursor<'_>, value: Value, home: Block, stand_in: Value) {
         let (var, _) = *self.variables[value].get_or_insert_with(|| {
             self.originals.push(value);
             let ty = func.ty(value);
             (func.vars.push(ty), home)
         });
         if stand_in != value {
-            let set = func.push(copy, Op::VarSet, &[stand_in], Imm::Var(var), &[]);
+            let set = func.insert(Op::VarSet, &[stand_in], Imm::Var(var));
             func.origin(value).inspect(|&local| func.suggest_origin(set, local));
         }
     }
@@ -42,48 +37,43 @@ impl Repair {
             return;
         }
         context.tidy(func, Changed::CONTROL_FLOW);
-        self.insert_reads(func);
-        for &value in &self.originals {
-            if let Some((var, home)) = self.variables[value]
-                && func.contains_block(home)
-            {
-                func.push(home, Op::VarSet, &[value], Imm::Var(var), &[]);
-            }
-        }
+        self.insert_accesses(&mut Cursor::new(context.module, func));
         let (cfg, dominators) = (context.cfg(func), context.dominators(func));
         promote_variables(func, &cfg, &dominators);
     }
 
     /// Reads go first in their block, so a copy reads the old values before it sets the new ones.
-    fn insert_reads(&self, func: &mut Function) {
+    fn insert_accesses(&self, func: &mut Cursor<'_>) {
         let mut latest: SecondaryMap<Var, Option<(Block, Value)>> = SecondaryMap::new();
-        let mut reads = Vec::new();
+        let mut users = Vec::new();
         for block in func.block_ids() {
-            let mut read = |func: &mut Function, value: Value| match self.variables[value] {
-                Some((var, home)) if home != block => match latest[var] {
-                    Some((reader, read)) if reader == block => read,
-                    _ => {
-                        let read = func.create(Op::VarGet, &[], Imm::Var(var), &[func.ty(value)]);
-                        latest[var] = Some((block, read));
-                        reads.push(read);
-                        read
-                    }
-                },
-                _ => value,
+            let mut read = |func: &mut Cursor<'_>, value: Value| {
+                let (var, _) = self.variables[value].filter(|&(_, home)| home != block)?;
+                latest[var].take_if(|&mut (reader, _)| reader != block);
+                let fresh = || (block, func.insert(Op::VarGet, &[], Imm::Var(var)));
+                Some(latest[var].get_or_insert_with(fresh).1)
             };
-            let mut insts = std::mem::take(&mut func[block].insts);
-            for &inst in insts.iter().chain(&[func[block].terminator.inst]) {
+            func.goto_start(block);
+            users.extend(func[block].all_insts());
+            for inst in users.drain(..) {
                 for index in 0..func.args(inst).len() {
-                    func.args_mut(inst)[index] = read(func, func.args(inst)[index]);
+                    let value = func.args(inst)[index];
+                    read(func, value).inspect(|&read| func.set_operand(inst, index, read));
                 }
             }
             let mut edges = std::mem::take(&mut func[block].terminator.edges);
             for arg in edges.iter_mut().flat_map(|edge| &mut edge.args) {
-                *arg = read(func, *arg);
+                *arg = read(func, *arg).unwrap_or(*arg);
             }
-            let start = usize::from(insts.first().is_some_and(|&i| func.op(i) == Op::Receive));
-            insts.splice(start..start, reads.drain(..));
-            (func[block].insts, func[block].terminator.edges) = (insts, edges);
+            func[block].terminator.edges = edges;
+        }
+        for &value in &self.originals {
+            if let Some((var, home)) =
+                self.variables[value].filter(|entry| func.contains_block(entry.1))
+            {
+                func.goto_end(home);
+                func.insert(Op::VarSet, &[value], Imm::Var(var));
+            }
         }
     }
 }

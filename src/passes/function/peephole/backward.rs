@@ -7,17 +7,18 @@
 
 use std::ops::BitOrAssign;
 
-use super::engine::{Engine, REWRITE_BUDGET};
+use cranelift_entity::SecondaryMap;
+
 use super::language::Scope;
-use super::matcher::shortest;
-use crate::analysis::bits::{fill_down, sign_extend, width, zero_extend};
-use crate::analysis::facts::packed_bits;
-use crate::ir::{Imm, Op, Type, Value};
+use super::matcher::{apply_rules, shortest};
+use super::rewriter::{REWRITE_BUDGET, Rewriter};
+use crate::analysis::facts::{fill_down, sign_extend, width, zero_extend};
+use crate::ir::{Block, Imm, Op, Type, Value};
 use crate::passes::Changed;
 
 /// What the users of a value can observe of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Demand {
+struct Demand {
     /// For an `i32`, sign-extended.
     bits: i64,
     /// Whether some user compares it with zero.
@@ -25,7 +26,7 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub const NONE: Demand = Demand::bits(0);
+    const NONE: Demand = Demand::bits(0);
     const ALL: Demand = Demand::bits(-1);
     const TRUTH: Demand = Demand { bits: 0, tested: true };
 
@@ -39,7 +40,7 @@ impl Demand {
 
     /// The bits on which the users' behaviour depends.
     #[inline]
-    pub fn visible_bits(self) -> i64 {
+    fn visible_bits(self) -> i64 {
         if self.tested { -1 } else { self.bits }
     }
 
@@ -96,93 +97,102 @@ impl BitOrAssign for Demand {
     }
 }
 
-impl Engine<'_> {
-    pub fn sweep_backward(&mut self) {
-        for &block in self.cfg.reverse_postorder().iter().rev() {
-            self.block = block;
-            self.demand_of_edges();
-            self.demand_of_operands(self.func[block].terminator.inst);
-            for position in (0..self.func[block].insts.len()).rev() {
-                self.narrow_down(self.func[block].insts[position], position);
-            }
-            self.insertions.reverse();
-            self.flush_insertions();
+pub fn sweep(rw: &mut Rewriter<'_>) {
+    let (order, demands) = (rw.cfg.reverse_postorder(), rw.func.value_map(Demand::NONE));
+    let mut sweep = Sweep { rw, demands, worklist: Vec::new(), feeders: Vec::new() };
+    for &block in order.iter().rev() {
+        let terminator = sweep.rw.func.goto_end(block);
+        sweep.demand_of_edges(block);
+        sweep.demand_of_operands(terminator);
+        for position in (0..sweep.rw.func[block].insts().len()).rev() {
+            let inst = sweep.rw.func.goto(block, position);
+            sweep.narrow_down(inst);
         }
     }
+}
 
-    fn demand_of_edges(&mut self) {
-        for edge in self.func[self.block].edges().iter().filter(|edge| !edge.args.is_empty()) {
-            let is_back = self.cfg.is_back_edge(self.block, edge.target);
-            for (&arg, &param) in edge.args.iter().zip(&self.func[edge.target].params) {
-                let demand = if is_back { Demand::ALL } else { self.notes[param].demand };
-                self.notes[self.func.resolve(arg)].demand |= demand;
+struct Sweep<'r, 'a> {
+    rw: &'r mut Rewriter<'a>,
+    demands: SecondaryMap<Value, Demand>,
+    worklist: Vec<Value>,
+    /// The new instructions that feed the current one, last first.
+    feeders: Vec<Value>,
+}
+
+impl Sweep<'_, '_> {
+    fn demand_of_edges(&mut self, block: Block) {
+        for edge in self.rw.func[block].edges().iter().filter(|edge| !edge.args.is_empty()) {
+            let is_back = self.rw.cfg.is_back_edge(block, edge.target);
+            for (&arg, &param) in edge.args.iter().zip(&self.rw.func[edge.target].params) {
+                let demand = if is_back { Demand::ALL } else { self.demands[param] };
+                self.demands[self.rw.func.resolve(arg)] |= demand;
             }
         }
     }
 
     /// Rewrites `inst`, then whatever is made from it, and passes their demands on.
     #[inline]
-    fn narrow_down(&mut self, inst: Value, position: usize) {
+    fn narrow_down(&mut self, inst: Value) {
         let (mut next, mut budget) = (inst, REWRITE_BUDGET);
         loop {
             if budget > 0 && self.narrow(next) {
                 budget -= 1;
-                self.changed |= Changed::VALUES;
-                self.worklist.append(&mut self.fresh);
+                self.rw.changed |= Changed::VALUES;
+                self.worklist.extend(self.rw.take_fresh());
+                let demand = self.demands[next];
+                self.demands[self.rw.func.resolve(next)] |= demand;
                 continue;
             }
             self.demand_of_operands(next);
-            if next != inst {
-                self.insertions.push((position, next));
-            }
-            let Some(feeder) = self.worklist.pop() else { return };
+            self.feeders.extend((next != inst).then_some(next));
+            let Some(feeder) = self.worklist.pop() else { break };
             next = feeder;
         }
+        self.feeders.drain(..).rev().for_each(|feeder| _ = self.rw.func.place(feeder));
     }
 
     /// Makes at most one rewrite, and returns whether it did.
     #[inline]
     fn narrow(&mut self, inst: Value) -> bool {
-        let note = self.notes[inst];
-        if note.uses == 0 {
-            let is_dead = self.is_erasable(inst);
+        let demand = self.demands[inst];
+        if self.rw.func.uses(inst) == 0 {
+            let is_dead = self.rw.func.is_erasable(inst);
             if is_dead {
-                self.erase(inst);
+                self.rw.func.remove(inst);
             }
             return is_dead;
         }
-        let seen = note.demand.visible_bits();
-        let is_tested = note.demand == Demand::TRUTH;
-        if seen == -1 && !is_tested || !matches!(self.func.ty(inst), Type::I32 | Type::I64) {
+        let seen = demand.visible_bits();
+        let is_tested = demand == Demand::TRUTH;
+        if seen == -1 && !is_tested || !matches!(self.rw.func.ty(inst), Type::I32 | Type::I64) {
             return false;
         }
-        let known = self.int(inst);
+        let known = self.rw.int(inst);
         let settled = if is_tested {
-            (known.unsigned_range().0 > 0).then_some(1)
+            (known.umin > 0).then_some(1)
         } else {
             (known.ones & known.zeros & seen == 0).then(|| shortest(!known.zeros & seen, seen))
         };
-        if let Some(number) = settled.filter(|_| self.is_erasable(inst)) {
-            let constant = self.int_constant(self.func.ty(inst), number);
-            self.replace(inst, constant);
+        if let Some(number) = settled.filter(|_| self.rw.func.is_erasable(inst)) {
+            let constant = self.rw.int_constant(self.rw.func.ty(inst), number);
+            self.rw.func.replace(inst, constant);
             return true;
         }
-        self.func.attribute_to(self.func.source(inst));
         let scope = if is_tested { Scope::Truth } else { Scope::Bits };
-        self.apply_rules(inst, self.func.op(inst), scope)
+        apply_rules(self.rw, inst, self.rw.func.op(inst), scope, seen)
     }
 
     #[inline]
     fn demand_of_operands(&mut self, inst: Value) {
-        let (op, own) = (self.func.op(inst), self.notes[inst].demand);
-        let count = self.func.args(inst).len();
+        let (op, own) = (self.rw.func.op(inst), self.demands[inst]);
+        let count = self.rw.func.args(inst).len();
         let [first, second, rest] = match op {
             Op::Select => [own, own, Demand::TRUTH],
             Op::StructNew | Op::StructNewDesc | Op::ArrayNewFixed => {
                 return self.demand_of_fields(inst, op);
             }
             Op::StructSet | Op::ArraySet | Op::ArrayFill | Op::ArrayNew => {
-                let stored = packed_bits(self.module, self.func.imm(inst));
+                let stored = self.rw.module.packed_bits(self.rw.func.imm(inst));
                 let stored = stored.map_or(Demand::ALL, Demand::low);
                 let position = match op {
                     Op::ArrayNew => 0,
@@ -195,8 +205,8 @@ impl Engine<'_> {
                 return;
             }
             _ => {
-                let constant = || self.func.as_int(self.func.args(inst)[1]);
-                let [first, second] = own.through(op, width(self.func.ty(inst)), constant);
+                let constant = || self.rw.func.as_int(self.rw.func.args(inst)[1]);
+                let [first, second] = own.through(op, width(self.rw.func.ty(inst)), constant);
                 [first, second, Demand::ALL]
             }
         };
@@ -206,14 +216,14 @@ impl Engine<'_> {
     }
 
     fn demand_of_fields(&mut self, inst: Value, op: Op) {
-        let count = self.func.args(inst).len();
+        let count = self.rw.func.args(inst).len();
         for index in 0..count {
-            let field = match self.func.imm(inst) {
+            let field = match self.rw.func.imm(inst) {
                 _ if op == Op::StructNewDesc && index + 1 == count => Imm::None,
                 Imm::Type(ty) => Imm::Field(ty, index as u32),
                 array => array,
             };
-            let demand = packed_bits(self.module, field).map_or(Demand::ALL, Demand::low);
+            let demand = self.rw.module.packed_bits(field).map_or(Demand::ALL, Demand::low);
             self.demand(inst, index, demand);
         }
     }
@@ -221,15 +231,16 @@ impl Engine<'_> {
     /// Notes what `inst` needs of one operand. A constant is respelled at once.
     #[inline]
     fn demand(&mut self, inst: Value, index: usize, demand: Demand) {
-        let operand = self.func.args(inst)[index];
-        self.notes[operand].demand |= demand;
+        let operand = self.rw.func.args(inst)[index];
+        self.demands[operand] |= demand;
         if demand.visible_bits() != -1
-            && let Some(number) = self.func.as_int(operand)
+            && let Some(number) = self.rw.func.as_int(operand)
             && shortest(number, demand.bits) != number
         {
-            let shorter = self.int_constant(self.func.ty(operand), shortest(number, demand.bits));
-            self.set_operand(inst, index, shorter);
-            self.changed |= Changed::VALUES;
+            let shorter =
+                self.rw.int_constant(self.rw.func.ty(operand), shortest(number, demand.bits));
+            self.rw.func.set_operand(inst, index, shorter);
+            self.rw.changed |= Changed::VALUES;
         }
     }
 }
@@ -239,7 +250,6 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    use super::super::engine::typed;
     use super::*;
     use crate::ir::{Const, Operand};
 
@@ -265,7 +275,7 @@ mod tests {
                 let needs = Demand::bits(seen).through(op, width(output), constant);
                 let observe = |noise: [i64; 2]| {
                     let args = [0, 1]
-                        .map(|i| typed(input, numbers[i] ^ noise[i] & !needs[i].visible_bits()));
+                        .map(|i| Const::int(input, numbers[i] ^ noise[i] & !needs[i].visible_bits()));
                     match op.evaluate(Imm::None, &args[..params.len().min(2)]).value()? {
                         Const::I32(number) => Some(i64::from(number) & seen),
                         Const::I64(number) => Some(number & seen),

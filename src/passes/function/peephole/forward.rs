@@ -1,124 +1,118 @@
 //! The sweep from definitions to uses. Every value keeps its bits, so facts stay true.
 //!
-//! Blocks are taken in reverse postorder, which settles an instruction's operands before it. A
+//! Blocks are taken down the dominator tree, which settles an instruction's operands before it. A
 //! rewritten instruction goes back on the worklist, behind the new ones that feed it.
 
-use super::engine::{Engine, REWRITE_BUDGET};
 use super::language::Scope;
+use super::matcher::apply_rules;
+use super::memory::{drop_idle_global_set, merge_into_load, simplify_access, simplify_bulk};
+use super::references::{simplify_reference_user, skip_checks_on_edges};
+use super::rewriter::{REWRITE_BUDGET, Rewriter};
+use super::selects::simplify_select;
+use crate::analysis::Dominators;
 use crate::ir::{Effects, ImmKind, Op, Type, Value};
 use crate::passes::Changed;
 
-impl Engine<'_> {
-    pub fn sweep_forward(&mut self) {
-        for &block in self.cfg.reverse_postorder() {
-            self.block = block;
-            self.epoch += 1;
-            self.facts.enter(self.module, self.func, self.cfg, block);
-            for &param in &self.func[block].params {
-                (self.notes[param].home, self.notes[param].epoch) = (block, self.epoch);
-            }
-            let length = self.func[block].insts.len();
-            for position in 0..length {
-                self.settle(self.func[block].insts[position], position);
-            }
-            self.settle(self.func[block].terminator.inst, length);
-            self.flush_insertions();
-            if self.settings.assume.traps_never_happen {
-                self.skip_checks_on_edges();
-            }
+pub fn sweep(rw: &mut Rewriter<'_>, dominators: &Dominators) {
+    let mut worklist = Vec::new();
+    for &block in dominators.preorder() {
+        rw.func.continue_in(block);
+        rw.start_epoch();
+        rw.facts.enter(&rw.func, rw.cfg, dominators, block);
+        rw.facts.define_inputs(&rw.func, rw.cfg, block);
+        for index in 0..rw.func[block].params.len() {
+            rw.pass(rw.func[block].params[index]);
+        }
+        for position in 0..=rw.func[block].insts().len() {
+            let inst = rw.func.goto(block, position);
+            settle(rw, inst, &mut worklist);
+        }
+        if rw.assume.traps_never_happen {
+            skip_checks_on_edges(rw);
         }
     }
+    // What the branches have shown does not hold everywhere that the backward sweep goes.
+    rw.facts.undo_to(0);
+}
 
-    /// Rewrites `inst`, and whatever is made from it, until no rule applies.
-    #[inline]
-    fn settle(&mut self, inst: Value, position: usize) {
-        (self.notes[inst].home, self.notes[inst].epoch) = (self.block, self.epoch);
-        self.func.attribute_to(self.func.source(inst));
-        let (mut next, mut budget) = (inst, REWRITE_BUDGET);
-        loop {
-            if self.changed.any() {
-                self.resolve_operands(next);
-            }
-            if budget > 0 && self.simplify(next) {
-                budget -= 1;
-                self.changed |= Changed::VALUES;
-                self.worklist.push(next);
-                self.worklist.extend(self.fresh.drain(..).rev());
-            } else if next == inst {
-                break;
-            } else {
-                self.insertions.push((position, next));
-            }
-            next = self.worklist.pop().expect("the original is at the bottom");
+/// Rewrites `inst`, and whatever is made from it, until no rule applies.
+#[inline]
+fn settle(rw: &mut Rewriter<'_>, inst: Value, worklist: &mut Vec<Value>) {
+    rw.pass(inst);
+    let (mut next, mut budget) = (inst, REWRITE_BUDGET);
+    loop {
+        if budget > 0 && simplify(rw, next) {
+            budget -= 1;
+            rw.changed |= Changed::VALUES;
+            worklist.push(next);
+            worklist.extend(rw.take_fresh().rev());
+        } else if next == inst {
+            break;
+        } else {
+            rw.func.place(next);
         }
-        if !self.func.op(inst).effects().without(Effects::TRAP).is_erasable() {
-            self.epoch += 1;
-        }
+        next = worklist.pop().expect("the original is at the bottom");
+        rw.func.resolve_operands(next);
     }
+    if !rw.func.op(inst).effects().without(Effects::TRAP).is_erasable() {
+        rw.start_epoch();
+    }
+}
 
-    #[inline]
-    fn resolve_operands(&mut self, inst: Value) {
-        for index in 0..self.func.args(inst).len() {
-            let stored = self.func.args(inst)[index];
-            let current = self.func.resolve(stored);
-            if current != stored {
-                self.func.args_mut(inst)[index] = current;
-            }
-        }
+/// Makes at most one rewrite, and returns whether it did.
+#[inline]
+fn simplify(rw: &mut Rewriter<'_>, inst: Value) -> bool {
+    let op = rw.func.op(inst);
+    if matches!(op, Op::Removed | Op::Jump | Op::BrIf) {
+        return false;
     }
+    let is_used = rw.func.uses(inst) > 0;
+    let first = rw.func.args(inst).first();
+    if first.is_some_and(|&operand| rw.func.op(operand) == Op::Const)
+        && is_used
+        && fold_or_commute(rw, inst, op)
+    {
+        return true;
+    }
+    if let Some(number) = rw.facts.define(&rw.func, inst)
+        && is_used
+    {
+        let constant = rw.int_constant(rw.func.ty(inst), number);
+        rw.func.replace_uses(inst, constant);
+        if rw.func.is_erasable(inst) {
+            rw.func.remove(inst);
+        }
+        return true;
+    }
+    match op.imm_kind() {
+        ImmKind::MemArg(_) | ImmKind::MemLane(_) => simplify_access(rw, inst, op),
+        ImmKind::Memory | ImmKind::MemoryPair => simplify_bulk(rw, inst, op),
+        _ if op == Op::Select => {
+            simplify_select(rw, inst) || apply_rules(rw, inst, op, Scope::Value, -1)
+        }
+        _ if op.signature().is_some() => {
+            apply_rules(rw, inst, op, Scope::Value, -1) || merge_into_load(rw, inst, op)
+        }
+        _ if op == Op::GlobalSet && drop_idle_global_set(rw, inst) => true,
+        _ => simplify_reference_user(rw, inst, op),
+    }
+}
 
-    /// Makes at most one rewrite, and returns whether it did.
-    #[inline]
-    fn simplify(&mut self, inst: Value) -> bool {
-        let op = self.func.op(inst);
-        if matches!(op, Op::Removed | Op::Jump | Op::BrIf) {
-            return false;
-        }
-        let is_used = self.notes[inst].uses > 0;
-        let first = self.func.args(inst).first();
-        if first.is_some_and(|&operand| self.func.op(operand) == Op::Const)
-            && is_used
-            && self.fold_or_commute(inst, op)
-        {
-            return true;
-        }
-        if let Some(number) = self.facts.define(self.module, self.func, inst)
-            && is_used
-        {
-            let constant = self.int_constant(self.func.ty(inst), number);
-            self.bypass(inst, constant);
-            return true;
-        }
-        match op.imm_kind() {
-            ImmKind::MemArg(_) | ImmKind::MemLane(_) => self.simplify_access(inst, op),
-            ImmKind::Memory | ImmKind::MemoryPair => self.simplify_bulk(inst, op),
-            _ if op == Op::Select => {
-                self.simplify_select(inst) || self.apply_rules(inst, op, Scope::Value)
-            }
-            _ if op.signature().is_some() => {
-                self.apply_rules(inst, op, Scope::Value) || self.merge_into_load(inst, op)
-            }
-            _ if op == Op::GlobalSet && self.drop_idle_global_set(inst) => true,
-            _ => self.simplify_reference_user(inst, op),
-        }
+/// Evaluates an operator on constants, or else moves its constant operand last.
+fn fold_or_commute(rw: &mut Rewriter<'_>, inst: Value, op: Op) -> bool {
+    // A vector constant can be far longer than the code that makes it, so `sccp` weighs those.
+    if rw.func.ty(inst) != Type::V128
+        && let Some(constant) = rw.module.fold(&rw.func, inst).value()
+        && rw.module.types.is_subtype(constant.ty(), rw.func.ty(inst))
+    {
+        let constant = rw.func.constant(constant);
+        rw.func.replace(inst, constant);
+        return true;
     }
-
-    /// Evaluates an operator on constants, or else moves its constant operand last.
-    fn fold_or_commute(&mut self, inst: Value, op: Op) -> bool {
-        // A vector constant can be far longer than the code that makes it, so `sccp` weighs those.
-        if self.func.ty(inst) != Type::V128
-            && let Some(constant) = self.module.fold(self.func, inst).value()
-            && self.module.types.is_subtype(constant.ty(), self.func.ty(inst))
-        {
-            let constant = self.func.constant(constant);
-            self.replace(inst, constant);
-            return true;
-        }
-        let (Some(mirror), &[a, b]) = (op.mirrored(), self.func.args(inst)) else { return false };
-        let commutes = self.func.op(b) != Op::Const;
-        if commutes {
-            self.func.rewrite(inst, mirror, &[b, a], self.func.imm(inst));
-        }
-        commutes
+    let (Some(mirror), &[a, b]) = (op.mirrored(), rw.func.args(inst)) else { return false };
+    let commutes = rw.func.op(b) != Op::Const;
+    if commutes {
+        rw.func.rewrite(inst, mirror, &[b, a], rw.func.imm(inst));
     }
+    commutes
 }

@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::engine::Engine;
+use super::rewriter::Rewriter;
 use crate::analysis::cost::{self, Bytes, LOCAL};
 use crate::ir::{Const, Imm, Op, Value};
 
@@ -21,14 +21,14 @@ struct Entry {
 
 /// The cost of the new code, to be set against the instruction that it replaces.
 pub struct Ledger<'e, 'a> {
-    engine: &'e Engine<'a>,
+    rw: &'e Rewriter<'a>,
     saved: Bytes,
     entries: SmallVec<[Entry; 8]>,
 }
 
 impl<'e, 'a> Ledger<'e, 'a> {
-    pub fn new(engine: &'e Engine<'a>) -> Self {
-        Ledger { engine, saved: 0, entries: SmallVec::new() }
+    pub fn new(rw: &'e Rewriter<'a>) -> Self {
+        Ledger { rw, saved: 0, entries: SmallVec::new() }
     }
 
     pub fn add_instruction(&mut self, op: Op, imm: Imm) {
@@ -40,7 +40,7 @@ impl<'e, 'a> Ledger<'e, 'a> {
     }
 
     pub fn add_use(&mut self, value: Value) {
-        match self.engine.func.as_const(value) {
+        match self.rw.func.as_const(value) {
             Some(constant) => self.add_constant(constant),
             None => self.entry(value).gained += 1,
         }
@@ -57,8 +57,8 @@ impl<'e, 'a> Ledger<'e, 'a> {
 
     /// The bytes saved if what was added takes the place of `old`.
     pub fn saving(mut self, old: Value) -> Bytes {
-        let engine = self.engine;
-        let func = &*engine.func;
+        let rw = self.rw;
+        let func = &*rw.func;
         let mut dying = SmallVec::<[Value; 8]>::from_slice(&[old]);
         for _ in 0..MOST_DEATHS {
             let Some(inst) = dying.pop() else { break };
@@ -70,21 +70,21 @@ impl<'e, 'a> Ledger<'e, 'a> {
                 }
                 let &mut Entry { gained, ref mut lost, .. } = self.entry(operand);
                 *lost += 1;
-                let (note, lost) = (engine.notes[operand], *lost);
-                if note.uses == 1 && note.home != engine.notes[inst].home {
-                    self.saved += crossing_cost(engine, operand);
+                let (uses, lost) = (rw.func.uses(operand), *lost);
+                if uses == 1 && rw.home(operand) != rw.home(inst) {
+                    self.saved += crossing_cost(rw, operand);
                 }
-                if note.uses + gained == lost && engine.is_erasable(operand) {
+                if uses + gained == lost && rw.func.is_erasable(operand) {
                     dying.push(operand);
                 }
             }
         }
         for &Entry { value, gained, lost } in &self.entries {
-            let note = engine.notes[value];
-            let after = note.uses + gained - lost;
-            self.saved += traffic(engine, value, note.uses) - traffic(engine, value, after);
-            if after == 1 && gained == 1 && note.home != engine.block {
-                self.saved -= crossing_cost(engine, value);
+            let uses = rw.func.uses(value);
+            let after = uses + gained - lost;
+            self.saved += traffic(rw, value, uses) - traffic(rw, value, after);
+            if after == 1 && gained == 1 && rw.home(value) != rw.func.block() {
+                self.saved -= crossing_cost(rw, value);
             }
         }
         self.saved
@@ -92,30 +92,34 @@ impl<'e, 'a> Ledger<'e, 'a> {
 }
 
 /// The local accesses, or the `drop`, that a value with this many uses in its own block needs.
-fn traffic(engine: &Engine<'_>, value: Value, uses: u32) -> Bytes {
+fn traffic(rw: &Rewriter<'_>, value: Value, uses: u32) -> Bytes {
     match uses {
-        _ if engine.func.op(value) == Op::Param => LOCAL * Bytes::from(uses),
-        0 => Bytes::from(!engine.is_erasable(value)),
+        _ if rw.func.op(value) == Op::Param => LOCAL * Bytes::from(uses),
+        0 => Bytes::from(!rw.func.is_erasable(value)),
         1 => 0,
         _ => LOCAL * Bytes::from(uses),
     }
 }
 
 /// What it adds to [`traffic`] if the only use is in another block.
-fn crossing_cost(engine: &Engine<'_>, value: Value) -> Bytes {
-    if engine.func.op(value) == Op::Param { 0 } else { 2 * LOCAL }
+fn crossing_cost(rw: &Rewriter<'_>, value: Value) -> Bytes {
+    if rw.func.op(value) == Op::Param { 0 } else { 2 * LOCAL }
 }
 
-impl Engine<'_> {
-    /// Redefines `inst` unless that adds bytes. Returns whether it did.
-    pub fn redefine_if_no_longer(&mut self, inst: Value, op: Op, args: &[Value], imm: Imm) -> bool {
-        let mut ledger = Ledger::new(self);
-        ledger.add_instruction(op, imm);
-        args.iter().for_each(|&arg| ledger.add_use(arg));
-        let pays = ledger.saving(inst) >= 0;
-        if pays {
-            self.redefine(inst, op, args, imm);
-        }
-        pays
+/// Redefines `inst` unless that adds bytes. Returns whether it did.
+pub fn redefine_if_no_longer(
+    rw: &mut Rewriter<'_>,
+    inst: Value,
+    op: Op,
+    args: &[Value],
+    imm: Imm,
+) -> bool {
+    let mut ledger = Ledger::new(rw);
+    ledger.add_instruction(op, imm);
+    args.iter().for_each(|&arg| ledger.add_use(arg));
+    let pays = ledger.saving(inst) >= 0;
+    if pays {
+        rw.func.rewrite(inst, op, args, imm);
     }
+    pays
 }

@@ -3,9 +3,10 @@
 //! An access keeps its place, its bytes and so its bounds check; only how it is spelled changes. A
 //! bulk operation becomes one access at most, since a trap must leave memory untouched.
 
-use super::engine::{Engine, typed};
-use crate::analysis::bits::{width, zero_extend};
+use super::ledger::redefine_if_no_longer;
+use super::rewriter::Rewriter;
 use crate::analysis::cost;
+use crate::analysis::facts::{width, zero_extend};
 use crate::ir::Op::{self, *};
 use crate::ir::{Const, Features, Imm, MemArg, MemoryId, Type, Value};
 
@@ -70,174 +71,179 @@ fn unaligned(memory: MemoryId) -> Imm {
     Imm::MemArg(MemArg { memory, offset: 0, align_log2: 0 })
 }
 
-impl Engine<'_> {
-    #[inline]
-    pub fn simplify_access(&mut self, inst: Value, op: Op) -> bool {
-        let args = self.func.args(inst);
-        let (address, stored) = (args[0], args.get(1).copied());
-        let respelled = match self.func.op(address) {
-            Op::Const => self.respell_constant_address(inst, address),
-            I32Add | I64Add | I32Or | I64Or => self.move_into_offset(inst, address),
-            _ => false,
-        };
-        respelled || stored.is_some_and(|stored| self.simplify_stored(inst, op, address, stored))
-    }
+#[inline]
+pub fn simplify_access(rw: &mut Rewriter<'_>, inst: Value, op: Op) -> bool {
+    let args = rw.func.args(inst);
+    let (address, stored) = (args[0], args.get(1).copied());
+    let respelled = match rw.func.op(address) {
+        Op::Const => respell_constant_address(rw, inst, address),
+        I32Add | I64Add | I32Or | I64Or => move_into_offset(rw, inst, address),
+        _ => false,
+    };
+    respelled || stored.is_some_and(|stored| simplify_stored(rw, inst, op, address, stored))
+}
 
-    /// The offset of an access, and its immediate with any other offset.
-    fn offset(&self, inst: Value) -> (u64, impl Fn(u64) -> Imm + use<>) {
-        let (access, lane) = match self.func.imm(inst) {
-            Imm::MemArg(access) => (access, None),
-            Imm::MemLane(access, lane) => (access, Some(lane)),
-            imm => unreachable!("{imm:?} is not the immediate of an access"),
-        };
-        let with_offset = move |offset| {
-            let access = MemArg { offset, ..access };
-            lane.map_or(Imm::MemArg(access), |lane| Imm::MemLane(access, lane))
-        };
-        (access.offset, with_offset)
-    }
+/// The offset of an access, and its immediate with any other offset.
+fn offset(rw: &Rewriter<'_>, inst: Value) -> (u64, impl Fn(u64) -> Imm + use<>) {
+    let (access, lane) = match rw.func.imm(inst) {
+        Imm::MemArg(access) => (access, None),
+        Imm::MemLane(access, lane) => (access, Some(lane)),
+        imm => unreachable!("{imm:?} is not the immediate of an access"),
+    };
+    let with_offset = move |offset| {
+        let access = MemArg { offset, ..access };
+        lane.map_or(Imm::MemArg(access), |lane| Imm::MemLane(access, lane))
+    };
+    (access.offset, with_offset)
+}
 
-    /// Puts a constant address wholly in the operand or, as an unsigned number is sometimes a byte
-    /// shorter, wholly in the offset.
-    fn respell_constant_address(&mut self, inst: Value, address: Value) -> bool {
-        let ty = self.func.ty(address);
-        let base = self.int(address).min;
-        let (offset, with_offset) = self.offset(inst);
-        let total = zero_extend(base, width(ty)).checked_add(offset);
-        let Some(total) = total.filter(|total| total >> (width(ty) - 1) == 0) else { return false };
-        let in_offset = cost::unsigned(total) < cost::signed(total as i64);
-        let (new_base, new_offset) = if in_offset { (0, total) } else { (total as i64, 0) };
-        let length = |base, offset| cost::signed(base) + cost::unsigned(offset);
-        if new_offset == offset || length(new_base, new_offset) > length(base, offset) {
-            return false;
+/// Puts a constant address wholly in the operand or, as an unsigned number is sometimes a byte
+/// shorter, wholly in the offset.
+fn respell_constant_address(rw: &mut Rewriter<'_>, inst: Value, address: Value) -> bool {
+    let ty = rw.func.ty(address);
+    let base = rw.int(address).min;
+    let (offset, with_offset) = offset(rw, inst);
+    let total = zero_extend(base, width(ty)).checked_add(offset);
+    let Some(total) = total.filter(|total| total >> (width(ty) - 1) == 0) else { return false };
+    let in_offset = cost::unsigned(total) < cost::signed(total as i64);
+    let (new_base, new_offset) = if in_offset { (0, total) } else { (total as i64, 0) };
+    let length = |base, offset| cost::signed(base) + cost::unsigned(offset);
+    if new_offset == offset || length(new_base, new_offset) > length(base, offset) {
+        return false;
+    }
+    let new_base = rw.int_constant(ty, new_base);
+    rw.func.set_operand(inst, 0, new_base);
+    rw.func.set_imm(inst, with_offset(new_offset));
+    true
+}
+
+/// `load(x + C)` to `load offset=C (x)`. The sum wraps and the offset does not, so the sum must
+/// be known not to, or be promised not to land in low memory.
+fn move_into_offset(rw: &mut Rewriter<'_>, inst: Value, address: Value) -> bool {
+    let &[base, step] = rw.func.args(address) else { return false };
+    let Some(Ok(step)) = rw.func.as_int(step).map(u64::try_from) else { return false };
+    let bits = width(rw.func.ty(address));
+    let fits = |a: u64, b| a.checked_add(b).filter(|&sum| sum <= zero_extend(-1, bits));
+    let (offset, with_offset) = offset(rw, inst);
+    let Some(total) = fits(offset, step) else { return false };
+    let known = rw.int(base);
+    let is_sum = if matches!(rw.func.op(address), I32Or | I64Or) {
+        known.ones as u64 & step == 0
+    } else {
+        rw.assume.low_memory_unused && total < LOW_MEMORY
+            || fits(zero_extend(known.umax as i64, bits), step).is_some()
+    };
+    if !is_sum {
+        return false;
+    }
+    let mut args = rw.func.operands(inst);
+    args[0] = base;
+    redefine_if_no_longer(rw, inst, rw.func.op(inst), &args, with_offset(total))
+}
+
+fn simplify_stored(
+    rw: &mut Rewriter<'_>,
+    inst: Value,
+    op: Op,
+    address: Value,
+    stored: Value,
+) -> bool {
+    let is_shorter = |bits| cost::constant(bits) < cost::push(&rw.func, stored);
+    let (store, operand) = match (op, rw.func.as_const(stored)) {
+        (_, None) => match store_before(op, rw.func.op(stored)) {
+            Some(store) => (store, rw.func.args(stored)[0]),
+            None => return false,
+        },
+        // As an integer, zero takes two bytes, not five or nine.
+        (F32Store, Some(Const::F32(bits))) if is_shorter(Const::I32(bits as i32)) => {
+            (I32Store, rw.int_constant(Type::I32, bits.into()))
         }
-        let new_base = self.int_constant(ty, new_base);
-        self.set_operand(inst, 0, new_base);
-        self.func.set_imm(inst, with_offset(new_offset));
-        true
-    }
-
-    /// `load(x + C)` to `load offset=C (x)`. The sum wraps and the offset does not, so the sum must
-    /// be known not to, or be promised not to land in low memory.
-    fn move_into_offset(&mut self, inst: Value, address: Value) -> bool {
-        let &[base, step] = self.func.args(address) else { return false };
-        let Some(Ok(step)) = self.func.as_int(step).map(u64::try_from) else { return false };
-        let bits = width(self.func.ty(address));
-        let fits = |a: u64, b| a.checked_add(b).filter(|&sum| sum <= zero_extend(-1, bits));
-        let (offset, with_offset) = self.offset(inst);
-        let Some(total) = fits(offset, step) else { return false };
-        let known = self.int(base);
-        let is_sum = if matches!(self.func.op(address), I32Or | I64Or) {
-            known.ones as u64 & step == 0
-        } else {
-            self.settings.assume.low_memory_unused && total < LOW_MEMORY
-                || fits(zero_extend(known.unsigned_range().1 as i64, bits), step).is_some()
-        };
-        if !is_sum {
-            return false;
+        (F64Store, Some(Const::F64(bits))) if is_shorter(Const::I64(bits as i64)) => {
+            (I64Store, rw.int_constant(Type::I64, bits as i64))
         }
-        let mut args = self.operands(inst);
-        args[0] = base;
-        self.redefine_if_no_longer(inst, self.func.op(inst), &args, with_offset(total))
-    }
+        _ => return false,
+    };
+    redefine_if_no_longer(rw, inst, store, &[address, operand], rw.func.imm(inst))
+}
 
-    fn simplify_stored(&mut self, inst: Value, op: Op, address: Value, stored: Value) -> bool {
-        let is_shorter = |bits| cost::constant(bits) < cost::push(self.func, stored);
-        let (store, operand) = match (op, self.func.as_const(stored)) {
-            (_, None) => match store_before(op, self.func.op(stored)) {
-                Some(store) => (store, self.func.args(stored)[0]),
-                None => return false,
-            },
-            // As an integer, zero takes two bytes, not five or nine.
-            (F32Store, Some(Const::F32(bits))) if is_shorter(Const::I32(bits as i32)) => {
-                (I32Store, self.int_constant(Type::I32, bits.into()))
-            }
-            (F64Store, Some(Const::F64(bits))) if is_shorter(Const::I64(bits as i64)) => {
-                (I64Store, self.int_constant(Type::I64, bits as i64))
-            }
-            _ => return false,
-        };
-        self.redefine_if_no_longer(inst, store, &[address, operand], self.func.imm(inst))
+/// Lets a load do the conversion that is its only user.
+#[inline]
+pub fn merge_into_load(rw: &mut Rewriter<'_>, inst: Value, op: Op) -> bool {
+    let args = rw.func.args(inst);
+    let Some(&load) = args.first() else { return false };
+    let original = rw.func.op(load);
+    if original.access_size().is_none() || !rw.has_one_use(load) {
+        return false;
     }
+    let mask = args.get(1).and_then(|&mask| rw.func.as_int(mask));
+    let may_shrink = || rw.assume.traps_never_happen && rw.func.is_erasable(load);
+    let merged = load_after(original, op, mask)
+        .or_else(|| partial_load_after(original, op, mask).filter(|_| may_shrink()));
+    let (Some(merged), Imm::MemArg(access)) = (merged, rw.func.imm(load)) else {
+        return false;
+    };
+    let natural = merged.access_size().map_or(0, |bytes| bytes.ilog2() as u8);
+    let align_log2 = access.align_log2.min(natural);
+    rw.func.set_op(load, merged);
+    rw.func.set_imm(load, Imm::MemArg(MemArg { align_log2, ..access }));
+    let ty = rw.func.ty(inst);
+    rw.func.set_type(load, ty);
+    rw.facts.redefine(&rw.func, load);
+    rw.func.replace(inst, load);
+    true
+}
 
-    /// Lets a load do the conversion that is its only user.
-    #[inline]
-    pub fn merge_into_load(&mut self, inst: Value, op: Op) -> bool {
-        let args = self.func.args(inst);
-        let Some(&load) = args.first() else { return false };
-        let original = self.func.op(load);
-        if original.access_size().is_none() || !self.has_one_use(load) {
-            return false;
+pub fn simplify_bulk(rw: &mut Rewriter<'_>, inst: Value, op: Op) -> bool {
+    let &[to, source, length] = rw.func.args(inst) else { return false };
+    let imm = rw.func.imm(inst);
+    let length = rw.func.as_int(length);
+    let is_idle =
+        length == Some(0) || matches!(imm, Imm::MemoryPair(a, b) if a == b) && rw.same(to, source);
+    if is_idle && rw.assume.traps_never_happen {
+        rw.func.remove(inst);
+        return true;
+    }
+    let for_speed = rw.costs.favour_speed();
+    let (load, store, ty) = match length {
+        Some(1) => (I32Load8U, I32Store8, Type::I32),
+        Some(2) => (I32Load16U, I32Store16, Type::I32),
+        Some(4) => (I32Load, I32Store, Type::I32),
+        Some(8) => (I64Load, I64Store, Type::I64),
+        Some(16) if for_speed && rw.module.features.contains(Features::SIMD) => {
+            (V128Load, V128Store, Type::V128)
         }
-        let mask = args.get(1).and_then(|&mask| self.func.as_int(mask));
-        let may_shrink = || self.settings.assume.traps_never_happen && self.is_erasable(load);
-        let merged = load_after(original, op, mask)
-            .or_else(|| partial_load_after(original, op, mask).filter(|_| may_shrink()));
-        let (Some(merged), Imm::MemArg(access)) = (merged, self.func.imm(load)) else {
-            return false;
-        };
-        let natural = merged.access_size().map_or(0, |bytes| bytes.ilog2() as u8);
-        let align_log2 = access.align_log2.min(natural);
-        self.func.set_op(load, merged);
-        self.func.set_imm(load, Imm::MemArg(MemArg { align_log2, ..access }));
-        self.func.set_type(load, self.func.ty(inst));
-        self.facts.redefine(self.module, self.func, load);
-        self.replace(inst, load);
-        true
-    }
-
-    pub fn simplify_bulk(&mut self, inst: Value, op: Op) -> bool {
-        let &[to, source, length] = self.func.args(inst) else { return false };
-        let imm = self.func.imm(inst);
-        let length = self.func.as_int(length);
-        let is_idle = length == Some(0)
-            || matches!(imm, Imm::MemoryPair(a, b) if a == b) && self.same(to, source);
-        if is_idle && self.settings.assume.traps_never_happen {
-            self.erase(inst);
-            return true;
+        _ => return false,
+    };
+    let (memory, stored) = match (op, imm, rw.func.as_i32(source)) {
+        (MemoryCopy, Imm::MemoryPair(memory, from), _) => {
+            (memory, rw.emit(load, &[source], unaligned(from), ty))
         }
-        let for_speed = self.costs.favour_speed();
-        let (load, store, ty) = match length {
-            Some(1) => (I32Load8U, I32Store8, Type::I32),
-            Some(2) => (I32Load16U, I32Store16, Type::I32),
-            Some(4) => (I32Load, I32Store, Type::I32),
-            Some(8) => (I64Load, I64Store, Type::I64),
-            Some(16) if for_speed && self.module.features.contains(Features::SIMD) => {
-                (V128Load, V128Store, Type::V128)
+        (MemoryFill, Imm::Memory(memory), _) if length == Some(1) => (memory, source),
+        (MemoryFill, Imm::Memory(memory), Some(byte)) => {
+            let pattern = match ty {
+                Type::V128 => Const::V128([byte as u8; 16]),
+                _ => Const::int(ty, i64::from_le_bytes([byte as u8; 8])),
+            };
+            // The byte and the length take as much as two locals would.
+            if !for_speed && length != Some(2) && cost::constant(pattern) > 2 * cost::LOCAL {
+                return false;
             }
-            _ => return false,
-        };
-        let (memory, stored) = match (op, imm, self.func.as_i32(source)) {
-            (MemoryCopy, Imm::MemoryPair(memory, from), _) => {
-                (memory, self.emit(load, &[source], unaligned(from), ty))
-            }
-            (MemoryFill, Imm::Memory(memory), _) if length == Some(1) => (memory, source),
-            (MemoryFill, Imm::Memory(memory), Some(byte)) => {
-                let pattern = match ty {
-                    Type::V128 => Const::V128([byte as u8; 16]),
-                    _ => typed(ty, i64::from_le_bytes([byte as u8; 8])),
-                };
-                // The byte and the length take as much as two locals would.
-                if !for_speed && length != Some(2) && cost::constant(pattern) > 2 * cost::LOCAL {
-                    return false;
-                }
-                (memory, self.func.constant(pattern))
-            }
-            _ => return false,
-        };
-        self.redefine(inst, store, &[to, stored], unaligned(memory));
-        true
-    }
-
-    /// Removes a `global.set` of what the global was just read to hold.
-    pub fn drop_idle_global_set(&mut self, inst: Value) -> bool {
-        let stored = self.func.args(inst)[0];
-        let is_idle = self.func.op(stored) == GlobalGet
-            && self.func.imm(stored) == self.func.imm(inst)
-            && self.is_current(stored);
-        if is_idle {
-            self.erase(inst);
+            (memory, rw.func.constant(pattern))
         }
-        is_idle
+        _ => return false,
+    };
+    rw.func.rewrite(inst, store, &[to, stored], unaligned(memory));
+    true
+}
+
+/// Removes a `global.set` of what the global was just read to hold.
+pub fn drop_idle_global_set(rw: &mut Rewriter<'_>, inst: Value) -> bool {
+    let stored = rw.func.args(inst)[0];
+    let is_idle = rw.func.op(stored) == GlobalGet
+        && rw.func.imm(stored) == rw.func.imm(inst)
+        && rw.is_current(stored);
+    if is_idle {
+        rw.func.remove(inst);
     }
+    is_idle
 }

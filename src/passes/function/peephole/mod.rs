@@ -11,7 +11,6 @@
 //! rewrites, so the pass is linear.
 
 mod backward;
-mod engine;
 mod forward;
 pub mod language;
 mod ledger;
@@ -19,6 +18,7 @@ mod matcher;
 mod memory;
 mod objects;
 mod references;
+mod rewriter;
 mod selects;
 mod tree;
 
@@ -30,11 +30,11 @@ pub const PASS: Pass =
         .preserving_summaries();
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    let cfg = cx.cfg(func);
-    let mut engine = engine::Engine::new(func, cx, &cfg);
-    engine.sweep_forward();
-    engine.sweep_backward();
-    engine.finish()
+    let (cfg, dominators) = (cx.cfg(func), cx.dominators(func));
+    let mut rewriter = rewriter::Rewriter::new(func, cx, &cfg);
+    forward::sweep(&mut rewriter, &dominators);
+    backward::sweep(&mut rewriter);
+    rewriter.finish()
 }
 
 #[cfg(test)]

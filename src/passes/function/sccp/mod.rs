@@ -16,7 +16,7 @@ mod transfer;
 pub use solver::{Lattice, Solver};
 
 use crate::analysis::cost;
-use crate::ir::{Block, Const, Function, Imm, Op, Type, Value};
+use crate::ir::{Block, Const, Cursor, Function, Op, Type, Value};
 use crate::passes::{Changed, Context, Pass};
 
 pub const PASS: Pass =
@@ -26,12 +26,8 @@ pub const PASS: Pass =
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let mut solver = Solver::new(func);
     solver.solve(cx.module, func);
-    apply(&solver, func, cx)
-}
-
-/// Rewrites `func` by what `solver` found. No seed may change afterwards.
-pub fn apply(solver: &Solver, func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    let mut changed = Changed::NOTHING;
+    let (solver, mut changed) = (&solver, Changed::NOTHING);
+    let func = &mut Cursor::new(cx.module, func);
     for value in solver.constant_values() {
         changed |= substitute(solver, func, cx, value);
     }
@@ -94,40 +90,36 @@ fn is_shorter(func: &Function, value: Value, constant: Const) -> bool {
 /// Ends `block` after `count` instructions, the last of which never finishes.
 fn end_early(
     solver: &Solver,
-    func: &mut Function,
+    func: &mut Cursor<'_>,
     cx: &mut Context<'_>,
     block: Block,
     count: usize,
 ) -> Changed {
-    if let Some(&last) = func[block].insts[..count].last()
+    if let Some(&last) = func[block].insts()[..count].last()
         && func.op(last).is_division()
         && matches!(solver.state(func, func.args(last)[1]), Lattice::Constant(n) if n.is_zero())
     {
         cx.warn(func, last, format!("division by zero: this `{}` always traps", func.op(last)));
     }
-    if count == func[block].insts.len() && func.terminator_op(block) == Op::Unreachable {
+    if count == func[block].insts().len() && func.terminator_op(block) == Op::Unreachable {
         return Changed::NOTHING;
     }
-    func[block].insts.truncate(count);
-    func.terminate(block, Op::Unreachable, &[], Imm::None, []);
+    func.goto(block, count);
+    func.trap();
     Changed::CONTROL_FLOW
 }
 
 /// Drops the edges of `block` that are never taken.
-fn fold_terminator(solver: &Solver, func: &mut Function, block: Block) -> Changed {
+fn fold_terminator(solver: &Solver, func: &mut Cursor<'_>, block: Block) -> Changed {
     let edges = func[block].edges();
     if func.terminator_op(block).is_call() {
         // The call only ever throws, but it keeps its landing.
-        let landing = edges[0].target;
-        func[landing].insts.clear();
-        func.terminate(landing, Op::Unreachable, &[], Imm::None, []);
+        func.goto(edges[0].target, 0);
+        func.trap();
         return Changed::CONTROL_FLOW;
     }
-    let mut edge = edges[solver.only_edge(block)].clone();
-    edge.likely = false;
-    if let Some(&receive) = func[edge.target].insts.first()
-        && func.op(receive) == Op::Receive
-    {
+    let edge = edges[solver.only_edge(block)].clone();
+    if let Some(receive) = func.receive(edge.target) {
         // The branch was decided by a constant, which its uses have received instead.
         func.remove(receive);
     }

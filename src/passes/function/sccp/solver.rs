@@ -256,7 +256,7 @@ impl Solver {
     /// Runs `block` from where it stopped.
     fn resume(&mut self, module: &Module, func: &Function, block: Block) {
         if let Progress::At(start) = self.progress[block] {
-            for (index, &inst) in (start..).zip(&func[block].insts[start as usize..]) {
+            for (index, &inst) in (start..).zip(&func[block].insts()[start as usize..]) {
                 if !self.execute(module, func, block, inst) {
                     self.progress[block] = Progress::At(index);
                     return;
@@ -376,8 +376,7 @@ impl Solver {
             self.copy(func, func[edge.target].params[index], arg);
         }
         if matches!(func.op(terminator.inst), Op::BrOnNull | Op::BrOnCast)
-            && let Some(&receive) = func[edge.target].insts.first()
-            && func.op(receive) == Op::Receive
+            && let Some(receive) = func.receive(edge.target)
         {
             // On an undecided branch, the input may not have the type that this edge delivers.
             match self.progress[block] {

@@ -15,9 +15,8 @@ pub(super) mod tables;
 
 use cranelift_entity::SecondaryMap;
 
-use super::counts::{Counts, live_insts, same_edge};
 use crate::analysis::{Cfg, EdgeRef, cost};
-use crate::ir::{Block, Edge, EdgeKind, Effects, Function, Imm, Module, Op, Value, Values};
+use crate::ir::{Block, Cursor, Edge, EdgeKind, Effects, Function, Imm, Module, Op, Value, Values};
 use crate::passes::{Changed, Context, Pass};
 
 /// How many edge arguments skipping one block may add. This keeps the pass linear.
@@ -31,7 +30,7 @@ pub const PASS: Pass = Pass::function(
 .preserving_summaries();
 
 pub(super) fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
-    let changed = cut_after_final_calls(func, context.module);
+    let changed = cut_after_final_calls(&mut Cursor::new(context.module, func));
     context.tidy(func, changed);
     if func[func.entry()].edges().is_empty() && !context.settings.assume.traps_never_happen {
         return changed;
@@ -44,23 +43,22 @@ pub(super) fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
         return changed;
     }
     let mut pass = Simplifier {
-        counts: Counts::compute(func),
         skippable: func.block_map(false),
         position: SecondaryMap::new(),
         table_edge: SecondaryMap::new(),
         changed,
-        func,
+        func: context.counting_cursor(func),
         context,
     };
     for &block in cfg.reverse_postorder().iter().rev() {
-        if pass.counts.incoming[block] > 0 {
+        if pass.func.incoming(block) > 0 {
             pass.shorten_edges(block);
             pass.fold(block);
             pass.skippable[block] = !cfg.is_loop_header(block) && pass.is_worth_skipping(block);
         }
     }
     for &block in cfg.reverse_postorder() {
-        while pass.counts.incoming[block] > 0 && pass.absorb_successor(block) {
+        while pass.func.incoming(block) > 0 && pass.absorb_successor(block) {
             pass.fold(block);
         }
     }
@@ -68,25 +66,26 @@ pub(super) fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
 }
 
 /// Drops whatever follows a call that never returns.
-fn cut_after_final_calls(func: &mut Function, module: &Module) -> Changed {
+fn cut_after_final_calls(func: &mut Cursor<'_>) -> Changed {
+    let module = func.module;
     let is_final = |func: &Function, inst| {
         func.op(inst) == Op::Call
             && matches!(func.imm(inst), Imm::Func(callee) if module.funcs[callee].never_returns)
     };
     let mut changed = Changed::NOTHING;
-    let mut cursor = Some(func.entry());
-    while let Some(block) = cursor {
-        cursor = func.next_block(block);
-        let (cut, kept) = match func[block].insts.iter().position(|&inst| is_final(func, inst)) {
+    let mut next = Some(func.entry());
+    while let Some(block) = next {
+        next = func.next_block(block);
+        let (cut, kept) = match func[block].insts().iter().position(|&inst| is_final(func, inst)) {
             Some(position) => (block, position + 1),
             None if is_final(func, func[block].terminator.inst) => {
                 (func[block].edges()[0].target, 0)
             }
             None => continue,
         };
-        if kept < func[cut].insts.len() || func.terminator_op(cut) != Op::Unreachable {
-            func[cut].insts.truncate(kept);
-            func.terminate(cut, Op::Unreachable, &[], Imm::None, []);
+        if kept < func[cut].insts().len() || func.terminator_op(cut) != Op::Unreachable {
+            func.goto(cut, kept);
+            func.trap();
             changed |= Changed::CONTROL_FLOW;
         }
     }
@@ -115,7 +114,7 @@ fn looks_simplifiable(func: &Function, module: &Module, cfg: &Cfg, block: Block)
             let condition = func.arg(terminator.inst, 0);
             func.op(condition) == Op::Const
                 || test_of_zero(func, condition).is_some()
-                || same_edge(func, yes, no)
+                || func.same_edge(yes, no)
                 || only_traps(func, yes.target) && only_traps(func, no.target)
         }
         (Op::BrTable, _) => tables::smaller_form(func, block).is_some(),
@@ -124,7 +123,7 @@ fn looks_simplifiable(func: &Function, module: &Module, cfg: &Cfg, block: Block)
 }
 
 fn is_empty(func: &Function, block: Block) -> bool {
-    live_insts(func, block).next().is_none()
+    func.live_insts(block).next().is_none()
 }
 
 fn only_traps(func: &Function, block: Block) -> bool {
@@ -150,9 +149,8 @@ fn test_of_zero(func: &Function, test: Value) -> Option<bool> {
 }
 
 struct Simplifier<'a, 'm> {
-    func: &'a mut Function,
+    func: Cursor<'a>,
     context: &'a Context<'m>,
-    counts: Counts,
     /// The empty blocks that edges should go past.
     skippable: SecondaryMap<Block, bool>,
     /// For a parameter of an empty block: one more than its position.
@@ -164,8 +162,8 @@ struct Simplifier<'a, 'm> {
 
 impl Simplifier<'_, '_> {
     fn is_worth_skipping(&mut self, block: Block) -> bool {
-        let func = &*self.func;
-        if func.terminator_op(block) != Op::Jump || !is_empty(self.func, block) {
+        let func = &self.func;
+        if func.terminator_op(block) != Op::Jump || !is_empty(&self.func, block) {
             return false;
         }
         let (params, onward) = (&func[block].params, &func[block].edges()[0]);
@@ -179,8 +177,8 @@ impl Simplifier<'_, '_> {
                 copies |= cost::copy(func, arg, param) > 0;
             }
         }
-        let others = self.counts.incoming[block] as usize - 1;
-        let uses: u32 = params.iter().map(|&param| self.counts.uses[param]).sum();
+        let others = self.func.incoming(block) as usize - 1;
+        let uses: u32 = params.iter().map(|&param| self.func.uses(param)).sum();
         uses == passed_on && (others == 0 || !copies && others * added <= MOST_NEW_ARGUMENTS)
     }
 
@@ -211,10 +209,8 @@ impl Simplifier<'_, '_> {
             if self.func.edge_kind(block, index) == EdgeKind::Plain
                 && let Some(shortcut) = self.shortcut(&self.func[block].edges()[index])
             {
-                self.counts.hold_edge(self.func, &shortcut);
-                let old =
-                    std::mem::replace(&mut self.func[block].terminator.edges[index], shortcut);
-                self.counts.release_edge(self.func, old);
+                self.func
+                    .edit_terminator(block, |func| func[block].terminator.edges[index] = shortcut);
                 self.changed |= Changed::CONTROL_FLOW;
             }
         }
@@ -239,7 +235,7 @@ impl Simplifier<'_, '_> {
             match self.table_edge[target].filter(holds_target) {
                 // That edge may yet move on, and take the entries along.
                 Some(_) if self.skippable[target] => {}
-                Some(rival) if !same_edge(self.func, &edges[rival as usize], &shortcut) => {}
+                Some(rival) if !self.func.same_edge(&edges[rival as usize], &shortcut) => {}
                 Some(rival) => (renumbered[index], shortened) = (rival, true),
                 None => {
                     self.table_edge[target] = Some(index as u32);
@@ -255,27 +251,31 @@ impl Simplifier<'_, '_> {
 
     fn set_table(&mut self, block: Block, edges: &[Edge], table: Vec<u32>) {
         let index = self.func.arg(self.func[block].terminator.inst, 0);
-        tables::set_table(self.func, &mut self.counts, block, index, edges, table);
+        self.func.switch(block, index, edges, table);
         self.changed |= Changed::CONTROL_FLOW;
     }
 
     /// Simplifies the terminator. Each step can only lead to a later one.
     fn fold(&mut self, block: Block) {
         let traps_never_happen = self.context.settings.assume.traps_never_happen;
-        if self.func.terminator_op(block).is_call() {
-            self.unprotect(block);
+        let last = self.func[block].terminator.inst;
+        if self.func.op(last).is_call()
+            && !self.func.module.effects(&self.func, last).contains(Effects::THROW)
+        {
+            self.func.unprotect(block);
+            self.changed |= Changed::CONTROL_FLOW;
         }
         if self.func.terminator_op(block) == Op::BrTable {
             if traps_never_happen {
                 self.drop_trapping_cases(block);
             }
-            self.changed |= tables::simplify(self.func, &mut self.counts, block);
+            self.changed |= tables::simplify(&mut self.func, block);
         }
         if self.func.terminator_op(block) == Op::BrIf {
             self.strip_condition(block);
             if let Some(index) = self.decided_edge(block) {
                 let edge = self.func[block].edges()[index].clone();
-                self.counts.jump(self.func, block, edge);
+                self.func.jump(block, edge);
                 self.changed |= Changed::CONTROL_FLOW;
             }
         }
@@ -287,33 +287,18 @@ impl Simplifier<'_, '_> {
         }
     }
 
-    /// Makes an ordinary instruction of a protected call that cannot throw.
-    fn unprotect(&mut self, block: Block) {
-        let call = self.func[block].terminator.inst;
-        if self.context.module.effects(self.func, call).contains(Effects::THROW) {
-            return;
-        }
-        let mut edges = std::mem::take(&mut self.func[block].terminator.edges);
-        self.func[block].insts.push(call);
-        self.func.jump(block, edges.remove(0));
-        self.counts.release_edge(self.func, edges.remove(0));
-        self.changed |= Changed::CONTROL_FLOW;
-    }
-
     /// Branches on `x` instead of on its comparison with zero.
     fn strip_condition(&mut self, block: Block) {
         let branch = self.func[block].terminator.inst;
         loop {
             let test = self.func.arg(branch, 0);
-            let Some(flips) = test_of_zero(self.func, test) else { return };
+            let Some(flips) = test_of_zero(&self.func, test) else { return };
             let tested = self.func.arg(test, 0);
             // If the test stays, its operand may need a local for the second use.
-            if self.counts.uses[test] > 1 {
+            if self.func.uses(test) > 1 {
                 return;
             }
-            self.func.args_mut(branch)[0] = tested;
-            self.counts.hold(self.func, &[tested]);
-            self.counts.release(self.func, &[test]);
+            self.func.set_operand(branch, 0, tested);
             if flips {
                 self.func[block].terminator.edges.swap(0, 1);
             }
@@ -327,27 +312,27 @@ impl Simplifier<'_, '_> {
         if let Some(known) = self.func.as_i32(self.func.arg(terminator.inst, 0)) {
             return Some(usize::from(known == 0));
         }
-        let traps = [0, 1].map(|index| only_traps(self.func, terminator.edges[index].target));
+        let traps = [0, 1].map(|index| only_traps(&self.func, terminator.edges[index].target));
         match traps {
             [true, true] => Some(0),
             [true, _] | [_, true] if self.context.settings.assume.traps_never_happen => {
                 Some(usize::from(traps[0]))
             }
-            _ => same_edge(self.func, &terminator.edges[0], &terminator.edges[1]).then_some(0),
+            _ => self.func.same_edge(&terminator.edges[0], &terminator.edges[1]).then_some(0),
         }
     }
 
     /// Replaces a jump to a bare `unreachable`, or to a `return` of its arguments, by that exit.
     fn copy_exit(&mut self, block: Block) {
         let edge = &self.func[block].edges()[0];
-        if !is_bare_exit(self.func, edge.target) {
+        if !is_bare_exit(&self.func, edge.target) {
             return;
         }
         let op = self.func.terminator_op(edge.target);
         let args = if op == Op::Return { edge.args.clone() } else { Values::new() };
         // An empty block is better skipped, so that a `br_if` can share the exit.
-        if !args.is_empty() || !is_empty(self.func, block) {
-            self.counts.terminate(self.func, block, op, &args, []);
+        if !args.is_empty() || !is_empty(&self.func, block) {
+            self.func.terminate(block, op, &args, Imm::None, []);
             self.changed |= Changed::CONTROL_FLOW;
         }
     }
@@ -355,13 +340,13 @@ impl Simplifier<'_, '_> {
     /// Drops the instructions after which the trap is certain: no execution gets to them.
     fn drop_dead_end(&mut self, block: Block) {
         let may_not_get_past = Effects::THROW | Effects::DIVERGE | Effects::PINNED;
-        while let Some(&last) = self.func[block].insts.last()
-            && !self.context.module.effects(self.func, last).intersects(may_not_get_past)
+        while let Some(&last) = self.func[block].insts().last()
+            && !self.func.module.effects(&self.func, last).intersects(may_not_get_past)
         {
-            self.func[block].insts.pop();
-            let args = Values::from_slice(self.func.args(last));
             self.func.remove(last);
-            self.counts.release(self.func, &args);
+            let position = self.func[block].insts().len() - 1;
+            self.func.goto(block, position);
+            self.func.truncate();
             self.changed |= Changed::VALUES;
         }
     }
@@ -369,7 +354,7 @@ impl Simplifier<'_, '_> {
     /// Sends the cases that would trap along with the last one that does not.
     fn drop_trapping_cases(&mut self, block: Block) {
         let terminator = &self.func[block].terminator;
-        let traps = |entry: u32| only_traps(self.func, terminator.edges[entry as usize].target);
+        let traps = |entry: u32| only_traps(&self.func, terminator.edges[entry as usize].target);
         let table = terminator.table();
         let Some(&spare) = table.iter().rfind(|&&entry| !traps(entry)) else { return };
         if table.iter().any(|&entry| traps(entry)) {
@@ -384,20 +369,11 @@ impl Simplifier<'_, '_> {
             return false;
         }
         let next = self.func[block].edges()[0].target;
-        if self.counts.incoming[next] != 1 || next == block {
+        if self.func.incoming(next) != 1 || next == block {
             return false;
         }
-        let func = &mut *self.func;
-        let edge = func[block].terminator.edges.remove(0);
-        for (param, &arg) in std::mem::take(&mut func[next].params).into_iter().zip(&edge.args) {
-            self.counts.replace(func, param, arg);
-        }
-        self.counts.release(func, &edge.args);
-        let insts = std::mem::take(&mut func[next].insts);
-        func[block].insts.extend(insts);
-        func[block].terminator = func.take_terminator(next);
-        func.remove_block(next);
-        self.counts.incoming[next] = 0;
+        self.func.continue_in(block);
+        self.func.merge_successor();
         self.changed |= Changed::CONTROL_FLOW;
         true
     }

@@ -5,9 +5,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use crate::analysis::cost::{self, BRANCH, Bytes, LOCAL, OPERATOR};
-use crate::ir::{Block, Const, Edge, Function, Op, Type, Value};
+use crate::ir::{Block, Cursor, Edge, Function, Imm, Op, Value};
 use crate::passes::Changed;
-use crate::passes::function::counts::Counts;
 
 /// More comparisons in a row than this are slower than a table.
 const MOST_TESTS: usize = 3;
@@ -31,18 +30,6 @@ impl Run {
                 (first, length) => with(first) + with(length),
             }
     }
-}
-
-/// Ends `block` with a `br_table`, keeping only the edges that `table` names.
-pub fn set_table(
-    func: &mut Function,
-    counts: &mut Counts,
-    block: Block,
-    index: Value,
-    edges: &[Edge],
-    table: Vec<u32>,
-) {
-    counts.retarget(func, block, |func| func.switch(block, index, edges, table));
 }
 
 /// Something smaller that does what a `br_table` does.
@@ -80,35 +67,26 @@ pub fn smaller_form(func: &Function, block: Block) -> Option<Form> {
 }
 
 /// Simplifies the `br_table` that ends `block`.
-pub fn simplify(func: &mut Function, counts: &mut Counts, block: Block) -> Changed {
+pub fn simplify(func: &mut Cursor<'_>, block: Block) -> Changed {
     let Some(form) = smaller_form(func, block) else { return Changed::NOTHING };
+    func.goto_end(block);
     let old = func[block].terminator.clone();
     let default = old.table()[old.table().len() - 1];
     match form {
-        Form::Jump(edge) => counts.jump(func, block, old.edges[edge as usize].clone()),
-        Form::Tests(runs) => expand(func, counts, block, &runs, default),
+        Form::Jump(edge) => func.jump(block, old.edges[edge as usize].clone()),
+        Form::Tests(runs) => expand(func, block, &runs, default),
         Form::Table(kept) => {
-            let index = rebase(func, counts, block, func.arg(old.inst, 0), kept.start as i32);
+            let index = rebase(func, func.arg(old.inst, 0), kept.start as i32);
             let table = old.table()[kept].iter().copied().chain([default]).collect();
-            set_table(func, counts, block, index, &old.edges, table);
+            func.switch(block, index, &old.edges, table);
         }
     }
     Changed::CONTROL_FLOW
 }
 
 /// `index - base`. An index below the base wraps around, and so takes the default.
-pub fn rebase(
-    func: &mut Function,
-    counts: &mut Counts,
-    block: Block,
-    index: Value,
-    base: i32,
-) -> Value {
-    if base == 0 {
-        return index;
-    }
-    let base = func.constant(Const::I32(base));
-    counts.push(func, block, Op::I32Sub, &[index, base], Type::I32)
+pub fn rebase(func: &mut Cursor<'_>, index: Value, base: i32) -> Value {
+    if base == 0 { index } else { func.insert_with_int(Op::I32Sub, index, base.into()) }
 }
 
 fn few_runs(entries: &[u32], default: u32) -> Option<SmallVec<[Run; MOST_TESTS]>> {
@@ -128,27 +106,27 @@ fn few_runs(entries: &[u32], default: u32) -> Option<SmallVec<[Run; MOST_TESTS]>
 }
 
 /// Replaces the table by one comparison for each run, building the chain from its end.
-fn expand(func: &mut Function, counts: &mut Counts, block: Block, runs: &[Run], default: u32) {
+fn expand(func: &mut Cursor<'_>, block: Block, runs: &[Run], default: u32) {
     let index = func.arg(func[block].terminator.inst, 0);
     let edges = func[block].terminator.edges.clone();
     let mut otherwise = edges[default as usize].clone();
     for (position, run) in runs.iter().enumerate().rev() {
         let tester = if position == 0 { block } else { func.add_block_after(block) };
         let mut pair = [edges[run.edge as usize].clone(), otherwise];
-        let mut compare = |func: &mut Function, op, base: u32, with: u32| {
-            let left = rebase(func, counts, tester, index, base as i32);
-            let right = func.constant(Const::I32(with as i32));
-            counts.push(func, tester, op, &[left, right], Type::I32)
+        func.continue_in(tester);
+        let mut compare = |op, base: u32, with: u32| {
+            let left = rebase(func, index, base as i32);
+            func.insert_with_int(op, left, with.into())
         };
         let condition = match (run.first, run.length) {
             (0, 1) => {
                 pair.reverse();
                 index
             }
-            (first, 1) => compare(func, Op::I32Eq, 0, first),
-            (first, length) => compare(func, Op::I32LtU, first, length),
+            (first, 1) => compare(Op::I32Eq, 0, first),
+            (first, length) => compare(Op::I32LtU, first, length),
         };
-        counts.terminate(func, tester, Op::BrIf, &[condition], pair);
+        func.terminate(tester, Op::BrIf, &[condition], Imm::None, pair);
         otherwise = Edge::new(tester, &[]);
     }
 }

@@ -7,7 +7,7 @@
 use super::suffix::is_movable;
 use crate::analysis::cost::{self, LOCAL};
 use crate::analysis::use_counts;
-use crate::ir::{Block, Function, Op, Value};
+use crate::ir::{Block, Cursor, Function, Op, Value};
 use crate::passes::{Changed, Context};
 
 /// Hoists the common prefixes, inner branches first.
@@ -15,12 +15,13 @@ pub fn hoist_prefixes(func: &mut Function, context: &mut Context<'_>) -> Changed
     let cfg = context.cfg(func);
     let mut changed = Changed::NOTHING;
     let mut tables = None;
+    let func = &mut Cursor::new(context.module, func);
     for &block in cfg.reverse_postorder().iter().rev() {
         let [left, right] = func[block].edges() else { continue };
         let arms = [left.target, right.target];
         let is_arm = |arm: Block| cfg.incoming(arm).len() == 1 && func[arm].params.is_empty();
         let start = |&inst: &Value| (func.op(inst), func.imm(inst), func.args(inst));
-        let [first, second] = arms.map(|arm| func[arm].insts.first().map(start));
+        let [first, second] = arms.map(|arm| func[arm].insts().first().map(start));
         if func.terminator_op(block) != Op::BrIf
             || first.is_none()
             || first != second
@@ -30,7 +31,8 @@ pub fn hoist_prefixes(func: &mut Function, context: &mut Context<'_>) -> Changed
         }
         let (uses, twins) = tables.get_or_insert_with(|| (use_counts(func), func.value_map(None)));
         let (mut saved, mut best) = (0, (0, 0));
-        for (length, (&a, &b)) in (1..).zip(func[arms[0]].insts.iter().zip(&func[arms[1]].insts)) {
+        for (length, (&a, &b)) in (1..).zip(func[arms[0]].insts().iter().zip(func[arms[1]].insts()))
+        {
             let shape = |inst: Value| (func.op(inst), func.imm(inst), func.ty(inst));
             let mut pairs = func.args(a).iter().zip(func.args(b));
             let matches = |(&x, &y): (&Value, &Value)| {
@@ -57,13 +59,16 @@ pub fn hoist_prefixes(func: &mut Function, context: &mut Context<'_>) -> Changed
                 best = (saved, length);
             }
         }
-        let [kept, dropped] = arms.map(|arm| func[arm].insts.drain(..best.1).collect::<Vec<_>>());
-        for (&a, &b) in kept.iter().zip(&dropped) {
+        for position in 0..best.1 {
+            let [a, b] = arms.map(|arm| func[arm].insts()[position]);
             uses[a] += uses[b];
             func.replace(b, a);
             changed |= Changed::VALUES;
         }
-        func[block].insts.extend(kept);
+        if best.1 > 0 {
+            func.continue_in(block);
+            func.hoist(arms[0], best.1);
+        }
     }
     changed
 }

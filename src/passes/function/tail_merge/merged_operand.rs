@@ -12,15 +12,14 @@
 
 use crate::analysis::EdgeRef;
 use crate::analysis::cost::{self, LOCAL};
-use crate::ir::{Block, Const, Function, Op, Value, Values};
-use crate::passes::function::counts::Counts;
+use crate::ir::{Block, Const, Cursor, Function, Op, Value, Values};
 use crate::passes::{Changed, Context};
 
 /// Moves the operators, earlier merges first.
 pub fn move_past_merges(func: &mut Function, context: &mut Context<'_>) -> Changed {
     let cfg = context.cfg(func);
     let mut changed = Changed::NOTHING;
-    let mut counts = None;
+    let func = &mut Cursor::new(context.module, func);
     for &block in cfg.reverse_postorder() {
         let incoming = cfg.incoming(block);
         if incoming.len() < 2 || cfg.is_loop_header(block) || func.is_pad(block) {
@@ -29,20 +28,22 @@ pub fn move_past_merges(func: &mut Function, context: &mut Context<'_>) -> Chang
         let mut moved = Vec::new();
         for position in 0..func[block].params.len() {
             while let Some((model, operands)) = common_operator(func, incoming, position) {
-                let counts = counts.get_or_insert_with(|| Counts::compute(func));
-                if !pays(func, counts, block, incoming, position, model) {
+                func.keep_counts(context.settings.assume.ignored_effects());
+                if !pays(func, block, incoming, position, model) {
                     break;
                 }
-                moved.push(move_one(func, counts, block, position, model));
+                moved.push(move_one(func, block, position, model));
                 for (edge, operand) in incoming.iter().zip(operands) {
-                    let old = std::mem::replace(&mut edge.get_mut(func).args[position], operand);
-                    counts.hold(func, &[operand]);
-                    counts.release(func, &[old]);
+                    func.set_argument(edge.from, edge.index as usize, position, operand);
                 }
                 changed |= Changed::VALUES;
             }
         }
-        func[block].insts.splice(..0, moved.into_iter().rev());
+        if !moved.is_empty() {
+            func.goto_start(block);
+            moved.into_iter().rev().for_each(|inst| _ = func.place(inst));
+            func.flush();
+        }
     }
     changed
 }
@@ -82,8 +83,7 @@ fn common_operator(
 }
 
 fn pays(
-    func: &Function,
-    counts: &Counts,
+    func: &Cursor<'_>,
     block: Block,
     incoming: &[EdgeRef],
     position: usize,
@@ -94,28 +94,24 @@ fn pays(
     let (param, last) = (func[block].params[position], func[block].terminator.inst);
     // A branch takes in an `eqz` for nothing; a result with several uses needs a second local.
     let is_branched_on = func.op(last) == Op::BrIf && func.arg(last, 0) == param;
-    let price = match counts.uses[param] {
+    let price = match func.uses(param) {
         1 if is_branched_on && func.op(model) == Op::I32Eqz => 0,
         1 => cost::instruction(func, model),
         _ => cost::instruction(func, model) + LOCAL,
     };
     insts.clone().count() as cost::Bytes * cost::instruction(func, model) > price
-        && insts.all(|inst| counts.uses[inst] == 1)
+        && insts.all(|inst| func.uses(inst) == 1)
 }
 
 /// Replaces a parameter by a copy of `model` that takes a new one. The copy is in no block yet.
-fn move_one(
-    func: &mut Function,
-    counts: &mut Counts,
-    block: Block,
-    position: usize,
-    model: Value,
-) -> Value {
-    let operand = func.add_param(block, func.ty(func.arg(model, 0)));
+fn move_one(func: &mut Cursor<'_>, block: Block, position: usize, model: Value) -> Value {
+    let (op, imm, ty, source) =
+        (func.op(model), func.imm(model), func.ty(model), func.source(model));
+    let operand_type = func.ty(func.arg(model, 0));
+    let operand = func.add_param(block, operand_type);
     let old = func[block].params.swap_remove(position);
-    let inst = func.create(func.op(model), &[operand], func.imm(model), &[func.ty(model)]);
-    func.set_source(inst, func.source(model));
-    counts.hold(func, &[operand]);
-    counts.replace(func, old, inst);
+    let inst = func.create(op, &[operand], imm, &[ty]);
+    func.set_source(inst, source);
+    func.replace_uses(old, inst);
     inst
 }

@@ -27,7 +27,7 @@ use self::suffix::{Tails, inst_at, is_movable, operands};
 use super::simplify_cfg;
 use crate::analysis::Cfg;
 use crate::analysis::cost::{BRANCH, Bytes, LABEL};
-use crate::ir::{Block, Edge, Function, Op, Value};
+use crate::ir::{Block, Cursor, Edge, Function, Op, Value};
 use crate::passes::{Changed, Context, Pass};
 
 /// How many times each value may be looked at in one round.
@@ -52,12 +52,13 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     context.tidy(func, changed);
     for number in 1..=ROUNDS {
         let cfg = context.cfg(func);
-        let mut merger = Merger::new(func, &cfg);
+        let mut merger = Merger::new(Cursor::new(context.module, func), &cfg);
         merger.merge_all(Likeness::Exact);
         if !context.costs().favour_speed() {
             merger.merge_all(Likeness::Operators);
         }
         let Merger { changed: round, emptied, work, .. } = merger;
+        drop(merger);
         if work == 0 {
             context.note_budget_hit();
         }
@@ -80,7 +81,7 @@ enum Likeness {
 }
 
 struct Merger<'a> {
-    func: &'a mut Function,
+    func: Cursor<'a>,
     cfg: &'a Cfg,
     positions: SecondaryMap<Value, u32>,
     /// Source order. A shared block has the rank of the block that it follows.
@@ -95,7 +96,7 @@ struct Merger<'a> {
 }
 
 impl<'a> Merger<'a> {
-    fn new(func: &'a mut Function, cfg: &'a Cfg) -> Merger<'a> {
+    fn new(func: Cursor<'a>, cfg: &'a Cfg) -> Merger<'a> {
         let (mut rank, mut incoming) = (func.block_map(0), func.block_map(0));
         for (number, block) in (0..).zip(func.blocks()) {
             rank[block] = number;
@@ -107,7 +108,7 @@ impl<'a> Merger<'a> {
     }
 
     fn tails<'b>(&'b self, blocks: &'b [Block]) -> Tails<'b> {
-        Tails { func: self.func, positions: &self.positions, blocks }
+        Tails { func: &self.func, positions: &self.positions, blocks }
     }
 
     fn merge_all(&mut self, likeness: Likeness) {
@@ -117,7 +118,7 @@ impl<'a> Merger<'a> {
             return;
         }
         for &block in &candidates {
-            let insts = (0..).zip(&self.func[block].insts);
+            let insts = (0..).zip(self.func[block].insts());
             insts.for_each(|(position, &inst)| self.positions[inst] = position);
         }
         let mut pending = Vec::new();
@@ -133,7 +134,7 @@ impl<'a> Merger<'a> {
             while self.tails(&group).agree_at(depth) && self.hash_alike(&group, depth, likeness) {
                 depth += 1;
             }
-            let looked_at = depth + operands(self.func, first, 0).count();
+            let looked_at = depth + operands(&self.func, first, 0).count();
             self.work = self.work.saturating_sub(group.len() * looked_at);
             let overhead = self.overhead(&group);
             if let Some(cut) = self.tails(&group).best_cut(depth, overhead) {
@@ -220,7 +221,7 @@ impl<'a> Merger<'a> {
             _ => LABEL * (1 - freed) + BRANCH * (count - 1),
         };
         // A block that moves out whole is reached by its predecessors' own branches.
-        let lengths = group.iter().map(|&block| func[block].insts.len());
+        let lengths = group.iter().map(|&block| func[block].insts().len());
         let shortest = lengths.clone().min().unwrap_or(0);
         let whole = lengths.filter(|&length| length == shortest).count() as Bytes;
         move |depth| base - if depth == shortest { whole.min(count - 1) * WHOLE_BLOCK } else { 0 }
@@ -228,7 +229,7 @@ impl<'a> Merger<'a> {
 
     fn merge(&mut self, group: &[Block], depth: usize) {
         let last = group[group.len() - 1];
-        let shared = self.tails(group).plan(depth).apply(self.func, group, last);
+        let shared = self.tails(group).plan(depth).apply(&mut self.func, group, last);
         self.rank[shared] = self.rank[last];
         self.original[shared] = self.original[group[0]].or(Some(group[0]));
         self.incoming[shared] = group.len() as u32;
@@ -236,7 +237,7 @@ impl<'a> Merger<'a> {
             self.incoming[edge.target] -= group.len() as u32 - 1;
         }
 
-        self.emptied |= group.iter().any(|&block| self.func[block].insts.is_empty());
+        self.emptied |= group.iter().any(|&block| self.func[block].insts().is_empty());
         self.changed |= Changed::CONTROL_FLOW;
     }
 }

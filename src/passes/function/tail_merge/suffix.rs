@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::cost::{self, BRANCH, Bytes, LOCAL};
 use crate::analysis::position_in;
-use crate::ir::{Block, Edge, Function, Op, Type, Value, Values};
+use crate::ir::{Block, Cursor, Edge, Function, Op, Type, Value, Values};
 
 /// What the blocks hold in one operand position.
 enum Column {
@@ -44,7 +44,7 @@ pub fn inst_at(func: &Function, block: Block, depth: usize) -> Option<Value> {
     let data = &func[block];
     match depth {
         0 => Some(data.terminator.inst),
-        _ => Some(data.insts[data.insts.len().checked_sub(depth)?]),
+        _ => Some(data.insts()[data.insts().len().checked_sub(depth)?]),
     }
 }
 
@@ -71,7 +71,7 @@ fn operand(func: &Function, block: Block, depth: usize, index: usize) -> Value {
 impl Tails<'_> {
     /// How deep in `block` the instruction that defines `value` is, if it is there.
     pub fn depth_of(&self, block: Block, value: Value) -> Option<usize> {
-        let insts = &self.func[block].insts;
+        let insts = self.func[block].insts();
         Some(insts.len() - position_in(insts, self.positions, value)?)
     }
 
@@ -242,13 +242,15 @@ pub struct SharedBlock {
 
 impl SharedBlock {
     /// Moves the end of the first block to a new block after `previous`, and makes all jump there.
-    pub fn apply(self, func: &mut Function, blocks: &[Block], previous: Block) -> Block {
-        let shared = func.split_block(blocks[0], func[blocks[0]].insts.len() - self.cut);
+    pub fn apply(self, func: &mut Cursor<'_>, blocks: &[Block], previous: Block) -> Block {
+        func.goto(blocks[0], func[blocks[0]].insts().len() - self.cut);
+        let shared = func.split();
         if previous != blocks[0] {
             func.move_block_after(shared, previous);
         }
         for column in &self.columns {
-            func.add_param(shared, func.ty(column[0]));
+            let ty = func.ty(column[0]);
+            func.add_param(shared, ty);
         }
         let params = func[shared].params.clone();
         let mut replacements = self.operands.into_iter();
@@ -265,8 +267,8 @@ impl SharedBlock {
 
         for (member, &block) in blocks.iter().enumerate() {
             if member > 0 {
-                let kept = func[block].insts.len() - self.cut;
-                func[block].insts.truncate(kept);
+                func.goto(block, func[block].insts().len() - self.cut);
+                func.truncate();
             }
             let args: Values = self.columns.iter().map(|column| column[member]).collect();
             func.jump(block, Edge::new(shared, &args));

@@ -16,7 +16,7 @@ use self::decisions::Decisions;
 use super::bodies::edit;
 use crate::Error;
 use crate::analysis::{CallGraph, CallSite};
-use crate::ir::{FuncId, Function, Module};
+use crate::ir::{Cursor, FuncId, Function, Module};
 use crate::passes::{Changed, ModuleContext, Pass};
 
 pub const PASS: Pass =
@@ -41,9 +41,10 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         }
         // Last first, so that splitting a block leaves the positions of the other calls as they are.
         let mut pending: Vec<CallSite> = decisions.chosen(id, graph.sites(id)).collect();
+        let func = &mut Cursor::new(module, func);
         while let Some(site) = pending.pop() {
             let callee = templates[site.callee].as_ref().expect("an inlined function has a body");
-            let copied_calls = splice::inline_call(module, func, site, callee);
+            let copied_calls = splice::inline_call(func, site, callee);
             pending.extend(decisions.chosen(site.callee, &copied_calls));
             changed |= Changed::CONTROL_FLOW;
         }

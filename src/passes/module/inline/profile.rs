@@ -34,7 +34,7 @@ impl Profile {
         cx: &ModuleContext<'_>,
     ) -> Profile {
         let counts =
-            func.blocks().map(|block| func[block].insts.len() + func[block].params.len() + 1);
+            func.blocks().map(|block| func[block].insts().len() + func[block].params.len() + 1);
         let count = (counts.sum::<usize>() + func.vars.len()) as Bytes;
         // The parameters, the return and the call all go; whatever else there is takes a byte or two.
         let least_growth = 3 * (count - func.params().len() as Bytes - 1) / 2 - cost::CALL;

@@ -65,7 +65,7 @@ fn features_of(func: &Function) -> Vec<u32> {
         window = window.unbounded_shl(u64::BITS.div_ceil(RUN_LENGTH)) ^ hash;
         (window.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
     };
-    let length: usize = func.blocks().map(|block| func[block].insts.len() + 1).sum();
+    let length: usize = func.blocks().map(|block| func[block].insts().len() + 1).sum();
     let highest = u64::from(u32::MAX) * MAX_FEATURES / length as u64;
     let is_sampled = |&feature: &u32| u64::from(feature) <= highest;
     let mut features: Vec<u32> = func.insts().map(feature).filter(is_sampled).collect();

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::search::Site;
 use super::stream::{Kind, Stream};
-use crate::ir::{FuncId, Function, Imm, Module, Op, Type, TypeList, Value, Values};
+use crate::ir::{Cursor, FuncId, Function, Imm, Module, Op, TypeList, Value, Values};
 
 /// An operand of the outlined code.
 #[derive(Clone, Copy)]
@@ -119,9 +119,13 @@ pub fn extract(module: &mut Module, stream: &Stream, chosen: &[Vec<Site>]) {
         module.add_function(build_function(module, stream, &all_calls[first..]));
         module.funcs[callee].name = Some(format!("outlined.{number}"));
     }
-    module.for_each_body(|_, id, func| {
+    module.for_each_body(|module, id, func| {
         if !calls[id].is_empty() {
-            replace_by_calls(func, calls[id].iter().map(|&call| &all_calls[call]), stream);
+            replace_by_calls(
+                Cursor::new(module, func),
+                calls[id].iter().map(|&call| &all_calls[call]),
+                stream,
+            );
         }
     });
 }
@@ -141,32 +145,29 @@ fn build_function(module: &Module, stream: &Stream, calls: &[Call]) -> Function 
     }
     let results: TypeList = model.outputs.iter().map(|&out| source.ty(model.insts[out])).collect();
 
-    let mut func = Function::new(&params, &results);
-    let entry = func.entry();
-    let mut operands = model.operands.iter();
+    let mut body = Function::new(&params, &results);
+    let mut func = Cursor::new(module, &mut body);
+    let (mut operands, mut copies) = (model.operands.iter(), Vec::new());
     for &inst in &model.insts {
         let args: Values = (operands.by_ref().take(source.args(inst).len()))
             .map(|&operand| match operand {
                 Source::Param(param) => func.params()[param],
-                Source::Inst(position) => func[entry].insts[position],
+                Source::Inst(position) => copies[position],
                 Source::Constant(value) => {
                     func.constant(source.as_const(value).expect("it is one"))
                 }
             })
             .collect();
-        let ty = Some(source.ty(inst)).filter(|&ty| ty != Type::NONE);
-        func.attribute_to(source.source(inst));
-        func.push(entry, source.op(inst), &args, source.imm(inst), ty.as_slice());
+        copies.push(func.insert_copy(Some(source), inst, &args));
     }
-    let returned: Values = model.outputs.iter().map(|&out| func[entry].insts[out]).collect();
-    func.terminate(entry, Op::Return, &returned, Imm::None, []);
-    func.commit();
-    func
+    func.ret(&Values::from_iter(model.outputs.iter().map(|&out| copies[out])));
+    drop(func);
+    body
 }
 
 /// Puts each call where the last instruction of its site is, and removes the site.
 fn replace_by_calls<'a>(
-    func: &mut Function,
+    mut func: Cursor<'_>,
     calls: impl Iterator<Item = &'a Call>,
     stream: &Stream,
 ) {
@@ -176,8 +177,9 @@ fn replace_by_calls<'a>(
         let last = excerpt.insts[excerpt.insts.len() - 1];
         let outputs = || excerpt.outputs.iter().map(|&output| excerpt.insts[output]);
         let types: TypeList = outputs().map(|output| func.ty(output)).collect();
-        func.attribute_to(func.source(last));
         let call = func.create(Op::Call, &excerpt.inputs, Imm::Func(*callee), &types);
+        let source = func.source(last);
+        func.set_source(call, source);
         for (output, result) in outputs().zip(func.results(call)) {
             if let Some(local) = func.origin(output) {
                 func.suggest_origin(result, local);
@@ -195,7 +197,7 @@ fn replace_by_calls<'a>(
         let tokens = stream.tokens[stretch.tokens.clone()].iter().rev();
         let insts = tokens.filter(|token| matches!(token.kind, Kind::Inst | Kind::Fixed));
         let placed = insts.map(|token| stand_ins[token.value].unwrap_or(token.value));
-        func[stretch.block].insts = placed.collect();
+        func.reschedule(stretch.block, placed.collect());
     }
     func.commit();
 }

@@ -131,7 +131,7 @@ fn spell(func: &Function, mut cx: Context<'_>) -> (Vec<Token>, Vec<Stretch>) {
     };
     let mut stretches = Vec::new();
     let may_outline = |&block: &Block| {
-        frequencies[block] != Frequency::InnerLoop && !func[block].insts.is_empty()
+        frequencies[block] != Frequency::InnerLoop && !func[block].insts().is_empty()
     };
     for block in func.blocks().filter(may_outline) {
         speller.frequency = frequencies[block];
@@ -161,7 +161,7 @@ struct Speller<'a> {
 impl Speller<'_> {
     fn spell_block(&mut self, block: Block) {
         let func = self.func;
-        let insts = &func[block].insts;
+        let insts = func[block].insts();
         self.effects.clear();
         for (position, &inst) in (0..).zip(insts) {
             self.positions[inst] = Some(position);

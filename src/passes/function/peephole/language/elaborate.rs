@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::syntax::{Heading, Line, Tree, number_type};
 use super::{Fact, Payoff, Rule, Scope, Term, Variable};
-use crate::analysis::bits::width;
+use crate::analysis::facts::width;
 use crate::ir::{Const, Imm, Op, Operand, Type};
 
 /// Adds the rules that `line` stands for.

@@ -6,14 +6,14 @@
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 
-use super::Numbers;
 use super::place::{Place, reads_whole_value};
+use crate::analysis::facts::Numbers;
 use crate::analysis::{Cfg, Dominators, Loops};
-use crate::ir::{Block, Const, Effects, Function, Module, Op, Storage, Type, Value};
+use crate::ir::{Block, Const, Effects, Function, Imm, Module, Op, Type, Value};
 
 /// A state of memory, of the globals or of the heap.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Version(u32);
+pub struct Version(u32);
 entity_impl!(Version);
 
 /// The state before the function starts, and the only one that immutable fields have.
@@ -43,7 +43,7 @@ enum Event {
     Merge(Block),
 }
 
-pub(super) struct History<'a> {
+pub struct History<'a> {
     module: &'a Module,
     cfg: &'a Cfg,
     dominators: &'a Dominators,
@@ -227,15 +227,11 @@ impl<'a> History<'a> {
     /// What `load` reads from `place`, which starts `position` bytes into a stored constant.
     fn read_from(&self, stored: Const, position: usize, load: Op, place: Place) -> Option<Const> {
         use Op::{ArrayGetS, I32Load8S, I32Load16S, I64Load8S, I64Load16S, I64Load32S, StructGetS};
-        let packed = |ty, index: u32| match self.module.types.fields(ty)[index as usize].storage {
-            Storage::I8 => Some((1, Type::I32)),
-            Storage::I16 => Some((2, Type::I32)),
-            Storage::Value(_) => None,
-        };
+        let packed = |imm| Some((self.module.packed_bits(imm)? as u8 / 8, Type::I32));
         let (size, ty) = match place {
             Place::Bytes { size, .. } => (size, result_type(load)?),
-            Place::Field { ty, index, .. } => packed(ty, index)?,
-            Place::Element { ty, .. } => packed(ty, 0)?,
+            Place::Field { ty, index, .. } => packed(Imm::Field(ty, index))?,
+            Place::Element { ty, .. } => packed(Imm::Type(ty))?,
             Place::Global(_) => return None,
         };
         let spare = 128 - 8 * u32::from(size);
@@ -256,7 +252,7 @@ impl<'a> History<'a> {
 }
 
 /// The bytes that storing a number writes, the first lowest.
-pub(super) fn bits_of(constant: Const) -> Option<u128> {
+fn bits_of(constant: Const) -> Option<u128> {
     match constant {
         Const::I32(number) => Some((number as u32).into()),
         Const::I64(number) => Some((number as u64).into()),

@@ -2,7 +2,7 @@
 
 use cranelift_entity::packed_option::PackedOption;
 
-use super::Numbers;
+use crate::analysis::facts::Numbers;
 use crate::ir::Op::{self, *};
 use crate::ir::{
     Effects, Function, GlobalId, HeapType, Imm, MemoryId, Module, Type, TypeId, Value,
@@ -10,7 +10,7 @@ use crate::ir::{
 
 /// A piece of mutable state. Its values are value numbers.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Place {
+pub enum Place {
     /// `size` bytes at `base + start`, modulo the size of the address space. That is exact for an
     /// access that does not trap, however the sum was split between an `add` and an offset.
     Bytes {
@@ -33,7 +33,7 @@ pub(super) enum Place {
 }
 
 /// A plain read or write of one place.
-pub(super) struct Access {
+pub struct Access {
     pub place: Place,
     /// What a write stores.
     pub stored: Option<Value>,
@@ -60,10 +60,10 @@ impl Access {
             }
             (_, Imm::Global(global)) if module.globals[global].mutable => Place::Global(global),
             (_, Imm::Field(ty, index)) => {
-                Place::Field { object: identity(func, numbers, args[0]), ty, index }
+                Place::Field { object: numbers.identity(func, args[0]), ty, index }
             }
             (ArrayGet | ArrayGetS | ArrayGetU | ArraySet, Imm::Type(ty)) => Place::Element {
-                array: identity(func, numbers, args[0]),
+                array: numbers.identity(func, args[0]),
                 ty,
                 index: numbers.of(args[1]),
             },
@@ -88,14 +88,6 @@ fn split_address(func: &Function, numbers: &Numbers, address: Value) -> (Option<
         _ => None,
     };
     split.map_or((Some(address), 0), |(base, added)| (Some(numbers.of(base)), added))
-}
-
-/// The number of a reference, looking through a few casts.
-pub(super) fn identity(func: &Function, numbers: &Numbers, reference: Value) -> Value {
-    let uncast = |&value: &Value| {
-        matches!(func.op(value), RefAsNonNull | RefCast).then(|| numbers.of(func.args(value)[0]))
-    };
-    std::iter::successors(Some(numbers.of(reference)), uncast).take(4).last().unwrap_or(reference)
 }
 
 pub(super) fn address_mask(module: &Module, memory: MemoryId) -> u64 {
@@ -186,7 +178,7 @@ pub(super) fn reads_whole_value(load: Op) -> bool {
 }
 
 /// Whether `store` writes back exactly what `load` read from the same place.
-pub(super) fn round_trips(load: Op, store: Op) -> bool {
+pub fn round_trips(load: Op, store: Op) -> bool {
     let reads = load.effects().intersects(Effects::READS);
     // The vector loads that widen have no store of their size, so sizes that agree are enough.
     reads && load.access_size() == store.access_size()

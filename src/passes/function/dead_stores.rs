@@ -1,4 +1,4 @@
-//! Removes stores that are overwritten before anything can see them.
+//! Removes stores that write what is there already, or are overwritten before anything can see them.
 //!
 //! A trap counts as seeing every store, since the host can look at the instance afterwards. So
 //! nothing between the two stores may trap, nor may the second. The first may: if the second follows
@@ -9,29 +9,41 @@
 
 use std::ops::Range;
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 
-use super::Numbers;
-use super::place::{Access, Place};
-use crate::analysis::Cfg;
+use crate::analysis::Numbering;
+use crate::analysis::facts::Numbers;
+use crate::analysis::memory::{Access, Place};
 use crate::ir::{Block, Effects, Function, Op, Value};
-use crate::passes::{Changed, Context};
+use crate::passes::{Changed, Context, Pass};
 
+/// Each store is compared with all of them.
 const MAX_PLACES: usize = 16;
 
-/// Removes the dead stores, given the accesses that cannot trap where they now stand.
-pub(super) fn remove_dead(
+pub const PASS: Pass =
+    Pass::function("dead-stores", "Remove stores that change nothing or that nothing sees", run)
+        .preserving_summaries();
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+    let found = cx.number_values(func);
+    remove_idle(func, &found) | remove_overwritten(func, cx, &found)
+}
+
+pub(super) fn remove_idle(func: &mut Function, found: &Numbering) -> Changed {
+    found.idle_stores.iter().fold(Changed::NOTHING, |changed, &store| {
+        func.remove(store);
+        changed | Changed::VALUES
+    })
+}
+
+pub(super) fn remove_overwritten(
     func: &mut Function,
-    cx: &Context<'_>,
-    cfg: &Cfg,
-    numbers: &Numbers,
-    cannot_trap: &EntitySet<Value>,
+    cx: &mut Context<'_>,
+    found: &Numbering,
 ) -> Changed {
-    let module = cx.module;
-    let mut exposing = Effects::THROW | Effects::DIVERGE | Effects::ATOMIC;
-    if !cx.settings.assume.traps_never_happen {
-        exposing |= Effects::TRAP;
-    }
+    let (module, cfg, Numbering { numbers, cannot_trap, .. }) = (cx.module, cx.cfg(func), found);
+    let exposing = Effects::THROW | Effects::DIVERGE | Effects::ATOMIC | Effects::TRAP;
+    let exposing = exposing.without(cx.settings.assume.ignored_effects());
     let mut changed = Changed::NOTHING;
     let mut at_entry = AtEntry { places: Vec::new(), ranges: SecondaryMap::new() };
     let mut overwritten: Vec<Place> = Vec::new();
@@ -39,8 +51,8 @@ pub(super) fn remove_dead(
         at_entry.common_to_successors(func, block, &mut overwritten);
         // The next write in the block, if it is a store.
         let mut next_store = None;
-        for index in (0..func[block].insts.len()).rev() {
-            let inst = func[block].insts[index];
+        for index in (0..func[block].insts().len()).rev() {
+            let inst = func[block].insts()[index];
             let most = func.op(inst).effects();
             if most.is_pure() || overwritten.is_empty() && !most.intersects(Effects::WRITES) {
                 continue;

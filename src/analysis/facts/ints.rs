@@ -1,9 +1,10 @@
-//! What is known of an integer: which bits may be set or clear, and a signed range.
+//! What is known of an integer: which bits may be set or clear, and a signed and an unsigned range.
 //!
 //! An `i32` is held sign-extended, which keeps both its signed and its unsigned order, so one set of
 //! formulas serves both widths. The range also answers how many sign bits a value has. Every
 //! operation here takes constant time.
 
+use super::orders::Orders;
 use crate::ir::{Op, Type};
 
 /// A set of integers that holds every value that something can have.
@@ -17,6 +18,10 @@ pub struct IntFacts {
     pub min: i64,
     /// The greatest value, read as signed.
     pub max: i64,
+    /// The least and the greatest value in unsigned order, still sign-extended. Where both signs
+    /// occur, these cut a hole around zero out of the signed range.
+    pub umin: u64,
+    pub umax: u64,
 }
 
 /// Inclusive signed bounds, where any were found.
@@ -47,28 +52,37 @@ pub fn fill_down(mask: i64) -> i64 {
 }
 
 impl IntFacts {
-    /// The empty set.
-    pub const NOTHING: IntFacts = IntFacts { ones: 0, zeros: 0, min: 0, max: 0 };
-    const BOOLEAN: IntFacts = IntFacts::unsigned(1);
+    /// These bits and signed bounds, with the unsigned bounds that follow from them.
+    #[inline]
+    const fn with(ones: i64, zeros: i64, min: i64, max: i64) -> IntFacts {
+        let (umin, umax) = if min ^ max >= 0 { (min, max) } else { (!zeros, ones) };
+        IntFacts { ones, zeros, min, max, umin: umin as u64, umax: umax as u64 }
+    }
+
+    /// The result of a test, whose outcome may be known.
+    #[inline]
+    pub fn of_test(outcome: Option<bool>) -> IntFacts {
+        outcome.map_or(IntFacts::unsigned(1), |holds| IntFacts::exactly(holds.into()))
+    }
 
     /// Only this number.
     #[inline]
     pub const fn exactly(number: i64) -> IntFacts {
-        IntFacts { ones: number, zeros: !number, min: number, max: number }
+        IntFacts::with(number, !number, number, number)
     }
 
     /// Every signed number of this many bits.
     #[inline]
     pub const fn signed(bits: u32) -> IntFacts {
         let min = -1 << (bits - 1);
-        IntFacts { ones: -1, zeros: -1, min, max: !min }
+        IntFacts::with(-1, -1, min, !min)
     }
 
     /// Every unsigned number of this many bits, which are fewer than the type has.
     #[inline]
     pub const fn unsigned(bits: u32) -> IntFacts {
         let max = (1 << bits) - 1;
-        IntFacts { ones: max, zeros: -1, min: 0, max }
+        IntFacts::with(max, -1, 0, max)
     }
 
     /// Lets the bits and the range sharpen each other. A range that overflows says nothing.
@@ -80,21 +94,15 @@ impl IntFacts {
         let (min, max) = (!zeros | open_sign, ones & !open_sign);
         let Some((low, high)) = range.filter(|&(low, high)| any.min <= low && high <= any.max)
         else {
-            return IntFacts { ones, zeros, min, max };
+            return IntFacts::with(ones, zeros, min, max);
         };
         let (min, max) = (min.max(low), max.min(high));
         let varying = fill_down(min ^ max);
-        IntFacts { ones: ones & (min | varying), zeros: zeros & (!min | varying), min, max }
+        IntFacts::with(ones & (min | varying), zeros & (!min | varying), min, max)
     }
 
     fn between(bits: u32, range: Range) -> IntFacts {
         IntFacts::new(bits, -1, -1, range)
-    }
-
-    /// Whether this is the empty set.
-    #[inline]
-    pub fn is_nothing(&self) -> bool {
-        self.ones | self.zeros == 0
     }
 
     /// The only member, if there is just one.
@@ -103,15 +111,13 @@ impl IntFacts {
         (self.min == self.max).then_some(self.min)
     }
 
-    /// The least and the greatest member in unsigned order, still sign-extended.
+    /// Whether every member is other than zero, or none is.
     #[inline]
-    pub fn unsigned_range(self) -> (u64, u64) {
-        let one_sign = self.min ^ self.max >= 0;
-        let (low, high) = if one_sign { (self.min, self.max) } else { (!self.zeros, self.ones) };
-        (low as u64, high as u64)
+    pub fn truth(self) -> Option<bool> {
+        (self.umin > 0 || self.umax == 0).then_some(self.umin > 0)
     }
 
-    /// A set that holds both, neither of which is empty.
+    /// A set that holds both.
     #[inline]
     pub fn join(self, other: IntFacts) -> IntFacts {
         IntFacts {
@@ -119,7 +125,30 @@ impl IntFacts {
             zeros: self.zeros | other.zeros,
             min: self.min.min(other.min),
             max: self.max.max(other.max),
+            umin: self.umin.min(other.umin),
+            umax: self.umax.max(other.umax),
         }
+    }
+
+    /// A set that holds what is in both, unless that is nothing.
+    pub fn meet(self, other: IntFacts, bits: u32) -> Option<IntFacts> {
+        let (min, max) = (self.min.max(other.min), self.max.min(other.max));
+        // Among numbers of one sign, the two orders agree.
+        let of_one_sign = |low: i64, high: i64| {
+            let (low, high) = (low <= high).then_some((low as u64, high as u64))?;
+            let range = (
+                low.max(self.umin).max(other.umin) as i64,
+                high.min(self.umax).min(other.umax) as i64,
+            );
+            let part =
+                IntFacts::new(bits, self.ones & other.ones, self.zeros & other.zeros, Some(range));
+            (range.0 as u64 <= range.1 as u64
+                && part.min <= part.max
+                && part.ones | part.zeros == -1)
+                .then_some(part)
+        };
+        let parts = [of_one_sign(min, max.min(-1)), of_one_sign(min.max(0), max)];
+        parts.into_iter().flatten().reduce(IntFacts::join)
     }
 
     /// The bits below those that are certain to be copies of the sign.
@@ -132,12 +161,6 @@ impl IntFacts {
     pub fn of(op: Op, bits: u32, operand: impl Fn(usize) -> IntFacts) -> Option<IntFacts> {
         use Op::*;
         let (a, b) = (|| operand(0), || operand(1));
-        let truth = |known: Option<bool>| {
-            known.map_or(IntFacts::BOOLEAN, |holds| IntFacts::exactly(holds.into()))
-        };
-        let not = |known: Option<bool>| known.map(|holds| !holds);
-        let signed = |facts: IntFacts| (facts.min, facts.max);
-        let unsigned = IntFacts::unsigned_range;
         Some(match op {
             I32Add | I64Add => a().add(b(), bits),
             I32Sub | I64Sub => a().complement().add(b(), bits).complement(),
@@ -161,21 +184,11 @@ impl IntFacts {
             I64ExtendI32S => a(),
             I64ExtendI32U => a().and(IntFacts::exactly(u32::MAX.into()), 64).keeping(a()),
             Select => a().join(b()),
-            I32Eqz | I64Eqz => truth(a().equals(IntFacts::exactly(0))),
-            I32Eq | I64Eq => truth(a().equals(b())),
-            I32Ne | I64Ne => truth(not(a().equals(b()))),
-            I32LtS | I64LtS => truth(less(signed(a()), signed(b()))),
-            I32GtS | I64GtS => truth(less(signed(b()), signed(a()))),
-            I32GeS | I64GeS => truth(not(less(signed(a()), signed(b())))),
-            I32LeS | I64LeS => truth(not(less(signed(b()), signed(a())))),
-            I32LtU | I64LtU => truth(less(unsigned(a()), unsigned(b()))),
-            I32GtU | I64GtU => truth(less(unsigned(b()), unsigned(a()))),
-            I32GeU | I64GeU => truth(not(less(unsigned(a()), unsigned(b())))),
-            I32LeU | I64LeU => truth(not(less(unsigned(b()), unsigned(a())))),
-            F32Eq | F32Ne | F32Lt | F32Gt | F32Le | F32Ge => IntFacts::BOOLEAN,
-            F64Eq | F64Ne | F64Lt | F64Gt | F64Le | F64Ge => IntFacts::BOOLEAN,
-            RefIsNull | RefEq | RefTest | V128AnyTrue => IntFacts::BOOLEAN,
-            I8x16AllTrue | I16x8AllTrue | I32x4AllTrue | I64x2AllTrue => IntFacts::BOOLEAN,
+            I32Eqz | I64Eqz => IntFacts::of_test(a().truth().map(|holds| !holds)),
+            _ if op.is_boolean() => IntFacts::of_test(
+                Orders::accepted_by(op)
+                    .and_then(|accepted| Orders::between(a(), b()).decide(accepted)),
+            ),
             I32Load8U | I64Load8U | I8x16ExtractLaneU | I16x8Bitmask => IntFacts::unsigned(8),
             I32Load16U | I64Load16U | I16x8ExtractLaneU | I8x16Bitmask => IntFacts::unsigned(16),
             I32AtomicLoad8U | I64AtomicLoad8U => IntFacts::unsigned(8),
@@ -196,19 +209,11 @@ impl IntFacts {
     }
 
     fn complement(self) -> IntFacts {
-        IntFacts { ones: self.zeros, zeros: self.ones, min: !self.max, max: !self.min }
+        IntFacts::with(self.zeros, self.ones, !self.max, !self.min)
     }
 
     fn truncate(self, bits: u32) -> IntFacts {
         IntFacts::new(bits, self.ones, self.zeros, Some((self.min, self.max)))
-    }
-
-    fn equals(self, other: IntFacts) -> Option<bool> {
-        let can_agree = self.ones & other.ones | self.zeros & other.zeros;
-        if can_agree != -1 || self.max < other.min || other.max < self.min {
-            return Some(false);
-        }
-        Some(self.constant()? == other.constant()?)
     }
 
     fn add(self, other: IntFacts, bits: u32) -> IntFacts {
@@ -293,8 +298,7 @@ impl IntFacts {
 
     /// The unsigned bounds, zero-extended.
     fn magnitudes(self, bits: u32) -> (u64, u64) {
-        let (low, high) = self.unsigned_range();
-        (zero_extend(low as i64, bits), zero_extend(high as i64, bits))
+        (zero_extend(self.umin as i64, bits), zero_extend(self.umax as i64, bits))
     }
 
     fn at_most(bound: u64, bits: u32) -> Option<IntFacts> {
@@ -315,11 +319,6 @@ impl IntFacts {
         let limit = largest.saturating_sub(1) as i64;
         IntFacts::between(bits, Some((self.min.clamp(-limit, 0), self.max.clamp(0, limit))))
     }
-}
-
-/// Whether every number of one range is below every number of the other, or none is.
-fn less<T: Ord>(a: (T, T), b: (T, T)) -> Option<bool> {
-    if a.1 < b.0 { Some(true) } else { (a.0 >= b.1).then_some(false) }
 }
 
 #[cfg(test)]
@@ -345,6 +344,25 @@ mod tests {
         })]
 
         #[test]
+        fn narrowing_by_a_comparison_keeps_every_member_that_passes_it(
+            sets in prop::array::uniform2(prop::collection::vec(number(), 1..4)),
+        ) {
+            for (&op, accepted) in Op::ALL.iter().filter_map(|op| Some((op, Orders::accepted_by(*op)?))) {
+                let &[operand, _] = op.signature().unwrap().params else { continue };
+                let ty = operand.to_type(Type::NONE);
+                let members = |index: usize| sets[index].iter().map(|&n| sign_extend(n, width(ty)));
+                let [a, b] = [0, 1].map(|index| members(index).map(IntFacts::exactly).reduce(IntFacts::join).unwrap());
+                for (x, y) in members(0).flat_map(|x| members(1).map(move |y| (x, y))) {
+                    let holds = op.evaluate(Imm::None, &[x, y].map(|n| Const::int(ty, n))).value() == Some(Const::I32(1));
+                    let orders = if holds { accepted } else { !accepted };
+                    for (kept, member) in [(orders.narrow(a, b, width(ty)), x), (orders.mirrored().narrow(b, a, width(ty)), y)] {
+                        prop_assert_eq!(Some(kept), Some(kept.map(|kept| kept.join(IntFacts::exactly(member)))).filter(Option::is_some), "{}", op);
+                    }
+                }
+            }
+        }
+
+        #[test]
         fn results_stay_within_their_facts(
             sets in prop::array::uniform2(prop::collection::vec(number(), 1..4)),
         ) {
@@ -364,7 +382,7 @@ mod tests {
                     members.map(IntFacts::exactly).reduce(IntFacts::join).unwrap()
                 };
                 let Some(facts) = IntFacts::of(op, output, operand) else { continue };
-                prop_assert_eq!(facts.truncate(output).join(facts), facts, "{} overflows", op);
+                prop_assert_eq!(IntFacts::signed(output).meet(facts, output).map(|kept| kept.join(facts)), Some(facts), "{} overflows", op);
                 let typed = |n: i64| if input == 32 { Const::I32(n as i32) } else { Const::I64(n) };
                 for (&a, &b) in sets[0].iter().flat_map(|a| sets[1].iter().map(move |b| (a, b))) {
                     let args = [typed(a), typed(b)];
