@@ -1,4 +1,4 @@
-//! Who calls whom, and what the host can reach. Linear in instructions.
+//! Who calls whom. Linear in instructions.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use petgraph::algo::kosaraju_scc;
@@ -6,8 +6,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::DfsPostOrder;
 use rayon::prelude::*;
 
-use crate::ir::{Block, Const, FuncId, Function, Imm, ImmKind, Mentions, Module, ModuleEntity};
-use crate::ir::{Space, Value};
+use super::{host_visible, mentions};
+use crate::ir::{Block, FuncId, Function, Imm, ImmKind, Module, Space, Value};
 
 /// A `call` or a `return_call`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,18 +33,6 @@ pub fn direct_calls(func: &Function, block: Block) -> impl Iterator<Item = CallS
     })
 }
 
-/// Which entities of one space are imported or exported.
-pub fn host_visible<E: ModuleEntity>(module: &Module) -> SecondaryMap<E, bool> {
-    let mut visible = SecondaryMap::new();
-    for index in 0..module.count(E::SPACE) {
-        visible[E::new(index)] = module.import(E::SPACE, index as u32).is_some();
-    }
-    for export in module.exports.iter().filter(|export| export.space == E::SPACE) {
-        visible[E::new(export.index as usize)] = true;
-    }
-    visible
-}
-
 /// The direct calls of a module whose bodies are committed.
 #[derive(Clone, Debug)]
 pub struct CallGraph {
@@ -57,25 +45,23 @@ impl CallGraph {
     /// Scans the bodies, in parallel.
     pub fn compute(module: &Module) -> CallGraph {
         let scan = |body: &Function| {
-            let mut sites = Vec::new();
+            let (mut sites, mut references) = (Vec::new(), Vec::new());
             body.blocks().for_each(|block| sites.extend(direct_calls(body, block)));
-            (sites, referenced_functions(body))
+            mentions::in_constants(body, |space, index| references.push((space, index)));
+            (sites, references)
         };
         let funcs = module.funcs.values().as_slice().par_iter();
         let (sites, references): (Vec<_>, Vec<_>) =
             funcs.map(|func| func.body.as_deref().map(scan).unwrap_or_default()).unzip();
 
         let mut has_unknown_callers = host_visible(module);
-        for &func in references.iter().flatten().chain(&module.start) {
-            has_unknown_callers[func] = true;
-        }
-        for expr in module.constant_expressions() {
-            expr.visit_entities(&mut |space, index| {
-                if space == Space::Func {
-                    has_unknown_callers[FuncId::from_u32(index)] = true;
-                }
-            });
-        }
+        let mut note = |space, index| {
+            if space == Space::Func {
+                has_unknown_callers[FuncId::from_u32(index)] = true;
+            }
+        };
+        references.into_iter().flatten().for_each(|(space, index)| note(space, index));
+        mentions::in_declarations(module, note);
         let mut call_counts = SecondaryMap::new();
         sites.iter().flatten().for_each(|site| call_counts[site.callee] += 1);
         CallGraph { sites, call_counts, has_unknown_callers }
@@ -141,19 +127,4 @@ impl CallGraph {
 
 fn node(func: FuncId) -> NodeIndex {
     NodeIndex::new(func.index())
-}
-
-/// The functions that `func` takes references to.
-fn referenced_functions(func: &Function) -> Vec<FuncId> {
-    let mut referenced = Vec::new();
-    if func.may_reference_functions() {
-        for block in func.blocks() {
-            func.for_each_use(block, |value| {
-                if let Some(Const::Func(target, _)) = func.as_const(value) {
-                    referenced.push(target);
-                }
-            });
-        }
-    }
-    referenced
 }

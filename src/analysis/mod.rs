@@ -1,9 +1,10 @@
-//! Facts about a function that passes and the back end share. None recurses on input depth.
+//! Facts about a function or a module that passes and the back end share. None recurses on input depth.
 
 mod call_graph;
 mod cfg;
 pub(crate) mod cost;
 mod dominators;
+mod escape;
 pub(crate) mod facts;
 pub(crate) mod features;
 mod frequency;
@@ -11,15 +12,20 @@ mod lists;
 mod liveness;
 mod loops;
 pub(crate) mod memory;
+pub(crate) mod mentions;
 mod numbering;
+pub(crate) mod params;
 mod promote;
+pub(crate) mod segments;
 pub(crate) mod summaries;
 mod uses;
+pub(crate) mod value_flow;
 mod verify;
 
-pub(crate) use call_graph::{CallGraph, CallSite, direct_calls, host_visible};
+pub(crate) use call_graph::{CallGraph, CallSite, direct_calls};
 pub use cfg::{Cfg, EdgeRef};
 pub use dominators::Dominators;
+pub(crate) use escape::{escaping_types, host_visible};
 pub(crate) use frequency::{Frequencies, Frequency};
 pub use lists::Lists;
 pub(crate) use liveness::Liveness;

@@ -129,25 +129,6 @@ impl Function {
         copy
     }
 
-    /// Calls `visit` for each mention of a module entity by an immediate, a use of a constant or a
-    /// catch clause. The types of values are not mentions.
-    pub fn visit_entities(&self, visit: &mut impl FnMut(Space, u32)) {
-        let has_references = self.has_reference_constants();
-        for block in self.blocks() {
-            for inst in self[block].all_insts() {
-                self.imm(inst).visit_entities(visit);
-            }
-            for tag in self[block].terminator.clauses().iter().filter_map(|clause| clause.tag) {
-                tag.visit_entities(visit);
-            }
-            if has_references {
-                self.for_each_use(block, |value| {
-                    self.as_const(value).inspect(|constant| constant.visit_entities(visit));
-                });
-            }
-        }
-    }
-
     /// Replaces each index that [`Function::visit_entities`] visits by what `map` returns for it.
     pub fn renumber_entities(&mut self, map: &mut impl FnMut(Space, u32) -> u32) {
         self.commit();
@@ -185,11 +166,6 @@ impl Function {
                 clauses.iter_mut().for_each(|c| c.tag = c.tag.map(|tag| tag.map_entities(map)));
             }
         }
-    }
-
-    /// Whether a function reference is among the constants, used or not. Saves a walk if none is.
-    pub(crate) fn may_reference_functions(&self) -> bool {
-        self.constants.iter().any(|constant| matches!(constant, super::Const::Func(..)))
     }
 
     /// Whether any constant is a reference. Most functions have none, and so skip a walk.

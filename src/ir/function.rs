@@ -158,6 +158,12 @@ impl Function {
         Insts { func: self, block: Some(self.entry()), rest: self[self.entry()].insts.iter() }
     }
 
+    /// The `return` instructions.
+    pub(crate) fn returns(&self) -> impl Iterator<Item = Value> {
+        let terminators = self.blocks().map(|block| self[block].terminator.inst);
+        terminators.filter(|&inst| self.op(inst) == Op::Return)
+    }
+
     /// One more than the largest block number. Removed blocks count.
     #[inline]
     pub fn block_count(&self) -> usize {

@@ -92,8 +92,8 @@ mod tests {
         func.branch(head, next, Edge::new(head, &[next]), Edge::new(done, &[]));
 
         let module = Module::default();
-        let plan = prepare::prepare(&module, &mut func);
-        let (code, registers) = schedule::schedule(&module, &mut func, &plan);
+        let prepared = prepare::prepare(&module, &mut func);
+        let (code, registers) = schedule::schedule(&module, &mut func, &prepared);
         let mut locals = Locals::default();
         for (value, local) in [(start, 0), (step, 1), (i, i_local), (next, next_local)] {
             locals.of_reg[registers.of_value[value].unwrap()] = Some(local);

@@ -12,7 +12,7 @@ use super::coalesce::Classes;
 use super::code::{Reg, StackCode, Step};
 use super::liveness::Liveness;
 use super::moves::Move;
-use super::prepare::Plan;
+use super::prepare::Prepared;
 use super::ranges::Span;
 use super::schedule::Registers;
 use crate::ir::{Block, Function, Op, Value};
@@ -42,7 +42,7 @@ pub struct Copies {
 
 struct Placer<'a> {
     func: &'a Function,
-    plan: &'a Plan,
+    prepared: &'a Prepared,
     code: &'a StackCode,
     registers: &'a Registers,
     liveness: &'a Liveness,
@@ -57,7 +57,7 @@ struct Placer<'a> {
 
 pub fn place(
     func: &Function,
-    plan: &Plan,
+    prepared: &Prepared,
     code: &StackCode,
     registers: &Registers,
     liveness: &Liveness,
@@ -77,7 +77,7 @@ pub fn place(
     left.sort_by_key(|&(step, target)| (target, step.arg));
     let mut placer = Placer {
         func,
-        plan,
+        prepared,
         code,
         registers,
         liveness,
@@ -125,10 +125,10 @@ impl Placer<'_> {
         let (first, value) = (moves[0].0, moves[0].0.arg);
         let mut block = first.edge.from;
         for (step, _) in moves {
-            while !self.plan.dominators.dominates(block, step.edge.from) {
+            while !self.prepared.dominators.dominates(block, step.edge.from) {
                 let Some(left) = self.budget.checked_sub(1) else { return false };
                 self.budget = left;
-                block = self.plan.dominators.parent(block).expect("the entry dominates all");
+                block = self.prepared.dominators.parent(block).expect("the entry dominates all");
             }
         }
         if self.func.is_pad(block) {
@@ -208,7 +208,7 @@ impl Placer<'_> {
             if block == self.func.entry() && !self.is_zero(value) {
                 return false;
             }
-            for edge in self.plan.cfg.incoming(block) {
+            for edge in self.prepared.cfg.incoming(block) {
                 if std::mem::replace(&mut self.visited[edge.from], self.walk) != self.walk {
                     self.pending.push((edge.from, points.end(edge.from)));
                 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::code::{Reg, StackCode, Step};
-use super::prepare::Plan;
+use super::prepare::Prepared;
 use super::ranges::{Point, Ranges, Span};
 use super::schedule::Registers;
 use crate::analysis::Lists;
@@ -59,7 +59,12 @@ pub struct Liveness {
 const BUDGET_PER_STEP: usize = 24;
 const BUDGET_FLOOR: usize = 1_000_000;
 
-pub fn compute(func: &Function, plan: &Plan, code: &StackCode, registers: &Registers) -> Liveness {
+pub fn compute(
+    func: &Function,
+    prepared: &Prepared,
+    code: &StackCode,
+    registers: &Registers,
+) -> Liveness {
     let points = Points::number(func, code);
     // What nothing writes is a parameter or a zero, and there from the start.
     let mut definitions: PrimaryMap<Reg, _> =
@@ -84,7 +89,7 @@ pub fn compute(func: &Function, plan: &Plan, code: &StackCode, registers: &Regis
             let throws = func.edge_kind(block, index) == EdgeKind::Unwind;
             let point = if throws { points.before_throw(block) } else { points.end(block) };
             let passed =
-                (0..).zip(&edge.args).filter(|arg| Some(arg.0) != plan.carried[edge.target]);
+                (0..).zip(&edge.args).filter(|arg| Some(arg.0) != prepared.carried[edge.target]);
             let regs = passed.filter_map(|(_, &arg)| registers.of_value[arg].expand());
             uses.extend(regs.map(|reg| (reg, (block, point))));
         }
@@ -110,7 +115,7 @@ pub fn compute(func: &Function, plan: &Plan, code: &StackCode, registers: &Regis
         uses[reg].iter().for_each(|&(block, point)| need(&mut touched, block, point));
         let mut next = 1;
         while next < touched.len() && budget > 0 {
-            let incoming = plan.cfg.incoming(touched[next].1);
+            let incoming = prepared.cfg.incoming(touched[next].1);
             incoming.iter().for_each(|edge| need(&mut touched, edge.from, points.end(edge.from)));
             budget = budget.saturating_sub(incoming.len());
             next += 1;

@@ -135,25 +135,25 @@ fn lower_function(
     options: LowerOptions,
     trace: &mut Trace<'_>,
 ) -> Result<Finished, String> {
-    let plan = prepare::prepare(module, func);
-    let (mut blocks, registers) = schedule::schedule(module, func, &plan);
+    let prepared = prepare::prepare(module, func);
+    let (mut blocks, registers) = schedule::schedule(module, func, &prepared);
     trace.after("schedule", || Listing { func, locals: None }.blocks(&blocks));
 
-    let moves = moves::collect(func, &plan);
+    let moves = moves::collect(func, &prepared);
     let storage = storage::compute(module, func, &registers, &moves);
-    let mut liveness = liveness::compute(func, &plan, &blocks, &registers);
+    let mut liveness = liveness::compute(func, &prepared, &blocks, &registers);
     let mut classes = coalesce::coalesce(module, func, &registers, &mut liveness, storage, &moves);
     let mut copies =
-        copies::place(func, &plan, &blocks, &registers, &liveness, &mut classes, &moves);
+        copies::place(func, &prepared, &blocks, &registers, &liveness, &mut classes, &moves);
     rewrite::rewrite(func, &mut blocks, &registers, &classes, &mut copies);
     let out_of_ssa = options.check.then(|| (func.clone(), blocks.clone()));
 
     let reads = flow::count_reads(func, &blocks, &copies.read_by_edge);
     let exit = flow::settle(func, &mut blocks, &reads);
-    let order = order::compute(func, exit, &plan.uses);
+    let order = order::compute(func, exit, &prepared.uses);
     let dead_ends =
         if options.min_size { flow::dead_ends(module, func) } else { SecondaryMap::new() };
-    let mut code = structure::structure(func, &blocks, &order, &plan.uses, &dead_ends);
+    let mut code = structure::structure(func, &blocks, &order, &prepared.uses, &dead_ends);
     trace.after("structure", || Listing { func, locals: None }.nested(&code));
 
     stackify::stackify(module, func, &blocks, reads, &mut code);

@@ -1,6 +1,6 @@
 //! The assignments of arguments to block parameters that do not travel on the stack.
 
-use super::prepare::Plan;
+use super::prepare::Prepared;
 use crate::analysis::EdgeRef;
 use crate::ir::{EdgeKind, Function, Value, Values};
 
@@ -16,7 +16,7 @@ pub struct Move {
 }
 
 /// Lists the moves in source order.
-pub fn collect(func: &Function, plan: &Plan) -> Vec<Move> {
+pub fn collect(func: &Function, prepared: &Prepared) -> Vec<Move> {
     let mut moves = Vec::new();
     let pads_have_params =
         func.blocks().any(|block| func.is_pad(block) && !func[block].params.is_empty());
@@ -25,7 +25,7 @@ pub fn collect(func: &Function, plan: &Plan) -> Vec<Move> {
             let edge = EdgeRef { from, index };
             if !pads_have_params || func.edge_kind(from, index as usize) != EdgeKind::Unwind {
                 let pairs = (0..).zip(func[data.target].params.iter().zip(&data.args));
-                let stored = pairs.filter(|pair| Some(pair.0) != plan.carried[data.target]);
+                let stored = pairs.filter(|pair| Some(pair.0) != prepared.carried[data.target]);
                 moves.extend(stored.map(|(_, (&param, &arg))| Move {
                     edge,
                     param,

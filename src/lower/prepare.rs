@@ -10,7 +10,7 @@ use crate::ir::{Block, Const, Edge, Function, Imm, Module, Op, Type, Value};
 use crate::limits;
 
 /// The decisions, and the analyses of the function as they left it.
-pub struct Plan {
+pub struct Prepared {
     pub cfg: Cfg,
     pub dominators: Dominators,
     pub uses: SecondaryMap<Value, u32>,
@@ -20,7 +20,7 @@ pub struct Plan {
     pub shared: SecondaryMap<Value, bool>,
 }
 
-impl Plan {
+impl Prepared {
     /// Whether `value` is written out again at each use.
     #[inline]
     pub fn is_inline_constant(&self, func: &Function, value: Value) -> bool {
@@ -28,7 +28,7 @@ impl Plan {
     }
 }
 
-pub fn prepare(module: &Module, func: &mut Function) -> Plan {
+pub fn prepare(module: &Module, func: &mut Function) -> Prepared {
     func.remove_unreachable_blocks();
     func.commit();
     split_long_tables(func);
@@ -45,7 +45,7 @@ pub fn prepare(module: &Module, func: &mut Function) -> Plan {
     }
     let dominators = Dominators::compute(func, &cfg);
     let shared = share_constants(func, &dominators, &uses);
-    Plan { cfg, dominators, uses, carried, shared }
+    Prepared { cfg, dominators, uses, carried, shared }
 }
 
 /// Makes a `br_table` that is too long for engines hand its last entries to another.

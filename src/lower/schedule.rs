@@ -8,7 +8,7 @@ use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::code::{Access, BlockCode, Reg, StackCode, Step};
-use super::prepare::Plan;
+use super::prepare::Prepared;
 use crate::ir::{Block, Effects, Function, Module, Op, Type, Value, Values};
 
 const MAX_SINK: usize = 64;
@@ -40,7 +40,7 @@ struct State {
 struct Scheduler<'a> {
     module: &'a Module,
     func: &'a mut Function,
-    plan: &'a Plan,
+    prepared: &'a Prepared,
     registers: Registers,
     states: SecondaryMap<Value, State>,
     /// The block's instructions that have no code yet. The last entry is never empty.
@@ -54,14 +54,18 @@ struct Scheduler<'a> {
     has_pads: bool,
 }
 
-pub fn schedule(module: &Module, func: &mut Function, plan: &Plan) -> (StackCode, Registers) {
+pub fn schedule(
+    module: &Module,
+    func: &mut Function,
+    prepared: &Prepared,
+) -> (StackCode, Registers) {
     let mut registers = Registers { of_value: func.value_map(None.into()), ..Registers::default() };
     func.params().iter().for_each(|&param| _ = registers.access(param));
     let mut blocks = func.block_map(BlockCode::default());
     let has_pads = func.blocks().any(|block| func.is_pad(block));
     let mut scheduler = Scheduler {
         module,
-        plan,
+        prepared,
         registers,
         states: func.value_map(State::default()),
         waiting: Vec::new(),
@@ -88,7 +92,7 @@ impl Scheduler<'_> {
         }
         self.operands.extend_from_slice(self.func.args(data.terminator.inst));
         for edge in data.edges() {
-            let carried = self.plan.carried[edge.target];
+            let carried = self.prepared.carried[edge.target];
             for (position, (&arg, &param)) in
                 (0..).zip(edge.args.iter().zip(&self.func[edge.target].params))
             {
@@ -97,7 +101,7 @@ impl Scheduler<'_> {
                     continue;
                 }
                 self.registers.access(param);
-                if !self.plan.is_inline_constant(self.func, arg) {
+                if !self.prepared.is_inline_constant(self.func, arg) {
                     self.registers.access(arg);
                 }
             }
@@ -130,7 +134,7 @@ impl Scheduler<'_> {
 
     /// The values that arrive on the stack without a `receive`.
     fn delivered(&self, block: Block) -> Values {
-        match (self.plan.carried[block], self.plan.cfg.incoming(block)) {
+        match (self.prepared.carried[block], self.prepared.cfg.incoming(block)) {
             (Some(position), _) => {
                 Values::from_slice(&[self.func[block].params[position as usize]])
             }
@@ -143,7 +147,7 @@ impl Scheduler<'_> {
 
     fn store(&mut self, value: Value) {
         if self.func.ty(value) != Type::TOKEN {
-            let is_used = self.plan.uses[value] > 0;
+            let is_used = self.prepared.uses[value] > 0;
             self.steps.push(if is_used {
                 Step::Set(self.registers.access(value))
             } else {
@@ -186,14 +190,14 @@ impl Scheduler<'_> {
 
     fn push_operands(&mut self) {
         while let Some(value) = self.operands.pop() {
-            if self.plan.is_inline_constant(self.func, value) {
+            if self.prepared.is_inline_constant(self.func, value) {
                 self.steps.push(Step::Const(value));
                 continue;
             }
             let sinks = self.is_first_use(value) && self.can_sink(value);
             self.states[value].uses_ahead -= 1;
             if sinks {
-                if self.plan.uses[value] > 1 {
+                if self.prepared.uses[value] > 1 {
                     self.steps.push(Step::Tee(self.registers.access(value)));
                 }
                 self.place(value);
@@ -231,7 +235,7 @@ impl Scheduler<'_> {
         let results = self.func.results(inst);
         let Some(base) = (self.operands.len() + 1).checked_sub(results.len()) else { return false };
         let sinks = self.operands[base..].iter().copied().chain([last]).eq(results.clone())
-            && results.clone().all(|result| self.plan.uses[result] == 1)
+            && results.clone().all(|result| self.prepared.uses[result] == 1)
             && self.can_sink(inst);
         if sinks {
             self.operands.truncate(base);

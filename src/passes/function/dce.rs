@@ -6,8 +6,8 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
-use super::params::Params;
 use crate::analysis::Cfg;
+use crate::analysis::params::Params;
 use crate::ir::{Function, Imm, Op, Value, Var};
 use crate::passes::{Changed, Context, Pass};
 

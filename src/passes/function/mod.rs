@@ -6,7 +6,6 @@ pub mod form_branch;
 pub mod form_select;
 pub mod gvn;
 pub mod jump_thread;
-mod params;
 pub mod peephole;
 pub mod phi_elim;
 pub mod reread_globals;

@@ -21,8 +21,8 @@ use cranelift_entity::packed_option::PackedOption;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::dce;
-use super::params::{Param, Params};
 use crate::analysis::Cfg;
+use crate::analysis::params::{Param, Params};
 use crate::ir::{Block, Function, Op, Value};
 use crate::passes::{Changed, Context, Pass};
 

@@ -1,6 +1,6 @@
 //! Changing all bodies in parallel.
 
-use crate::ir::{FuncId, Function, Module, Op, Type, Value};
+use crate::ir::{FuncId, Function, Module, Type};
 use crate::passes::{Changed, ModuleContext, tidy};
 
 /// Runs `job` on each body. Those that it changes are tidied, counted and marked as unsettled.
@@ -26,10 +26,4 @@ pub fn set_signature(module: &mut Module, func: FuncId, params: &[Type], results
     if old.params != params || old.results != results {
         module.funcs[func].ty = module.types.intern_func(params, results);
     }
-}
-
-/// The `return` instructions of `func`.
-pub fn returns(func: &Function) -> impl Iterator<Item = Value> {
-    let terminators = func.blocks().map(|block| func[block].terminator.inst);
-    terminators.filter(|&inst| func.op(inst) == Op::Return)
 }

@@ -6,9 +6,9 @@
 
 use cranelift_entity::packed_option::PackedOption;
 
-use super::bodies::{edit, returns, set_signature};
-use super::flow::{Place, Places, Source, solve};
+use super::bodies::{edit, set_signature};
 use crate::Error;
+use crate::analysis::value_flow::{Node, Nodes, Source, solve};
 use crate::analysis::{CallGraph, CallSite};
 use crate::ir::{Cursor, FuncId, Function, Imm, Module, Op, TypeList, Value, Values};
 use crate::passes::{Changed, ModuleContext, Pass};
@@ -18,16 +18,16 @@ pub const PASS: Pass =
 
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
-    let places = Places::new(module);
+    let nodes = Nodes::new(module);
     let demands = module.survey(|id, func| {
         let is_involved = graph.is_private(id)
             || graph.sites(id).iter().any(|site| graph.is_private(site.callee));
-        if is_involved { demands(&graph, &places, id, func) } else { Vec::new() }
+        if is_involved { demands(&graph, &nodes, id, func) } else { Vec::new() }
     });
-    let public = places.public(&graph).map(|place| (Source::Fact(()), place));
-    let needed = solve(&places, demands.values().flatten().copied().chain(public), |(), ()| ());
-    let is_needed = |place| needed[place].is_some();
-    let shrinks = |func| !places.params(func).chain(places.results(func)).all(is_needed);
+    let public = nodes.public(&graph).map(|node| (Source::Fact(()), node));
+    let needed = solve(&nodes, demands.values().flatten().copied().chain(public), |(), ()| ());
+    let is_needed = |node| needed[node].is_some();
+    let shrinks = |func| !nodes.params(func).chain(nodes.results(func)).all(is_needed);
 
     edit(module, cx, |module, id, func| {
         let func = &mut Cursor::new(module, func);
@@ -42,73 +42,72 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
             }
         };
         for site in graph.sites(id).iter().filter(|site| shrinks(site.callee)) {
-            let (params, results) = (places.params(site.callee), places.results(site.callee));
+            let (params, results) = (nodes.params(site.callee), nodes.results(site.callee));
             let args = select(func.args(site.inst).iter().copied(), params, is_needed);
             let results = select(func.results(site.inst), results, is_needed);
             drop_operands(func, site.inst, &args);
             shrink_call(func, site, &args, &results);
         }
         if shrinks(id) {
-            for inst in returns(func).collect::<Vec<_>>() {
-                let args = select(func.args(inst).iter().copied(), places.results(id), is_needed);
+            for inst in func.returns().collect::<Vec<_>>() {
+                let args = select(func.args(inst).iter().copied(), nodes.results(id), is_needed);
                 drop_operands(func, inst, &args);
                 func.rewrite(inst, Op::Return, &args, Imm::None);
             }
-            let results = places.results(id).filter(|&place| is_needed(place));
-            func.result_types = results.map(|place| places.types[place]).collect();
+            let results = nodes.results(id).filter(|&node| is_needed(node));
+            func.result_types = results.map(|node| nodes.types[node]).collect();
             let entry = func.entry();
-            func[entry].params =
-                select(func.params().iter().copied(), places.params(id), is_needed);
+            func[entry].params = select(func.params().iter().copied(), nodes.params(id), is_needed);
         }
         changed
     });
     for func in module.funcs.keys().filter(|&func| shrinks(func)) {
-        let kept = |place: Place| is_needed(place).then(|| places.types[place]);
-        let params: TypeList = places.params(func).filter_map(kept).collect();
-        let results: TypeList = places.results(func).filter_map(kept).collect();
+        let kept = |node: Node| is_needed(node).then(|| nodes.types[node]);
+        let params: TypeList = nodes.params(func).filter_map(kept).collect();
+        let results: TypeList = nodes.results(func).filter_map(kept).collect();
         set_signature(module, func, &params, &results);
         cx.rewrites += 1;
     }
     Ok(())
 }
 
-/// Which places one function needs: outright, or if another place is needed.
+/// Which nodes one function needs: outright, or if another node is needed.
 fn demands(
     graph: &CallGraph,
-    places: &Places,
+    nodes: &Nodes,
     id: FuncId,
     func: &Function,
-) -> Vec<(Source<()>, Place)> {
+) -> Vec<(Source<()>, Node)> {
     let mut demands = Vec::new();
-    // The place that each value is read from, and how many of its uses are yet to be explained.
-    let mut tracked = func.value_map((PackedOption::<Place>::default(), 0i32));
-    let reads = places.reads(graph, id, func);
-    reads.iter().for_each(|&(value, place)| tracked[value].0 = place.into());
-    for (value, to) in places.writes(graph, id, func) {
+    // The node that each value is read from, and how many of its uses are yet to be explained.
+    let mut tracked = func.value_map((PackedOption::<Node>::default(), 0i32));
+    let reads = nodes.reads(graph, id, func);
+    reads.iter().for_each(|&(value, node)| tracked[value].0 = node.into());
+    for (value, to) in nodes.writes(graph, id, func) {
         tracked[value].1 -= 1;
-        demands.extend(tracked[value].0.map(|from| (Source::Place(to), from)));
+        demands.extend(tracked[value].0.map(|from| (Source::Node(to), from)));
     }
     func.blocks().for_each(|block| func.for_each_use(block, |value| tracked[value].1 += 1));
-    let mut demand = |place| demands.push((Source::Fact(()), place));
+    let mut demand = |node| demands.push((Source::Fact(()), node));
     reads.iter().filter(|&&(value, _)| tracked[value].1 > 0).for_each(|read| demand(read.1));
     for inst in func.blocks().map(|block| func[block].terminator.inst) {
         if func.op(inst).is_tail_call() {
-            places.results(id).for_each(&mut demand);
+            nodes.results(id).for_each(&mut demand);
             if let Imm::Func(callee) = func.imm(inst) {
-                places.results(callee).for_each(&mut demand);
+                nodes.results(callee).for_each(&mut demand);
             }
         }
     }
     demands
 }
 
-/// The values whose places are needed.
+/// The values whose nodes are needed.
 fn select(
     values: impl Iterator<Item = Value>,
-    places: impl Iterator<Item = Place>,
-    is_needed: impl Fn(Place) -> bool,
+    nodes: impl Iterator<Item = Node>,
+    is_needed: impl Fn(Node) -> bool,
 ) -> Values {
-    values.zip(places).filter(|&(_, place)| is_needed(place)).map(|(value, _)| value).collect()
+    values.zip(nodes).filter(|&(_, node)| is_needed(node)).map(|(value, _)| value).collect()
 }
 
 /// Makes a call take only `args` and define only `results`.

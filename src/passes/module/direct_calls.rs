@@ -7,9 +7,9 @@
 use rustc_hash::FxHashMap;
 
 use super::bodies::edit;
-use super::segments::{as_address, elem_range, first_uncertain_elem};
 use crate::Error;
 use crate::analysis::host_visible;
+use crate::analysis::segments::{as_address, elem_range, first_uncertain_elem};
 use crate::ir::{
     Const, Effects, FuncId, Function, HeapType, Imm, Mode, Module, Op, TableId, Value, Values,
 };

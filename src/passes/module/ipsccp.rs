@@ -15,8 +15,8 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use super::bodies::edit;
-use super::flow::{Place, Places, Source, solve};
 use crate::Error;
+use crate::analysis::value_flow::{Node, Nodes, Source, solve};
 use crate::analysis::{CallGraph, Lists, use_counts};
 use crate::ir::{Block, Const, Cursor, FuncId, Function, GlobalId, Imm, Module, Op, Value};
 use crate::passes::function::sccp::{Lattice, Solver};
@@ -25,30 +25,30 @@ use crate::passes::{Changed, ModuleContext, Pass};
 /// How often a function waits for news of its callees.
 const MAX_RESUMES: u32 = 16;
 
-/// Each value of a function that is a parameter or the result of a direct call, with its place.
-type Reads = PrimaryMap<FuncId, Vec<(Value, Place)>>;
+/// Each value of a function that is a parameter or the result of a direct call, with its node.
+type Reads = PrimaryMap<FuncId, Vec<(Value, Node)>>;
 
 pub const PASS: Pass =
     Pass::module("ipsccp", "Propagates constants across calls", run).preserving_summaries();
 
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
-    let places = Places::new(module);
-    let reads = module.survey(|id, func| places.reads(&graph, id, func));
-    let constants = Propagation::solve(module, &graph, &places, &reads);
-    let globals = constant_globals(module, &graph, &places, &reads);
+    let nodes = Nodes::new(module);
+    let reads = module.survey(|id, func| nodes.reads(&graph, id, func));
+    let constants = Propagation::solve(module, &graph, &nodes, &reads);
+    let globals = constant_globals(module, &graph, &nodes, &reads);
 
     edit(module, cx, |module, id, func| {
         let mut changed = Changed::NOTHING;
         let mut uses = None;
-        for &(value, place) in &reads[id] {
+        for &(value, node) in &reads[id] {
             // A result is better left in place than held in a local from the entry on.
-            let global = globals[place].flatten().filter(|_| func.op(value) == Op::Param);
-            let is_known = global.is_some() || matches!(constants[place], Lattice::Constant(_));
+            let global = globals[node].flatten().filter(|_| func.op(value) == Op::Param);
+            let is_known = global.is_some() || matches!(constants[node], Lattice::Constant(_));
             if !is_known || uses.get_or_insert_with(|| use_counts(func))[value] == 0 {
                 continue;
             }
-            let known = match (constants[place], global) {
+            let known = match (constants[node], global) {
                 // Nulls are all one value, but each is spelt with a type.
                 (Lattice::Constant(Const::Null(_)), _) => {
                     Const::zero(func.ty(value)).map(|null| func.constant(null))
@@ -74,10 +74,10 @@ fn read_on_entry(module: &Module, func: &mut Function, global: GlobalId) -> Valu
 
 struct Propagation<'a> {
     graph: &'a CallGraph,
-    places: &'a Places,
-    states: SecondaryMap<Place, Lattice>,
-    /// The functions to resume when a place changes.
-    readers: Lists<Place, FuncId>,
+    nodes: &'a Nodes,
+    states: SecondaryMap<Node, Lattice>,
+    /// The functions to resume when a node changes.
+    readers: Lists<Node, FuncId>,
     is_reached: SecondaryMap<FuncId, bool>,
     is_queued: SecondaryMap<FuncId, bool>,
     queue: VecDeque<FuncId>,
@@ -88,19 +88,19 @@ impl<'a> Propagation<'a> {
     fn solve(
         module: &Module,
         graph: &'a CallGraph,
-        places: &'a Places,
+        nodes: &'a Nodes,
         reads: &Reads,
-    ) -> SecondaryMap<Place, Lattice> {
+    ) -> SecondaryMap<Node, Lattice> {
         let mut readers = Vec::new();
         for func in module.funcs.keys() {
-            let results = graph.sites(func).iter().flat_map(|site| places.results(site.callee));
-            readers.extend(results.map(|place| (place, func)));
+            let results = graph.sites(func).iter().flat_map(|site| nodes.results(site.callee));
+            readers.extend(results.map(|node| (node, func)));
         }
         let mut this = Propagation {
             graph,
-            places,
+            nodes,
             states: SecondaryMap::with_default(Lattice::None),
-            readers: Lists::group(places.types.len(), &readers),
+            readers: Lists::group(nodes.types.len(), &readers),
             is_reached: SecondaryMap::new(),
             is_queued: SecondaryMap::new(),
             queue: VecDeque::new(),
@@ -108,7 +108,7 @@ impl<'a> Propagation<'a> {
         };
         for func in module.funcs.keys().filter(|&func| !graph.is_private(func)) {
             if module.funcs[func].body.is_none() {
-                places.results(func).for_each(|place| this.states[place] = Lattice::Any);
+                nodes.results(func).for_each(|node| this.states[node] = Lattice::Any);
             }
             this.call(func, std::iter::repeat(Lattice::Any));
         }
@@ -127,12 +127,10 @@ impl<'a> Propagation<'a> {
             }
             let solver = solvers.entry(id).or_insert_with(|| Solver::new(func));
             this.resumes[id] += 1;
-            for &(value, place) in &reads[id] {
+            for &(value, node) in &reads[id] {
                 let is_param = func.op(value) == Op::Param;
-                solver.seed(
-                    value,
-                    if is_param { this.states[place] } else { this.result(id, place) },
-                );
+                solver
+                    .seed(value, if is_param { this.states[node] } else { this.result(id, node) });
             }
             solver.solve(module, func);
             this.publish(id, func, Some(solver));
@@ -141,12 +139,12 @@ impl<'a> Propagation<'a> {
     }
 
     fn all_params_vary(&self, func: FuncId) -> bool {
-        self.places.params(func).all(|place| self.states[place] == Lattice::Any)
+        self.nodes.params(func).all(|node| self.states[node] == Lattice::Any)
     }
 
     /// What `caller` takes a callee's result to be.
-    fn result(&self, caller: FuncId, place: Place) -> Lattice {
-        if self.is_listening(caller) { self.states[place] } else { Lattice::Any }
+    fn result(&self, caller: FuncId, node: Node) -> Lattice {
+        if self.is_listening(caller) { self.states[node] } else { Lattice::Any }
     }
 
     fn is_listening(&self, func: FuncId) -> bool {
@@ -175,7 +173,7 @@ impl<'a> Propagation<'a> {
             match (func.op(inst), func.imm(inst)) {
                 (Op::Return, _) => self.give_back(id, operands(inst)),
                 (Op::ReturnCall, Imm::Func(callee)) => {
-                    let results = self.places.results(callee).map(|place| self.result(id, place));
+                    let results = self.nodes.results(callee).map(|node| self.result(id, node));
                     self.give_back(id, results.collect::<Vec<_>>());
                 }
                 (op, _) if op.is_tail_call() => self.give_back(id, std::iter::repeat(Lattice::Any)),
@@ -186,8 +184,8 @@ impl<'a> Propagation<'a> {
 
     fn call(&mut self, callee: FuncId, args: impl Iterator<Item = Lattice>) {
         let mut is_news = !std::mem::replace(&mut self.is_reached[callee], true);
-        for (place, state) in self.places.params(callee).zip(args) {
-            is_news |= self.lower(place, state);
+        for (node, state) in self.nodes.params(callee).zip(args) {
+            is_news |= self.lower(node, state);
         }
         if is_news {
             self.enqueue(callee);
@@ -195,10 +193,10 @@ impl<'a> Propagation<'a> {
     }
 
     fn give_back(&mut self, func: FuncId, results: impl IntoIterator<Item = Lattice>) {
-        for (place, state) in self.places.results(func).zip(results) {
-            if self.lower(place, state) {
-                for index in 0..self.readers[place].len() {
-                    let caller = self.readers[place][index];
+        for (node, state) in self.nodes.results(func).zip(results) {
+            if self.lower(node, state) {
+                for index in 0..self.readers[node].len() {
+                    let caller = self.readers[node][index];
                     if self.is_reached[caller] && self.is_listening(caller) {
                         self.enqueue(caller);
                     }
@@ -207,9 +205,9 @@ impl<'a> Propagation<'a> {
         }
     }
 
-    fn lower(&mut self, place: Place, to: Lattice) -> bool {
-        let lowered = self.states[place].meet(to);
-        std::mem::replace(&mut self.states[place], lowered) != lowered
+    fn lower(&mut self, node: Node, to: Lattice) -> bool {
+        let lowered = self.states[node].meet(to);
+        std::mem::replace(&mut self.states[node], lowered) != lowered
     }
 
     /// The cheap functions go first: what they pass on spares many others their solvers.
@@ -223,13 +221,13 @@ impl<'a> Propagation<'a> {
     }
 }
 
-/// For each place that anything reaches, the immutable global that it always holds, if any.
+/// For each node that anything reaches, the immutable global that it always holds, if any.
 fn constant_globals(
     module: &Module,
     graph: &CallGraph,
-    places: &Places,
+    nodes: &Nodes,
     reads: &Reads,
-) -> SecondaryMap<Place, Option<Option<GlobalId>>> {
+) -> SecondaryMap<Node, Option<Option<GlobalId>>> {
     if module.globals.iter().all(|(id, global)| global.mutable || module.global_value(id).is_some())
     {
         return SecondaryMap::new();
@@ -239,9 +237,9 @@ fn constant_globals(
             Imm::Global(global) if !module.globals[global].mutable => Some(global),
             _ => None,
         };
-        let writes = places.writes(graph, id, func);
-        places.flows(module, id, func, (&reads[id], &writes), describe, |_| None)
+        let writes = nodes.writes(graph, id, func);
+        nodes.flows(module, id, func, (&reads[id], &writes), describe, |_| None)
     });
-    let public = places.public(graph).map(|place| (Source::Fact(None), place));
-    solve(places, flows.values().flatten().copied().chain(public), |a, b| a.filter(|_| a == b))
+    let public = nodes.public(graph).map(|node| (Source::Fact(None), node));
+    solve(nodes, flows.values().flatten().copied().chain(public), |a, b| a.filter(|_| a == b))
 }

@@ -10,13 +10,10 @@ use rustc_hash::FxHashMap;
 
 use super::families::{Member, Part, families};
 use super::thunks::{remove_functions, thunk};
-use super::usage::Usage;
 use crate::Error;
 use crate::analysis::cost::{self, Bytes};
-use crate::analysis::direct_calls;
-use crate::ir::{
-    Features, FuncId, GlobalId, HeapType, Imm, Module, Space, TableId, TagId, Type, TypeId,
-};
+use crate::analysis::{CallGraph, direct_calls, escaping_types, host_visible};
+use crate::ir::{FuncId, Imm, Module};
 use crate::passes::{ModuleContext, Pass};
 
 /// How many levels of callers can become identical in one run.
@@ -94,34 +91,10 @@ fn find_originals(module: &Module, families: &[Vec<Member>]) -> SecondaryMap<Fun
 
 /// The functions that the host may get a reference to.
 fn observable_functions(module: &Module) -> SecondaryMap<FuncId, bool> {
-    let mut observable = SecondaryMap::new();
-    if references_can_leave(module) {
-        let usage = Usage::count(module);
-        module.funcs.keys().for_each(|func| observable[func] = !usage.is_only_called(func));
-    }
-    for export in module.exports.iter().filter(|export| export.space == Space::Func) {
-        observable[FuncId::from_u32(export.index)] = true;
+    let (graph, escapes) = (CallGraph::compute(module), escaping_types(module));
+    let mut observable = host_visible(module);
+    for (id, func) in &module.funcs {
+        observable[id] |= !graph.is_private(id) && escapes[func.ty];
     }
     observable
-}
-
-/// Whether any import or export has a type that can carry a function reference.
-fn references_can_leave(module: &Module) -> bool {
-    // With GC, any reference may lead to a struct that holds a function.
-    let carries = |ty: Type| {
-        ty.reference().is_some_and(|ty| {
-            module.features.contains(Features::GC) || module.types.top(ty.heap) == HeapType::Func
-        })
-    };
-    let passes = |ty: TypeId| {
-        let signature = module.types.func(ty);
-        signature.params.iter().chain(&signature.results).any(|&ty| carries(ty))
-    };
-    module.interface().any(|(space, index)| match space {
-        Space::Func => passes(module.funcs[FuncId::from_u32(index)].ty),
-        Space::Tag => passes(module.tags[TagId::from_u32(index)].ty),
-        Space::Table => carries(module.tables[TableId::from_u32(index)].element.into()),
-        Space::Global => carries(module.globals[GlobalId::from_u32(index)].ty),
-        _ => false,
-    })
 }

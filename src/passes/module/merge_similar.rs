@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use super::families::{Hole, Member, Part, families, holes};
 use super::thunks::{remove_functions, return_result_of, thunk};
-use super::usage::Usage;
+use crate::analysis::CallGraph;
 use crate::analysis::cost::{self, Bytes};
 use crate::ir::{Const, Cursor, Edge, FuncId, Function, Imm, Module, Op, Type};
 use crate::passes::{ModuleContext, Pass};
@@ -37,7 +37,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     if families.is_empty() {
         return Ok(());
     }
-    let usage = Usage::count(module);
+    let graph = CallGraph::compute(module);
     let encoded_size = cx.encoded_size;
     let clusters: Vec<Cluster<'_>> = (families.par_iter())
         .flat_map_iter(|members| {
@@ -47,7 +47,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
                 return Vec::new();
             }
             let (size, holes) = (encoded_size(module, body).into(), holes(module, body));
-            Family { module, usage: &usage, body, size, holes }.clusters(members)
+            Family { module, graph: &graph, body, size, holes }.clusters(members)
         })
         .collect();
 
@@ -59,7 +59,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
             let extra = cluster.arguments(position);
             let signature = module.signature(member.id);
             let bytes = extra.iter().map(|&constant| cost::constant(constant)).sum::<Bytes>();
-            let bypass = bypass_size(&usage, member.id, bytes)
+            let bypass = bypass_size(&graph, member.id, bytes)
                 .is_some_and(|size| size <= cost::thunk(signature.params.len()) + bytes);
             module.funcs[member.id].body = Some(Box::new(thunk(module, signature, shared, &extra)));
             if bypass {
@@ -81,8 +81,8 @@ fn body(module: &Module, func: FuncId) -> &Function {
 }
 
 /// What it takes for every caller to pass `bytes` of constants, if all uses are calls.
-fn bypass_size(usage: &Usage, func: FuncId, bytes: Bytes) -> Option<Bytes> {
-    usage.is_only_called(func).then(|| Bytes::from(usage.calls[func]) * bytes)
+fn bypass_size(graph: &CallGraph, func: FuncId, bytes: Bytes) -> Option<Bytes> {
+    graph.is_private(func).then(|| Bytes::from(graph.call_count(func)) * bytes)
 }
 
 /// Functions that can share one body.
@@ -138,7 +138,7 @@ impl<'a> Cluster<'a> {
 /// What the members of a family have in common.
 struct Family<'a> {
     module: &'a Module,
-    usage: &'a Usage,
+    graph: &'a CallGraph,
     body: &'a Function,
     size: Bytes,
     holes: Vec<Hole>,
@@ -229,7 +229,7 @@ impl Family<'_> {
         }
         passed += if each > 0 { cost::constant(Const::I32(count as i32)) } else { 0 };
         let by_thunk = cost::thunk(params) + passed;
-        each += bypass_size(self.usage, member.id, passed).map_or(by_thunk, |n| n.min(by_thunk));
+        each += bypass_size(self.graph, member.id, passed).map_or(by_thunk, |n| n.min(by_thunk));
         let whole = self.size - cost::BODY + cost::FUNCTION;
         Some((count as Bytes - 1) * whole - count as Bytes * each - once)
     }

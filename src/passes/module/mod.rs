@@ -6,9 +6,7 @@
 mod bodies;
 pub mod dead_args;
 pub mod direct_calls;
-mod escape;
 mod families;
-mod flow;
 pub mod inline;
 pub mod ipsccp;
 pub mod merge_functions;
@@ -19,8 +17,6 @@ pub mod pack_data;
 pub mod pool_constants;
 pub mod refine_types;
 pub mod remove_unused;
-mod segments;
 pub mod simplify_globals;
 pub mod summarize_effects;
 mod thunks;
-mod usage;

@@ -9,9 +9,10 @@ use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 
-use super::segments::{data_may_trap, data_range};
 use crate::analysis::cost::{self, Bytes};
-use crate::ir::{Const, Data, DataId, Effects, Function, MemoryId, Mentions, Mode, Module};
+use crate::analysis::mentions;
+use crate::analysis::segments::{data_may_trap, data_range};
+use crate::ir::{Const, Data, DataId, Function, MemoryId, Mode, Module};
 use crate::ir::{Space, Type};
 use crate::passes::{ModuleContext, Pass};
 use crate::{Error, limits};
@@ -75,13 +76,10 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
 }
 
 fn named_segments(func: &Function) -> Vec<DataId> {
-    let on_segments = Effects::READ_SEGMENT | Effects::WRITE_SEGMENT;
     let mut named = Vec::new();
-    for inst in func.insts().filter(|&inst| func.op(inst).effects().intersects(on_segments)) {
-        func.imm(inst).visit_entities(&mut |space, index| {
-            named.extend((space == Space::Data).then(|| DataId::from_u32(index)));
-        });
-    }
+    mentions::in_instructions(func, |_, space, index| {
+        named.extend((space == Space::Data).then(|| DataId::from_u32(index)));
+    });
     named
 }
 

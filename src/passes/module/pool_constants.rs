@@ -8,10 +8,10 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::usage::Usage;
 use crate::Error;
 use crate::analysis::Frequency;
 use crate::analysis::cost::{self, Bytes, LOCAL, SHORT_INDICES};
+use crate::analysis::mentions::Usage;
 use crate::ir::{Block, Const, Cursor, Function, Global, GlobalId, Imm, Module, Op, Value};
 use crate::passes::{ModuleContext, Pass};
 

@@ -6,8 +6,8 @@
 use cranelift_entity::PrimaryMap;
 
 use super::bodies::{edit, set_signature};
-use super::flow::{Binding, Place, Places, Source, solve};
 use crate::Error;
+use crate::analysis::value_flow::{Binding, Node, Nodes, Source, solve};
 use crate::analysis::{CallGraph, Cfg, host_visible};
 use crate::ir::{ConstExpr, ConstStep, Features, FuncId, Function, GlobalId, Imm, Module, Op};
 use crate::ir::{Type, TypeList};
@@ -23,29 +23,29 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     }
     edit(module, cx, |module, _, func| narrow_merges(module, func));
     let graph = CallGraph::compute(module);
-    let places = Places::new(module);
-    let types = narrowest_types(module, &graph, &places);
-    let narrows = |place| types[place] != places.types[place];
+    let nodes = Nodes::new(module);
+    let types = narrowest_types(module, &graph, &nodes);
+    let narrows = |node| types[node] != nodes.types[node];
 
     edit(module, cx, |_, id, func| {
         let mut changed = Changed::NOTHING;
-        for (value, place) in accesses(&graph, &places, id, func).0 {
-            if func.ty(value) != types[place] {
-                func.set_type(value, types[place]);
+        for (value, node) in accesses(&graph, &nodes, id, func).0 {
+            if func.ty(value) != types[node] {
+                func.set_type(value, types[node]);
                 changed |= Changed::VALUES;
             }
         }
-        func.result_types = places.results(id).map(|place| types[place]).collect();
+        func.result_types = nodes.results(id).map(|node| types[node]).collect();
         changed
     });
     for func in module.funcs.keys() {
-        if places.params(func).chain(places.results(func)).any(narrows) {
-            let params: TypeList = places.params(func).map(|place| types[place]).collect();
-            let results: TypeList = places.results(func).map(|place| types[place]).collect();
+        if nodes.params(func).chain(nodes.results(func)).any(narrows) {
+            let params: TypeList = nodes.params(func).map(|node| types[node]).collect();
+            let results: TypeList = nodes.results(func).map(|node| types[node]).collect();
             set_signature(module, func, &params, &results);
         }
     }
-    module.globals.iter_mut().for_each(|(id, global)| global.ty = types[places.global(id)]);
+    module.globals.iter_mut().for_each(|(id, global)| global.ty = types[nodes.global(id)]);
     Ok(())
 }
 
@@ -72,55 +72,53 @@ fn narrow_merges(module: &Module, func: &mut Function) -> Changed {
     changed
 }
 
-fn narrowest_types(module: &Module, graph: &CallGraph, places: &Places) -> PrimaryMap<Place, Type> {
+fn narrowest_types(module: &Module, graph: &CallGraph, nodes: &Nodes) -> PrimaryMap<Node, Type> {
     let in_bodies = module.survey(|id, func| {
-        let (reads, writes) = accesses(graph, places, id, func);
-        places.flows(module, id, func, (&reads, &writes), |value| func.ty(value), |ty| ty)
+        let (reads, writes) = accesses(graph, nodes, id, func);
+        nodes.flows(module, id, func, (&reads, &writes), |value| func.ty(value), |ty| ty)
     });
-    let declared = |place| (Source::Fact(places.types[place]), place);
+    let declared = |node| (Source::Fact(nodes.types[node]), node);
     let mut flows: Vec<_> = in_bodies.values().flatten().copied().collect();
-    flows.extend(places.public(graph).map(declared));
+    flows.extend(nodes.public(graph).map(declared));
     let visible = host_visible::<GlobalId>(module);
     for (id, global) in &module.globals {
-        let place = places.global(id);
+        let node = nodes.global(id);
         let init = global.init.as_ref().filter(|_| !visible[id]);
-        let source = init.and_then(|init| initial_type(module, places, init));
-        flows.push(source.map_or(declared(place), |source| (source, place)));
+        let source = init.and_then(|init| initial_type(module, nodes, init));
+        flows.push(source.map_or(declared(node), |source| (source, node)));
     }
-    flows.retain(|&(_, place)| places.types[place].is_reference());
+    flows.retain(|&(_, node)| nodes.types[node].is_reference());
 
-    let join = |a, b| module.types.join(a, b).expect("both fit the type of the place");
-    // A place that nothing reaches keeps its type, which those that it feeds must then allow.
-    let reached = solve(places, flows.iter().copied(), join);
-    flows.extend(places.types.keys().filter(|&place| reached[place].is_none()).map(declared));
-    let types = solve(places, flows.into_iter(), join);
-    places.types.iter().map(|(place, &ty)| types[place].unwrap_or(ty)).collect()
+    let join = |a, b| module.types.join(a, b).expect("both fit the type of the node");
+    // A node that nothing reaches keeps its type, which those that it feeds must then allow.
+    let reached = solve(nodes, flows.iter().copied(), join);
+    flows.extend(nodes.types.keys().filter(|&node| reached[node].is_none()).map(declared));
+    let types = solve(nodes, flows.into_iter(), join);
+    nodes.types.iter().map(|(node, &ty)| types[node].unwrap_or(ty)).collect()
 }
 
-/// The values that a function reads from places, and those that it writes to them.
+/// The values that a function reads from nodes, and those that it writes to them.
 fn accesses(
     graph: &CallGraph,
-    places: &Places,
+    nodes: &Nodes,
     id: FuncId,
     func: &Function,
 ) -> (Vec<Binding>, Vec<Binding>) {
-    let (mut reads, mut writes) = (places.reads(graph, id, func), places.writes(graph, id, func));
+    let (mut reads, mut writes) = (nodes.reads(graph, id, func), nodes.writes(graph, id, func));
     for inst in func.insts() {
         match (func.imm(inst), func.args(inst)) {
-            (Imm::Global(global), &[value]) => writes.push((value, places.global(global))),
-            (Imm::Global(global), _) => reads.push((inst, places.global(global))),
+            (Imm::Global(global), &[value]) => writes.push((value, nodes.global(global))),
+            (Imm::Global(global), _) => reads.push((inst, nodes.global(global))),
             _ => {}
         }
     }
     (reads, writes)
 }
 
-fn initial_type(module: &Module, places: &Places, init: &ConstExpr) -> Option<Source<Type>> {
+fn initial_type(module: &Module, nodes: &Nodes, init: &ConstExpr) -> Option<Source<Type>> {
     Some(match *init.steps().last()? {
         ConstStep::Push(constant) => Source::Fact(constant.ty()),
-        ConstStep::Apply(Op::GlobalGet, Imm::Global(global)) => {
-            Source::Place(places.global(global))
-        }
+        ConstStep::Apply(Op::GlobalGet, Imm::Global(global)) => Source::Node(nodes.global(global)),
         ConstStep::Apply(_, Imm::Type(ty) | Imm::Fixed(ty, _)) => {
             Source::Fact(module.allocated(ty).non_null().into())
         }

@@ -7,12 +7,11 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
-use super::escape::escaping_types;
-use super::segments::{data_may_trap, elem_may_trap, expr_may_trap};
 use crate::Error;
-use crate::analysis::{Lists, host_visible};
+use crate::analysis::segments::{data_may_trap, elem_may_trap, expr_may_trap};
+use crate::analysis::{Lists, escaping_types, host_visible, mentions};
 use crate::ir::{
-    Const, ConstExpr, DataId, ElemId, FuncId, Function, GlobalId, Imm, ImmKind, MemoryId, Mentions,
+    Const, ConstExpr, DataId, ElemId, FuncId, Function, GlobalId, Imm, MemoryId, Mentions,
 };
 use crate::ir::{Mode, Module, ModuleEntity, Op, Space, TableId, TypeId};
 use crate::passes::{ModuleContext, Pass};
@@ -84,37 +83,21 @@ fn needs_of_body(module: &Module, func: &Function) -> Vec<Need> {
             needs.push(need);
         }
     };
-    let has_references = func.may_reference_functions();
-    for block in func.blocks() {
-        for inst in
-            func[block].all_insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::None)
-        {
-            let imm = func.imm(inst);
-            match (func.op(inst), imm) {
-                (_, Imm::Func(callee)) => {
-                    add(Need::Body(callee));
-                    continue;
-                }
-                (_, Imm::Indirect(ty, _)) | (Op::CallRef | Op::ReturnCallRef, Imm::Type(ty)) => {
-                    add(Need::IndirectCall(ty));
-                }
-                (Op::TableGet, Imm::Table(table)) | (_, Imm::TablePair(_, table)) => {
-                    add(Need::Entries(table));
-                }
-                _ => {}
+    mentions::in_instructions(func, |inst, space, index| {
+        add(match (func.op(inst), space) {
+            (_, Space::Func) => Need::Body(FuncId::from_u32(index)),
+            (op, Space::Type) if op.is_call() || op.is_tail_call() => {
+                Need::IndirectCall(TypeId::from_u32(index))
             }
-            imm.visit_entities(&mut |space, index| add(Need::Entity(space, index)));
+            _ => Need::Entity(space, index),
+        });
+        if let (Op::TableGet, Imm::Table(table)) | (_, Imm::TablePair(_, table)) =
+            (func.op(inst), func.imm(inst))
+        {
+            add(Need::Entries(table));
         }
-        let clauses = func[block].terminator.clauses().iter();
-        clauses.filter_map(|clause| clause.tag).for_each(|tag| add(Need::entity(tag)));
-        if has_references {
-            func.for_each_use(block, |value| {
-                if let Some(constant) = func.as_const(value) {
-                    constant.visit_entities(&mut |space, index| add(Need::mention(space, index)));
-                }
-            });
-        }
-    }
+    });
+    mentions::in_constants(func, |space, index| add(Need::mention(space, index)));
     if !func.slots.is_empty() {
         needs.extend(module.memories.keys().next().map(Need::entity));
         needs.extend(super::simplify_globals::stack_pointer(module).map(Need::entity));

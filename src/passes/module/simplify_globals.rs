@@ -7,9 +7,9 @@
 use cranelift_entity::SecondaryMap;
 
 use super::bodies::edit;
-use super::segments::expr_may_trap;
 use crate::Error;
 use crate::analysis::host_visible;
+use crate::analysis::segments::expr_may_trap;
 use crate::ir::{Const, ConstExpr, ConstStep, Function, GlobalId, Imm, Mentions, Module};
 use crate::ir::{Op, Space, Value};
 use crate::passes::{Changed, ModuleContext, Pass};

@@ -8,7 +8,6 @@ use crate::analysis::cost::{self, Bytes, LOCAL};
 use crate::analysis::{CallSite, use_counts};
 use crate::ir::{Function, Imm, Module, Op};
 use crate::passes::ModuleContext;
-use crate::passes::module::bodies::returns;
 
 /// A function of more instructions pays only where it is called once, so it is not measured.
 const MEASURED_INSTRUCTIONS: Bytes = 40;
@@ -45,7 +44,7 @@ impl Profile {
         Profile {
             size: Bytes::from((cx.encoded_size)(module, func)) - cost::BODY,
             is_measured: true,
-            has_early_return: returns(func).count() > 1,
+            has_early_return: func.returns().count() > 1,
             param_uses: func.params().iter().map(|&param| uses[param]).collect(),
         }
     }

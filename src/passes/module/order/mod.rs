@@ -11,9 +11,9 @@ use std::cmp::Reverse;
 use cranelift_entity::SecondaryMap;
 
 use self::resemblance::chain;
-use super::usage::Usage;
 use crate::Error;
 use crate::analysis::cost::SHORT_INDICES;
+use crate::analysis::mentions::Usage;
 use crate::ir::{FuncId, GlobalId, Mentions, Module, Space};
 use crate::passes::{ModuleContext, Pass};
 

@@ -6,10 +6,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::super::usage::Usage;
 use super::search::Site;
 use super::stream::Stream;
 use crate::analysis::cost::{self, Bytes, CALL, Costs, SHORT_INDICES};
+use crate::analysis::mentions::Usage;
 use crate::ir::Module;
 use crate::limits;
 

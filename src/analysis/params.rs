@@ -9,7 +9,7 @@ use crate::ir::{Block, Function, Value};
 
 /// Where a parameter stands.
 #[derive(Clone, Copy)]
-pub(super) struct Param {
+pub struct Param {
     pub block: Block,
     pub index: u32,
 }
@@ -23,7 +23,7 @@ impl Param {
 }
 
 /// Finds parameters by value. Most functions never ask, so the table is built on first use.
-pub(super) struct Params<'a> {
+pub struct Params<'a> {
     cfg: &'a Cfg,
     places: OnceCell<SecondaryMap<Value, Param>>,
 }

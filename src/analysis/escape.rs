@@ -1,13 +1,25 @@
-//! The defined types whose values the host may come to hold. Linear in the size of all types.
+//! What the host can get hold of: entities, and the values of which types. Linear in the size of all types.
 //!
 //! The host may be another module with equal type definitions. From a value that crosses an import
 //! or an export it can cast down, read fields, and call functions to get more values.
 
 use cranelift_entity::SecondaryMap;
 
-use crate::analysis::{Lists, host_visible};
+use super::Lists;
 use crate::ir::{Composite, Features, FuncId, GlobalId, HeapType, Module, TableId, TagId};
-use crate::ir::{Type, TypeId};
+use crate::ir::{ModuleEntity, Type, TypeId};
+
+/// Which entities of one space are imported or exported.
+pub fn host_visible<E: ModuleEntity>(module: &Module) -> SecondaryMap<E, bool> {
+    let mut visible = SecondaryMap::new();
+    for index in 0..module.count(E::SPACE) {
+        visible[E::new(index)] = module.import(E::SPACE, index as u32).is_some();
+    }
+    for export in module.exports.iter().filter(|export| export.space == E::SPACE) {
+        visible[E::new(export.index as usize)] = true;
+    }
+    visible
+}
 
 /// Whether values of each defined type can escape.
 pub fn escaping_types(module: &Module) -> SecondaryMap<TypeId, bool> {

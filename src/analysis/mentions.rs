@@ -1,0 +1,78 @@
+//! Where a module names its own entities: the one walk, and the counts made from it. Linear.
+
+use cranelift_entity::SecondaryMap;
+
+use crate::ir::{FuncId, Function, GlobalId, ImmKind, Mentions, Module, Space, Value};
+
+/// Calls `visit` for each mention by an immediate or a catch clause, with the instruction that has it.
+#[inline]
+pub fn in_instructions(func: &Function, mut visit: impl FnMut(Value, Space, u32)) {
+    for block in func.blocks() {
+        for inst in
+            func[block].all_insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::None)
+        {
+            func.imm(inst).visit_entities(&mut |space, index| visit(inst, space, index));
+        }
+        let terminator = &func[block].terminator;
+        for tag in terminator.clauses().iter().filter_map(|clause| clause.tag) {
+            visit(terminator.inst, Space::Tag, tag.as_u32());
+        }
+    }
+}
+
+/// Calls `visit` for each mention by a use of a constant.
+pub fn in_constants(func: &Function, mut visit: impl FnMut(Space, u32)) {
+    if !func.has_reference_constants() {
+        return;
+    }
+    for block in func.blocks() {
+        func.for_each_use(block, |value| {
+            func.as_const(value).inspect(|constant| constant.visit_entities(&mut visit));
+        });
+    }
+}
+
+/// Calls `visit` for each mention by a constant expression, an export or the start.
+pub fn in_declarations(module: &Module, mut visit: impl FnMut(Space, u32)) {
+    module.constant_expressions().for_each(|expr| expr.visit_entities(&mut visit));
+    module.exports.iter().for_each(|export| visit(export.space, export.index));
+    module.start.inspect(|start| start.visit_entities(&mut visit));
+}
+
+impl Function {
+    /// Calls `visit` for each mention of a module entity by an immediate, a use of a constant or a
+    /// catch clause. The types of values are not mentions.
+    pub fn visit_entities(&self, visit: &mut impl FnMut(Space, u32)) {
+        in_instructions(self, |_, space, index| visit(space, index));
+        in_constants(self, visit);
+    }
+}
+
+/// The number of places that spell out the index of each function and global.
+#[derive(Default)]
+pub struct Usage {
+    pub funcs: SecondaryMap<FuncId, u32>,
+    pub globals: SecondaryMap<GlobalId, u32>,
+}
+
+impl Usage {
+    pub fn count(module: &Module) -> Usage {
+        let in_bodies = module.survey(|_, body| {
+            let mut found = Vec::new();
+            body.visit_entities(&mut |space, index| {
+                found
+                    .extend(matches!(space, Space::Func | Space::Global).then_some((space, index)));
+            });
+            found
+        });
+        let mut usage = Usage::default();
+        let mut note = |space, index| match space {
+            Space::Func => usage.funcs[FuncId::from_u32(index)] += 1,
+            Space::Global => usage.globals[GlobalId::from_u32(index)] += 1,
+            _ => {}
+        };
+        in_bodies.values().flatten().for_each(|&(space, index)| note(space, index));
+        in_declarations(module, note);
+        usage
+    }
+}
