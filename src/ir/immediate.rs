@@ -131,3 +131,10 @@ impl Mentions for MemArg {
         MemArg { memory: self.memory.map_entities(map), ..*self }
     }
 }
+
+impl Imm {
+    /// The immediate of an access that is aligned to `size` bytes.
+    pub(crate) fn access(memory: MemoryId, offset: u64, size: u32) -> Imm {
+        Imm::MemArg(MemArg { memory, offset, align_log2: size.ilog2() as u8 })
+    }
+}

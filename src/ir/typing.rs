@@ -51,6 +51,16 @@ impl Module {
         }
     }
 
+    /// The function type that `inst` calls, if it is a call.
+    pub(crate) fn called_type(&self, func: &Function, inst: Value) -> Option<TypeId> {
+        let op = func.op(inst);
+        match (op.is_call() || op.is_tail_call()).then(|| func.imm(inst))? {
+            Imm::Func(callee) => Some(self.funcs[callee].ty),
+            Imm::Indirect(ty, _) | Imm::Type(ty) => Some(ty),
+            _ => None,
+        }
+    }
+
     /// The signature that a call with this immediate calls.
     pub fn callee_signature(&self, imm: Imm) -> &FuncType {
         match imm {

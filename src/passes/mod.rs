@@ -4,10 +4,11 @@
 //! The pipeline restores both afterwards, going by the [`Changed`] that the pass returns. A module
 //! pass restores them itself, with [`tidy`].
 
+#![deny(clippy::disallowed_fields, clippy::disallowed_methods)]
+
 mod context;
 pub mod function;
 pub mod module;
-pub mod target;
 
 pub use context::{Assumptions, Changed, Context, ModuleContext, Settings, tidy};
 

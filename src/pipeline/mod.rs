@@ -20,7 +20,7 @@ use std::time::Instant;
 pub use crate::panics::catch as catch_panic;
 pub use input::Format;
 pub use options::{Level, Observer, Options};
-pub use registry::{all_passes, find_pass};
+pub use registry::{OPTIMIZATIONS, all_passes, find_pass};
 pub use sections::{Section, sections, size_without_customs};
 pub use statistics::{PassStatistics, Statistics};
 
@@ -28,7 +28,7 @@ use self::levels::Step;
 use self::output::Overflow;
 use crate::analysis::{VerifyError, verify_module};
 use crate::ir::{Features, Module};
-use crate::passes::target::retarget;
+use crate::passes::module::retarget::retarget;
 use crate::passes::{Pass, Settings};
 use crate::{Error, ErrorKind, Location, Warning, panics};
 

@@ -5,11 +5,11 @@ use wasm_encoder::SectionId;
 use wasmparser::{Parser, Payload};
 
 use super::sections::{HEADER, Section, sections};
-use super::{Level, Options, Output, Pipeline, customs, find_pass};
+use super::{Level, Options, Output, Pipeline, customs};
 use crate::ir::{Features, Module};
 use crate::limits::{self, Limit};
 use crate::lower::{LowerOptions, Lowered, lower};
-use crate::passes::Run;
+use crate::passes::module::lower_slots;
 use crate::validate::validate_declarations;
 use crate::{Error, ErrorKind};
 
@@ -69,9 +69,7 @@ impl Pipeline<'_> {
         if module.bodies().all(|(_, func)| func.slots.is_empty()) {
             return Ok(());
         }
-        let pass = find_pass("lower-slots")?;
-        let Run::Module(run) = pass.run else { unreachable!("`lower-slots` is a module pass") };
-        self.apply_module_pass(module, pass.name, &run, false, &[])
+        self.apply_module_pass(module, lower_slots::PASS.name, &lower_slots::run, false, &[])
     }
 }
 

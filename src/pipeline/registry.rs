@@ -1,11 +1,11 @@
 //! Every pass, by name.
 
-use crate::passes::{Pass, function::*, module::*, target};
+use crate::passes::{Pass, function::*, module::*};
 use crate::text::nearest;
 use crate::{Error, ErrorKind};
 
 #[rustfmt::skip]
-const OPTIMIZATIONS: &[Pass] = &[
+pub const OPTIMIZATIONS: &[Pass] = &[
     dce::PASS, phi_elim::PASS, sccp::PASS, gvn::PASS,
     dead_stores::PASS,
     scalar_replace::PASS, reread_globals::PASS, simplify_cfg::PASS, jump_thread::PASS,
@@ -16,9 +16,15 @@ const OPTIMIZATIONS: &[Pass] = &[
     outline::PASS, pool_constants::PASS, order::PASS,
 ];
 
+#[rustfmt::skip]
+const LOWERINGS: &[Pass] = &[
+    ret_demotion::PASS, lower_slots::PASS, lower_multivalue::PASS, lower_sign_ext::PASS,
+    lower_nontrapping_fptoint::PASS, lower_bulk_memory_opt::PASS, lower_call_indirect_overlong::PASS,
+];
+
 /// Every pass: the optimizations, then the lowerings.
 pub fn all_passes() -> impl Iterator<Item = &'static Pass> {
-    OPTIMIZATIONS.iter().chain(target::PASSES)
+    OPTIMIZATIONS.iter().chain(LOWERINGS)
 }
 
 /// The built-in pass with this name, as `irtool passes` lists them.

@@ -99,6 +99,17 @@ impl<'a> Cursor<'a> {
         (self.block, self.position) = (block, self.func[block].insts.len());
     }
 
+    /// Moves to just after the instruction at the position, which for a protected call is the start of
+    /// its landing, and keeps the source location.
+    pub fn step_past(&mut self) {
+        if self.position < self.func[self.block].insts.len() {
+            self.position += 1;
+        } else {
+            self.flush();
+            (self.block, self.position) = (self.func[self.block].edges()[0].target, 0);
+        }
+    }
+
     #[inline]
     fn current(&self) -> Value {
         let data = &self.func[self.block];
@@ -152,10 +163,21 @@ impl<'a> Cursor<'a> {
         self.place(inst)
     }
 
-    /// Inserts an operator on `value` and an integer constant of the same type.
+    /// Inserts an `i32` operator, or its `i64` form if the first operand is one.
+    pub fn insert_int(&mut self, op: Op, args: &[Value]) -> Value {
+        let wide = (self.func.ty(args[0]) == Type::I64).then(|| op.name().replace("i32", "i64"));
+        self.insert(wide.and_then(|name| Op::from_name(&name)).unwrap_or(op), args, Imm::None)
+    }
+
+    /// Like [`Cursor::insert_int`], with a constant as the second operand.
     pub fn insert_with_int(&mut self, op: Op, value: Value, number: i64) -> Value {
-        let constant = self.func.constant(Const::int(self.func.ty(value), number));
-        self.insert(op, &[value, constant], Imm::None)
+        let constant = self.int(self.func.ty(value), number);
+        self.insert_int(op, &[value, constant])
+    }
+
+    /// The constant of an integer type with these low bits.
+    pub fn int(&mut self, ty: Type, number: i64) -> Value {
+        self.func.constant(Const::int(ty, number))
     }
 
     /// Inserts a copy of `inst` with other operands. It is in `from`, or else in this function.

@@ -1,6 +1,8 @@
 //! Changing all bodies in parallel.
 
-use crate::ir::{FuncId, Function, Module, Type};
+use rustc_hash::FxHashMap;
+
+use crate::ir::{FuncId, Function, Imm, Module, Op, Type};
 use crate::passes::{Changed, ModuleContext, tidy};
 
 /// Runs `job` on each body. Those that it changes are tidied, counted and marked as unsettled.
@@ -26,4 +28,33 @@ pub fn set_signature(module: &mut Module, func: FuncId, params: &[Type], results
     if old.params != params || old.results != results {
         module.funcs[func].ty = module.types.intern_func(params, results);
     }
+}
+
+/// Replaces each instruction that `is_lowered` by a call with the same operands. `build` makes the
+/// callee, once for each operator and immediate. Returns the number of instructions replaced.
+pub fn replace_by_helpers(
+    module: &mut Module,
+    is_lowered: impl Fn(Op) -> bool + Sync,
+    build: impl Fn(&Module, Op, Imm) -> Function,
+) -> u32 {
+    let found = module
+        .survey(|_, func| Vec::from_iter(func.insts().filter(|&inst| is_lowered(func.op(inst)))));
+    let mut helpers: FxHashMap<(Op, Imm), FuncId> = FxHashMap::default();
+    let mut count = 0;
+    for (id, insts) in found.into_iter().filter(|(_, insts)| !insts.is_empty()) {
+        let mut func = module.funcs[id].body.take().expect("it was searched");
+        for inst in insts {
+            let (op, imm) = (func.op(inst), func.imm(inst));
+            let helper = *helpers.entry((op, imm)).or_insert_with(|| {
+                let helper = module.add_function(build(module, op, imm));
+                module.funcs[helper].name = Some(op.name().replace('.', "_"));
+                helper
+            });
+            func.set_op(inst, Op::Call);
+            func.set_imm(inst, Imm::Func(helper));
+            count += 1;
+        }
+        module.funcs[id].body = Some(func);
+    }
+    count
 }

@@ -69,7 +69,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
 }
 
 /// The global that slots are allocated from.
-pub(in crate::passes) fn stack_pointer(module: &Module) -> Option<GlobalId> {
+pub(super) fn stack_pointer(module: &Module) -> Option<GlobalId> {
     let is_named = |id: &GlobalId| module.globals[*id].name.as_deref() == Some("__stack_pointer");
     module.stack_pointer.or_else(|| module.globals.keys().find(is_named))
 }

@@ -174,7 +174,7 @@ impl Sweep<'_, '_> {
             (known.ones & known.zeros & seen == 0).then(|| shortest(!known.zeros & seen, seen))
         };
         if let Some(number) = settled.filter(|_| self.rw.func.is_erasable(inst)) {
-            let constant = self.rw.int_constant(self.rw.func.ty(inst), number);
+            let constant = self.rw.func.int(self.rw.func.ty(inst), number);
             self.rw.func.replace(inst, constant);
             return true;
         }
@@ -237,8 +237,7 @@ impl Sweep<'_, '_> {
             && let Some(number) = self.rw.func.as_int(operand)
             && shortest(number, demand.bits) != number
         {
-            let shorter =
-                self.rw.int_constant(self.rw.func.ty(operand), shortest(number, demand.bits));
+            let shorter = self.rw.func.int(self.rw.func.ty(operand), shortest(number, demand.bits));
             self.rw.func.set_operand(inst, index, shorter);
             self.rw.changed |= Changed::VALUES;
         }

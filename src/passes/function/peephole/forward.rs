@@ -77,7 +77,7 @@ fn simplify(rw: &mut Rewriter<'_>, inst: Value) -> bool {
     if let Some(number) = rw.facts.define(&rw.func, inst)
         && is_used
     {
-        let constant = rw.int_constant(rw.func.ty(inst), number);
+        let constant = rw.func.int(rw.func.ty(inst), number);
         rw.func.replace_uses(inst, constant);
         if rw.func.is_erasable(inst) {
             rw.func.remove(inst);

@@ -8,7 +8,7 @@ use super::rewriter::Rewriter;
 use crate::analysis::cost;
 use crate::analysis::facts::{width, zero_extend};
 use crate::ir::Op::{self, *};
-use crate::ir::{Const, Features, Imm, MemArg, MemoryId, Type, Value};
+use crate::ir::{Const, Features, Imm, MemArg, Type, Value};
 
 /// How many bytes `--low-memory-unused` speaks of.
 const LOW_MEMORY: u64 = 1024;
@@ -67,10 +67,6 @@ fn partial_load_after(load: Op, op: Op, mask: Option<i64>) -> Option<Op> {
     })
 }
 
-fn unaligned(memory: MemoryId) -> Imm {
-    Imm::MemArg(MemArg { memory, offset: 0, align_log2: 0 })
-}
-
 #[inline]
 pub fn simplify_access(rw: &mut Rewriter<'_>, inst: Value, op: Op) -> bool {
     let args = rw.func.args(inst);
@@ -111,7 +107,7 @@ fn respell_constant_address(rw: &mut Rewriter<'_>, inst: Value, address: Value) 
     if new_offset == offset || length(new_base, new_offset) > length(base, offset) {
         return false;
     }
-    let new_base = rw.int_constant(ty, new_base);
+    let new_base = rw.func.int(ty, new_base);
     rw.func.set_operand(inst, 0, new_base);
     rw.func.set_imm(inst, with_offset(new_offset));
     true
@@ -156,10 +152,10 @@ fn simplify_stored(
         },
         // As an integer, zero takes two bytes, not five or nine.
         (F32Store, Some(Const::F32(bits))) if is_shorter(Const::I32(bits as i32)) => {
-            (I32Store, rw.int_constant(Type::I32, bits.into()))
+            (I32Store, rw.func.int(Type::I32, bits.into()))
         }
         (F64Store, Some(Const::F64(bits))) if is_shorter(Const::I64(bits as i64)) => {
-            (I64Store, rw.int_constant(Type::I64, bits as i64))
+            (I64Store, rw.func.int(Type::I64, bits as i64))
         }
         _ => return false,
     };
@@ -216,7 +212,7 @@ pub fn simplify_bulk(rw: &mut Rewriter<'_>, inst: Value, op: Op) -> bool {
     };
     let (memory, stored) = match (op, imm, rw.func.as_i32(source)) {
         (MemoryCopy, Imm::MemoryPair(memory, from), _) => {
-            (memory, rw.emit(load, &[source], unaligned(from), ty))
+            (memory, rw.emit(load, &[source], Imm::access(from, 0, 1), ty))
         }
         (MemoryFill, Imm::Memory(memory), _) if length == Some(1) => (memory, source),
         (MemoryFill, Imm::Memory(memory), Some(byte)) => {
@@ -232,7 +228,7 @@ pub fn simplify_bulk(rw: &mut Rewriter<'_>, inst: Value, op: Op) -> bool {
         }
         _ => return false,
     };
-    rw.func.rewrite(inst, store, &[to, stored], unaligned(memory));
+    rw.func.rewrite(inst, store, &[to, stored], Imm::access(memory, 0, 1));
     true
 }
 

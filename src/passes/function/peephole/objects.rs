@@ -68,7 +68,7 @@ fn simplify_array_new_fixed(rw: &mut Rewriter<'_>, inst: Value, ty: TypeId) -> b
     {
         return false;
     }
-    let length = rw.int_constant(Type::I32, count as i64);
+    let length = rw.func.int(Type::I32, count as i64);
     rw.func.rewrite(inst, ArrayNew, &[first, length], Imm::Type(ty));
     true
 }

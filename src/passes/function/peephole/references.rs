@@ -33,7 +33,7 @@ pub fn simplify_reference_user(rw: &mut Rewriter<'_>, inst: Value, op: Op) -> bo
 }
 
 fn replace_by_truth(rw: &mut Rewriter<'_>, inst: Value, holds: bool) -> bool {
-    let constant = rw.int_constant(Type::I32, holds.into());
+    let constant = rw.func.int(Type::I32, holds.into());
     rw.func.replace(inst, constant);
     true
 }

@@ -5,7 +5,7 @@ use cranelift_entity::SecondaryMap;
 use crate::analysis::Cfg;
 use crate::analysis::cost::Costs;
 use crate::analysis::facts::{Facts, IntFacts};
-use crate::ir::{Block, Const, Cursor, Effects, Function, Imm, Module, Op, RefType, Type, Value};
+use crate::ir::{Block, Cursor, Effects, Function, Imm, Module, Op, RefType, Type, Value};
 use crate::passes::{Assumptions, Changed, Context};
 
 /// How many rewrites one instruction, and those made from it, may undergo in one sweep.
@@ -114,10 +114,6 @@ impl<'a> Rewriter<'a> {
                 && left.len() <= 3
                 && repeatable()
                 && left.iter().zip(right).all(|(&a, &b)| self.computed_alike(a, b, depth - 1))
-    }
-
-    pub fn int_constant(&mut self, ty: Type, number: i64) -> Value {
-        self.func.constant(Const::int(ty, number))
     }
 
     /// Creates an instruction that runs just before the one being rewritten.

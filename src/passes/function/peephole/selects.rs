@@ -1,7 +1,6 @@
 //! The rewrites of `select` that hold for values of any type. `rules/selects.rules` has the rest.
 
-use super::ledger::Ledger;
-use super::ledger::redefine_if_no_longer;
+use super::ledger::{Ledger, redefine_if_no_longer};
 use super::rewriter::Rewriter;
 use crate::analysis::cost;
 use crate::ir::{Imm, Op, Value};

@@ -2,15 +2,21 @@
 //!
 //! The results are exact for every input, NaN and the infinities included. Linear.
 
-use super::emit::{Emitter, replace_by_helpers};
+use super::bodies::replace_by_helpers;
 use crate::Error;
-use crate::ir::{Const, Edge, Features, Function, Module, Op, Type};
-use crate::passes::ModuleContext;
+use crate::ir::{Const, Cursor, Edge, Features, Function, Imm, Module, Op, Type};
+use crate::passes::{ModuleContext, Pass};
+
+pub const PASS: Pass = Pass::module(
+    "lower-nontrapping-fptoint",
+    "Turns saturating conversions into guarded ones",
+    run,
+);
 
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let is_lowered = |op| trapping_form(op).is_some();
     cx.rewrites += replace_by_helpers(module, is_lowered, |module, op, _| convert(module, op));
-    super::withdraw(module, Features::SATURATING_FLOAT_TO_INT)
+    super::retarget::withdraw(module, Features::SATURATING_FLOAT_TO_INT)
 }
 
 /// The conversion that traps out of range, and whether it is signed.
@@ -46,24 +52,28 @@ fn convert(module: &Module, op: Op) -> Function {
         let narrow = Const::F32((bound as f32).to_bits());
         func.constant(if from == Type::F64 { Const::F64(bound.to_bits()) } else { narrow })
     });
-    let mut emit = Emitter::new(module, &mut func, entry);
-    let bounds = [emit.op(greater, &[x, lower]), emit.op(less, &[x, upper])];
-    let fits = emit.op(Op::I32And, &bounds);
-    emit.func.branch(entry, fits, Edge::new(inside, &[]), Edge::new(outside, &[]));
+    let mut cursor = Cursor::new(module, &mut func);
+    let bounds = [
+        cursor.insert(greater, &[x, lower], Imm::None),
+        cursor.insert(less, &[x, upper], Imm::None),
+    ];
+    let fits = cursor.insert(Op::I32And, &bounds, Imm::None);
+    cursor.branch(entry, fits, Edge::new(inside, &[]), Edge::new(outside, &[]));
 
-    emit.block = inside;
-    let converted = emit.op(trapping, &[x]);
-    emit.ret(&[converted]);
+    cursor.continue_in(inside);
+    let converted = cursor.insert(trapping, &[x], Imm::None);
+    cursor.ret(&[converted]);
 
     // NaN is neither above nor below zero.
-    emit.block = outside;
-    let [min, max, mut result] = [min, max, 0].map(|number| emit.number(to, number));
+    cursor.continue_in(outside);
+    let [min, max, mut result] = [min, max, 0].map(|number| cursor.int(to, number));
     for (comparison, extreme) in
         [(greater, max), (less, min)].into_iter().take(1 + is_signed as usize)
     {
-        let holds = emit.op(comparison, &[x, zero]);
-        result = emit.op(Op::Select, &[extreme, result, holds]);
+        let holds = cursor.insert(comparison, &[x, zero], Imm::None);
+        result = cursor.insert(Op::Select, &[extreme, result, holds], Imm::None);
     }
-    emit.ret(&[result]);
+    cursor.ret(&[result]);
+    drop(cursor);
     func
 }

@@ -6,13 +6,12 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::emit::{ADD, Emitter, SUB};
+use super::simplify_globals::stack_pointer;
 use crate::ir::{
-    Block, Cases, Clause, Edge, Effects, Features, Function, GlobalId, HeapType, Imm, Module, Op,
-    Slot, Space, Terminator, Type, Value,
+    Cases, Clause, Cursor, Edge, Features, Function, GlobalId, HeapType, Imm, Module, Op, Slot,
+    Space, Type, Value,
 };
-use crate::passes::ModuleContext;
-use crate::passes::module::simplify_globals::stack_pointer;
+use crate::passes::{ModuleContext, Pass};
 use crate::{Error, ErrorKind};
 
 /// The alignment of the stack pointer in the C ABI.
@@ -22,13 +21,17 @@ const RED_ZONE: u64 = 128;
 /// Offsets within a frame are positive `i32` constants.
 const MAX_FRAME: u64 = i32::MAX as u64;
 
+pub const PASS: Pass = Pass::module("lower-slots", "Puts stack slots on the shadow stack", run);
+
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let Some((first, _)) = module.bodies().find(|(_, func)| !func.slots.is_empty()) else {
         return Ok(());
     };
     let stack = Stack::of(module, &module.func_label(first))?;
     for (_, lowered) in module.for_each_body(|module, id, func| {
-        stack.lower(module, func).map_err(|problem| {
+        let lowered = stack.lower(module, func);
+        func.commit();
+        lowered.map_err(|problem| {
             let message = format!("the slots of `{}` {problem}", module.func_label(id));
             Error::new(ErrorKind::Unsupported, message)
         })
@@ -99,22 +102,26 @@ impl Stack {
     }
 
     /// Reads the stack pointer. Returns it, and the address of `size` free bytes below it.
-    pub fn below(&self, emit: &mut Emitter<'_>, size: u64, align: u64) -> (Value, Value) {
+    pub fn below(&self, cursor: &mut Cursor<'_>, size: u64, align: u64) -> (Value, Value) {
         let align = align.max(STACK_ALIGN);
-        let top = emit.with(Op::GlobalGet, Imm::Global(self.pointer), &[]);
-        let lowered = emit.int_const(SUB, top, (size.next_multiple_of(align) + self.gap) as i64);
-        (top, emit.int_const([Op::I32And, Op::I64And], lowered, -(align as i64)))
+        let top = cursor.insert(Op::GlobalGet, &[], Imm::Global(self.pointer));
+        let lowered = cursor.insert_with_int(
+            Op::I32Sub,
+            top,
+            (size.next_multiple_of(align) + self.gap) as i64,
+        );
+        (top, cursor.insert_with_int(Op::I32And, lowered, -(align as i64)))
     }
 
     /// Gives a frame back, unless the program has moved the pointer on purpose, as an allocator does.
-    fn release(&self, emit: &mut Emitter<'_>, (saved, frame): (Value, Value)) {
+    fn release(&self, cursor: &mut Cursor<'_>, (saved, frame): (Value, Value)) {
         let pointer = Imm::Global(self.pointer);
         let restored = self.is_moved.then(|| {
-            let current = emit.with(Op::GlobalGet, pointer, &[]);
-            let is_balanced = emit.int([Op::I32Eq, Op::I64Eq], &[current, frame]);
-            emit.op(Op::Select, &[saved, current, is_balanced])
+            let current = cursor.insert(Op::GlobalGet, &[], pointer);
+            let is_balanced = cursor.insert_int(Op::I32Eq, &[current, frame]);
+            cursor.insert(Op::Select, &[saved, current, is_balanced], Imm::None)
         });
-        emit.with(Op::GlobalSet, pointer, &[restored.unwrap_or(saved)]);
+        cursor.insert(Op::GlobalSet, &[restored.unwrap_or(saved)], pointer);
     }
 
     /// Where in the entry block the frame is taken: after the function has set up the stack, if it
@@ -127,7 +134,7 @@ impl Stack {
                 || func.op(inst) == Op::SlotAddr
                 || is_access(inst, Op::GlobalGet)
         };
-        let early = func[func.entry()].insts.iter().take_while(|&&inst| !needs_frame(inst));
+        let early = func[func.entry()].insts().iter().take_while(|&&inst| !needs_frame(inst));
         let sets = early.enumerate().filter(|&(_, &inst)| is_access(inst, Op::GlobalSet));
         sets.last().map_or(0, |(position, _)| position + 1)
     }
@@ -152,55 +159,52 @@ impl Stack {
 
         let (entry, pointer) = (func.entry(), Imm::Global(self.pointer));
         let position = self.prologue_position(func);
-        let first_insts = func[entry].insts.split_off(position);
-        let mut emit = Emitter::new(module, func, entry);
-        let (saved, frame) = self.below(&mut emit, size, align);
-        emit.with(Op::GlobalSet, pointer, &[frame]);
-        emit.func[entry].insts.extend(first_insts);
+        let cursor = &mut Cursor::new(module, func);
+        cursor.goto(entry, position);
+        let (saved, frame) = self.below(cursor, size, align);
+        cursor.insert(Op::GlobalSet, &[frame], pointer);
 
-        let is_wide = emit.func.ty(frame) == Type::I64;
-        for inst in emit.func.insts().collect::<Vec<_>>() {
-            match emit.func.imm(inst) {
-                Imm::Slot(slot) if offsets[slot] == 0 => emit.func.replace(inst, frame),
+        let add = if cursor.ty(frame) == Type::I64 { Op::I64Add } else { Op::I32Add };
+        for inst in cursor.insts().collect::<Vec<_>>() {
+            match cursor.imm(inst) {
+                Imm::Slot(slot) if offsets[slot] == 0 => cursor.replace(inst, frame),
                 Imm::Slot(slot) => {
-                    let offset = emit.number(emit.func.ty(frame), offsets[slot] as i64);
-                    emit.func.rewrite(inst, ADD[usize::from(is_wide)], &[frame, offset], Imm::None);
+                    let offset = cursor.int(cursor.ty(frame), offsets[slot] as i64);
+                    cursor.rewrite(inst, add, &[frame, offset], Imm::None);
                 }
                 _ => {}
             }
         }
-        for block in emit.func.block_ids() {
-            let op = emit.func.terminator_op(block);
+        for block in cursor.block_ids() {
+            let op = cursor.terminator_op(block);
             if op == Op::Return || op.is_tail_call() {
-                emit.block = block;
-                self.release(&mut emit, (saved, frame));
+                cursor.goto_end(block);
+                self.release(cursor, (saved, frame));
             }
         }
         if let Some(catch) = self.catch {
-            self.restore_when_unwinding(module, func, catch, saved)?;
+            self.restore_when_unwinding(cursor, catch, saved)?;
         }
-        func.commit();
         Ok(slots.len() as u32)
     }
 
     fn restore_when_unwinding(
         &self,
-        module: &Module,
-        func: &mut Function,
+        func: &mut Cursor<'_>,
         catch: Op,
         saved: Value,
     ) -> Result<(), &'static str> {
         let blocks = func.block_ids();
         let [pad, handler] = [(); 2].map(|()| func.add_block());
-        let mut is_needed = false;
-        for block in blocks {
-            is_needed |= unwind_to(module, func, block, pad);
-        }
-        if !is_needed {
+        blocks.into_iter().for_each(|block| func.protect(block, &Edge::new(pad, &[])));
+        if !func
+            .blocks()
+            .any(|block| func.unwind_edge(block).is_some_and(|edge| edge.target == pad))
+        {
             [pad, handler].into_iter().for_each(|block| func.remove_block(block));
             return Ok(());
         }
-        if catch == Op::Catch && !module.features.contains(Features::REFERENCE_TYPES) {
+        if catch == Op::Catch && !func.module.features.contains(Features::REFERENCE_TYPES) {
             return Err(
                 "can only be given back after an exception with `--enable-reference-types`",
             );
@@ -211,32 +215,11 @@ impl Stack {
             Op::Catch => (HeapType::Exn.non_null().into(), Op::ThrowRef),
             _ => (Type::TOKEN, Op::Rethrow),
         };
-        let exception = func.push(handler, Op::Receive, &[], Imm::None, &[ty]);
-        func.push(handler, Op::GlobalSet, &[saved], Imm::Global(self.pointer), &[]);
+        func.goto_end(handler);
+        let exception = func.create(Op::Receive, &[], Imm::None, &[ty]);
+        func.place(exception);
+        func.insert(Op::GlobalSet, &[saved], Imm::Global(self.pointer));
         func.terminate(handler, rethrow, &[exception], Imm::None, []);
         Ok(())
     }
-}
-
-/// Sends to `pad` every exception that would leave the function from `block`, if there is any.
-fn unwind_to(module: &Module, func: &mut Function, block: Block, pad: Block) -> bool {
-    let op = func.terminator_op(block);
-    let catches_all = func[block].terminator.clauses().last().is_some_and(|c| c.tag.is_none());
-    let mut changed =
-        (op.is_throw() || op.is_catch() && !catches_all) && func.unwind_edge(block).is_none();
-    if changed {
-        func[block].terminator.edges.push(Edge::new(pad, &[]));
-    }
-    // From the end, so that each split moves only what follows the call.
-    for position in (0..func[block].insts.len()).rev() {
-        let call = func[block].insts[position];
-        if func.op(call).is_call() && module.effects(func, call).contains(Effects::THROW) {
-            let landing = func.split_block(block, position + 1);
-            func[block].insts.pop();
-            func[block].terminator =
-                Terminator::new(call, [landing, pad].map(|to| Edge::new(to, &[])));
-            changed = true;
-        }
-    }
-    changed
 }

@@ -6,7 +6,6 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::super::emit::access;
 use super::{Convention, is_demoted};
 use crate::ir::{Const, Global, GlobalId, Imm, MemoryId, Module, Op, SlotData, Type, TypeId};
 
@@ -102,7 +101,7 @@ pub fn add_carrier(module: &mut Module, ty: Type) -> GlobalId {
 /// The load, the store and the immediate for a result at this offset.
 pub fn field(ty: Type, offset: u32) -> (Op, Op, Imm) {
     let (size, load, store) = memory_access(ty).expect("only such types are placed in memory");
-    (load, store, access(MemoryId::from_u32(0), offset.into(), size))
+    (load, store, Imm::access(MemoryId::from_u32(0), offset.into(), size))
 }
 
 /// The size of a value in memory, with its load and its store.

@@ -20,11 +20,11 @@ mod layout;
 mod retype;
 
 use self::layout::Layouts;
-use self::retype::Survey;
-use super::slots::Stack;
-use super::withdraw;
+use self::retype::Reach;
+use super::lower_slots::Stack;
+use super::retarget::withdraw;
 use crate::ir::{Composite, Features, Module, Type, TypeDef, TypeId};
-use crate::passes::ModuleContext;
+use crate::passes::{ModuleContext, Pass};
 use crate::{Error, Warning};
 
 /// How results get from a callee to its caller.
@@ -35,6 +35,9 @@ pub enum Convention {
     /// In new globals, so that only an export touches the program's stack.
     Globals,
 }
+
+pub const PASS: Pass =
+    Pass::module("ret-demotion", "Returns several results through a pointer", run);
 
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     demote(module, Convention::Pointer, cx)?;
@@ -53,16 +56,16 @@ pub fn demote(
     if !module.types.iter().any(|(_, def)| is_demoted(def)) {
         return Ok(());
     }
-    let survey = Survey::of(module);
-    boundary::check(module, &survey)?;
+    let reach = Reach::of(module);
+    boundary::check(module, &reach)?;
     let pointer = module.memories.values().next().map_or(Type::I32, |memory| memory.limits.address);
-    let added = retype::added_params(module, &survey, pointer, convention)?;
+    let added = retype::added_params(module, &reach, pointer, convention)?;
     let layouts = Layouts::plan(module, convention, pointer, added);
     if module.memories.is_empty() {
         let is_stored =
             |ty: TypeId| layouts.of_type[ty].as_ref().is_some_and(|it| it.storage.size > 0);
         for (id, func) in module.bodies() {
-            let called = func.insts().filter_map(|inst| bodies::called_type(module, func, inst));
+            let called = func.insts().filter_map(|inst| module.called_type(func, inst));
             if called.chain([module.funcs[id].ty]).any(is_stored) {
                 Stack::of(module, &module.func_label(id))?;
             }

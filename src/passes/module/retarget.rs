@@ -1,47 +1,17 @@
-//! Module passes that lower what a target lacks.
+//! Fits a module to the features of its target, with the `lower-*` passes.
 
-mod bulk_memory;
-mod demotion;
-mod emit;
-mod saturation;
-mod sign_extension;
-mod slots;
-
-use self::demotion::Convention;
-use super::{ModuleContext, ModulePass, Pass};
+use super::{lower_bulk_memory_opt, lower_multivalue, lower_nontrapping_fptoint, lower_sign_ext};
 use crate::analysis::features;
 use crate::ir::{Features, Module};
+use crate::passes::{ModuleContext, ModulePass};
 use crate::{Error, ErrorKind};
-
-/// The passes of this folder.
-pub const PASSES: &[Pass] = &[
-    Pass::module("ret-demotion", "Returns several results through a pointer", demotion::run),
-    Pass::module("lower-slots", "Puts stack slots on the shadow stack", slots::run),
-    Pass::module("lower-multivalue", "Removes multi-value results and blocks", lower_multi_value),
-    Pass::module("lower-sign-ext", "Turns sign extension into shifts", sign_extension::run),
-    Pass::module(
-        "lower-nontrapping-fptoint",
-        "Turns saturating conversions into guarded ones",
-        saturation::run,
-    ),
-    Pass::module(
-        "lower-bulk-memory-opt",
-        "Turns memory.copy and memory.fill into loops",
-        bulk_memory::run,
-    ),
-    Pass::module(
-        "lower-call-indirect-overlong",
-        "Writes the table of call_indirect as one zero byte",
-        lower_overlong,
-    ),
-];
 
 /// The features whose uses a pass can remove.
 const LOWERINGS: [(Features, ModulePass); 4] = [
-    (Features::MULTI_VALUE, lower_multi_value),
-    (Features::SIGN_EXTENSION, sign_extension::run),
-    (Features::SATURATING_FLOAT_TO_INT, saturation::run),
-    (Features::BULK_MEMORY_OPT, bulk_memory::run),
+    (Features::MULTI_VALUE, lower_multivalue::run),
+    (Features::SIGN_EXTENSION, lower_sign_ext::run),
+    (Features::SATURATING_FLOAT_TO_INT, lower_nontrapping_fptoint::run),
+    (Features::BULK_MEMORY_OPT, lower_bulk_memory_opt::run),
 ];
 
 /// Makes `wanted` the module's features, lowering the others or reporting the first use of one.
@@ -91,23 +61,10 @@ fn first_lacking(module: &Module, allowed: Features) -> Result<(), Error> {
 }
 
 /// Takes `feature`, and the lesser one that it includes, from the module, or says what needs it.
-fn withdraw(module: &mut Module, feature: Features) -> Result<(), Error> {
+pub fn withdraw(module: &mut Module, feature: Features) -> Result<(), Error> {
     let rest = module.features.without(feature);
     first_lacking(module, rest)?;
     module.features = rest;
     module.withdrawn |= feature;
-    Ok(())
-}
-
-/// Block signatures need no work: the back end writes them only for catch payloads.
-fn lower_multi_value(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
-    demotion::demote(module, Convention::Globals, cx)?;
-    slots::run(module, cx)?;
-    withdraw(module, Features::MULTI_VALUE)
-}
-
-/// The back end always writes the shortest encoding, so only the feature has to go.
-fn lower_overlong(module: &mut Module, _: &mut ModuleContext<'_>) -> Result<(), Error> {
-    _ = withdraw(module, Features::REFERENCE_TYPES);
     Ok(())
 }

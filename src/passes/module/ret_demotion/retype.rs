@@ -8,7 +8,6 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::bodies::called_type;
 use super::layout::Layouts;
 use super::{Convention, is_demoted};
 use crate::ir::{
@@ -40,14 +39,14 @@ impl Roles {
     }
 }
 
-pub struct Survey {
+pub struct Reach {
     pub roles: SecondaryMap<TypeId, Roles>,
     has_casts: bool,
 }
 
-impl Survey {
-    pub fn of(module: &Module) -> Survey {
-        let mut survey = Survey { roles: SecondaryMap::new(), has_casts: false };
+impl Reach {
+    pub fn of(module: &Module) -> Reach {
+        let mut reach = Reach { roles: SecondaryMap::new(), has_casts: false };
         let mut offered = Vec::new();
         let mut note = |space, index| offered.extend((space == Space::Func).then_some(index));
         module.constant_expressions().for_each(|expression| expression.visit_entities(&mut note));
@@ -58,24 +57,24 @@ impl Survey {
                 });
             }
             for inst in func.insts() {
-                match (func.imm(inst), called_type(module, func, inst)) {
-                    (Imm::Ref(_) | Imm::Cast(..), _) => survey.has_casts = true,
+                match (func.imm(inst), module.called_type(func, inst)) {
+                    (Imm::Ref(_) | Imm::Cast(..), _) => reach.has_casts = true,
                     (Imm::Func(_), _) | (_, None) => {}
-                    (_, Some(ty)) => survey.roles[ty].is_expected = true,
+                    (_, Some(ty)) => reach.roles[ty].is_expected = true,
                 }
             }
         }
         for func in offered {
-            survey.roles[module.funcs[FuncId::from_u32(func)].ty].is_offered = true;
+            reach.roles[module.funcs[FuncId::from_u32(func)].ty].is_offered = true;
         }
-        survey
+        reach
     }
 }
 
 /// For each demoted type, how many parameters it gains. A subtype gains as many as its supertype.
 pub fn added_params(
     module: &Module,
-    survey: &Survey,
+    reach: &Reach,
     pointer: Type,
     convention: Convention,
 ) -> Result<SecondaryMap<TypeId, usize>, Error> {
@@ -90,9 +89,9 @@ pub fn added_params(
     let (mut demoted, mut kept) = (Vec::new(), Vec::new());
     let mut roles: SecondaryMap<TypeId, Roles> = SecondaryMap::new();
     for (id, def) in types.iter().filter(|(_, def)| matches!(def.composite, Composite::Func(_))) {
-        let is_tested = survey.has_casts || is_part[id];
+        let is_tested = reach.has_casts || is_part[id];
         let tested = Roles { is_expected: is_tested, is_offered: is_tested };
-        roles[root(id)].add(survey.roles[id]);
+        roles[root(id)].add(reach.roles[id]);
         roles[root(id)].add(tested);
         if is_demoted(def) { &mut demoted } else { &mut kept }.push(id);
     }

@@ -2,23 +2,23 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::super::emit::Emitter;
-use super::super::slots::Stack;
+use super::super::lower_slots::Stack;
 use super::layout::{Home, Layout, Layouts, add_carrier, field, pack};
-use super::retype::Survey;
+use super::retype::Reach;
 use super::{Convention, is_demoted};
 use crate::ir::{
-    Const, Export, Features, FuncId, Function, GlobalId, HeapType, Imm, Mentions, Mode, Module, Op,
-    Space, TableId, TagId, Type, TypeId, Values,
+    Const, Cursor, Export, Features, FuncId, Function, GlobalId, HeapType, Imm, Mentions, Mode,
+    Module, Op, Space, TableId, TagId, Type, TypeId, Values,
 };
 use crate::{Error, ErrorKind, Warning};
 
 /// Fails, naming the import or export, if the host could meet a type that is about to change.
-pub fn check(module: &Module, survey: &Survey) -> Result<(), Error> {
+pub fn check(module: &Module, reach: &Reach) -> Result<(), Error> {
     let changes = changing_types(module);
-    let travels = module.types.iter().any(|(id, _)| {
-        changes[id] && (survey.roles[id].is_expected || survey.roles[id].is_offered)
-    });
+    let travels = module
+        .types
+        .iter()
+        .any(|(id, _)| changes[id] && (reach.roles[id].is_expected || reach.roles[id].is_offered));
     // An untyped function reference could be to anything that is referenced or called indirectly.
     let is_affected = |ty: Type| {
         ty.reference().is_some_and(|ty| match ty.heap.defined() {
@@ -142,25 +142,28 @@ fn wrap(
 ) -> (FuncId, Vec<String>) {
     let (offsets, storage) = pack(&module.signature(inner).results);
     let mut func = Function::new(&module.signature(inner).params, &[layouts.pointer]);
-    let (entry, mut args) = (func.entry(), Values::from_slice(func.params()));
+    let mut args = Values::from_slice(func.params());
     let slot = (layout.storage.size > 0).then(|| func.slots.push(layout.storage));
-    let mut emit = Emitter::new(module, &mut func, entry);
-    let zero = emit.number(layouts.pointer, 0);
-    let mut address = slot.map_or(zero, |slot| emit.with(Op::SlotAddr, Imm::Slot(slot), &[]));
+    let mut cursor = Cursor::new(module, &mut func);
+    let zero = cursor.int(layouts.pointer, 0);
+    let mut address = slot.map_or(zero, |slot| cursor.insert(Op::SlotAddr, &[], Imm::Slot(slot)));
     args.extend((0..layout.added_params).map(|n| if n == 0 { address } else { zero }));
-    emit.func.push(entry, Op::Call, &args, Imm::Func(inner), &[]);
+    // The callee still has its old type.
+    let call = cursor.create(Op::Call, &args, Imm::Func(inner), &[]);
+    cursor.place(call);
     if let (Convention::Globals, Some(stack), 1..) = (layouts.convention, stack, storage.size) {
         // Only now is the stack pointer read, since the call may have set or moved it.
-        (_, address) = stack.below(&mut emit, storage.size.into(), storage.align.into());
+        (_, address) = stack.below(&mut cursor, storage.size.into(), storage.align.into());
         for (&(ty, home), &offset) in layout.results.iter().zip(&offsets) {
             if let (Home::Global { global, .. }, Some(offset)) = (home, offset) {
-                let value = emit.with(Op::GlobalGet, Imm::Global(global), &[]);
+                let value = cursor.insert(Op::GlobalGet, &[], Imm::Global(global));
                 let (_, store, imm) = field(ty, offset);
-                emit.with(store, imm, &[address, value]);
+                cursor.insert(store, &[address, value], imm);
             }
         }
     }
-    emit.ret(&[address]);
+    cursor.ret(&[address]);
+    drop(cursor);
 
     let describe = |(position, &(ty, home)): (usize, &(Type, Home))| match (offsets[position], home)
     {
@@ -171,8 +174,10 @@ fn wrap(
                 exported.push('_');
             }
             let own = add_carrier(module, ty);
-            let value = func.push(entry, Op::GlobalGet, &[], Imm::Global(global), &[ty.or_null()]);
-            func.push(entry, Op::GlobalSet, &[value], Imm::Global(own), &[]);
+            let mut cursor = Cursor::new(module, &mut func);
+            let value = cursor.insert(Op::GlobalGet, &[], Imm::Global(global));
+            cursor.insert(Op::GlobalSet, &[value], Imm::Global(own));
+            drop(cursor);
             module.exports.push(Export::new(exported.clone(), Space::Global, own.as_u32()));
             module.features |= Features::MUTABLE_GLOBAL;
             format!("{ty} in the exported global `{exported}`")
