@@ -4,7 +4,7 @@
 mod mul_to_shift;
 
 use super::{fixpoint, valid};
-use crate::passes::{Context, Settings};
+use crate::{Options, Pipeline};
 
 #[test]
 fn the_example_pass_meets_its_checks() {
@@ -12,9 +12,7 @@ fn the_example_pass_meets_its_checks() {
     assert!(page.contains(include_str!("mul_to_shift.rs")));
     let test = page.split("```").nth(1).unwrap().strip_prefix("ir").unwrap();
     let mut module = valid(test);
-    module.for_each_body(|module, id, func| {
-        mul_to_shift::run(func, &mut Context::new(module, id, &Settings::default()))
-    });
+    Pipeline::new(&Options::default()).run_passes(&mut module, &[mul_to_shift::PASS]).unwrap();
     let printed = fixpoint(&module);
     let checks = test.lines().filter_map(|line| line.strip_prefix("; check")?.split_once(": "));
     assert_eq!(checks.filter(|(_, expected)| printed.contains(expected)).count(), 2, "{printed}");
