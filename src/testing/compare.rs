@@ -12,7 +12,7 @@ use super::sandbox::{Host, Sandbox, random_value};
 
 /// How much to try.
 #[derive(Clone, Copy, Debug)]
-pub struct Trial {
+pub struct Plan {
     /// Decides the arguments, and what imports return.
     pub seed: u64,
     /// How many times each exported function is called.
@@ -68,7 +68,7 @@ pub fn comparing_engine() -> Engine {
 pub fn compare(
     engine: &Engine,
     binaries: [&[u8]; 2],
-    plan: Trial,
+    plan: Plan,
 ) -> Result<Agreement, Disagreement> {
     let fuel = [plan.fuel, plan.fuel.saturating_mul(SLOWDOWN)];
     let start = |side: usize| {
@@ -108,7 +108,7 @@ fn same_lists(what: impl FnOnce() -> String, lists: [Vec<String>; 2]) -> Result<
 }
 
 impl Pair {
-    fn call_exports(&mut self, plan: Trial) -> Result<(), Disagreement> {
+    fn call_exports(&mut self, plan: Plan) -> Result<(), Disagreement> {
         same_lists(|| "the exports".into(), self.sides.each_mut().map(export_list))?;
         let names: Vec<String> = self.sides[0].items.keys().cloned().collect();
         let mut random = Random(!plan.seed);

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use irtool::testing::compare::{Disagreement, Trial, compare, comparing_engine};
+use irtool::testing::compare::{Disagreement, Plan, compare, comparing_engine};
 use irtool::testing::{Random, wasmtime};
 use irtool_v8::{Node, hex};
 
@@ -73,7 +73,7 @@ impl Judge {
     }
 
     fn on_wasmtime(&self, binaries: [&[u8]; 2], seed: u64) -> Verdict {
-        let plan = Trial { seed, rounds: ROUNDS, fuel: 200_000, callback: Some(CALLBACK) };
+        let plan = Plan { seed, rounds: ROUNDS, fuel: 200_000, callback: Some(CALLBACK) };
         match compare(&self.engine, binaries, plan) {
             Ok(agreement) if agreement.returned > 0 => Verdict::Result,
             Ok(_) => Verdict::NoResult,

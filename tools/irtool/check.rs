@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use irtool::pipeline::Format;
-use irtool::testing::compare::{Agreement, Disagreement, Trial, compare, comparing_engine};
+use irtool::testing::compare::{Agreement, Disagreement, Plan, compare, comparing_engine};
 use irtool::{Level, Options, Pipeline};
 
 use crate::files::{self, Input};
@@ -34,7 +34,7 @@ Compares results, traps, calls to imports, and exported or imported memories, gl
 pub fn run(args: Args) -> Result<bool> {
     let inputs = [Input::read(&args.before)?, Input::read(&args.after)?];
     let binaries = [binary(&inputs[0])?, binary(&inputs[1])?];
-    let plan = Trial { seed: args.seed, rounds: args.rounds, fuel: args.fuel, callback: None };
+    let plan = Plan { seed: args.seed, rounds: args.rounds, fuel: args.fuel, callback: None };
     match compare(&comparing_engine(), [&binaries[0], &binaries[1]], plan) {
         Ok(Agreement { returned: 0, stopped: 0, cut_short, .. }) => {
             let reason = cut_short.as_deref().unwrap_or("no exported function can be called");
