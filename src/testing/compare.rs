@@ -4,14 +4,17 @@
 //! the calls to imports, and every exported or imported memory, global and table must agree. All
 //! traps count as one, since optimization may reorder them.
 
-use wasmtime::{Engine, Extern, Val};
+use std::collections::HashSet;
+use std::ops::Range;
+
+use wasmtime::{Engine, Extern, Module, Val};
 
 use super::Random;
 use super::engine::{self, Stop, Tuning, describe};
-use super::sandbox::{Host, Sandbox, random_value};
+use super::sandbox::{self, Host, Sandbox, random_value};
 
 /// How much to try.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
     /// Decides the arguments, and what imports return.
     pub seed: u64,
@@ -21,6 +24,10 @@ pub struct Plan {
     pub fuel: u64,
     /// An export of type `() -> i32` that each imported function calls back.
     pub callback: Option<&'static str>,
+    /// Compares no call in which the first module traps, since the second may assume that none does.
+    pub until_trap: bool,
+    /// Bytes of memory that may differ, as those of a shadow stack do.
+    pub scratch: Range<usize>,
 }
 
 /// The second module may be this many times slower before that counts as an endless loop.
@@ -41,8 +48,8 @@ pub struct Agreement {
     pub stopped: u32,
     /// Exports that were not called, since they take references that cannot be null.
     pub uncallable: u32,
-    /// Why the comparison ended early, if it did.
-    pub cut_short: Option<String>,
+    /// Each step that could not be compared, and why. Such an export is not called again.
+    pub cut_short: Vec<String>,
 }
 
 /// Why two modules were not found to agree.
@@ -68,32 +75,47 @@ pub fn comparing_engine() -> Engine {
 pub fn compare(
     engine: &Engine,
     binaries: [&[u8]; 2],
-    plan: Plan,
+    plan: &Plan,
 ) -> Result<Agreement, Disagreement> {
-    let fuel = [plan.fuel, plan.fuel.saturating_mul(SLOWDOWN)];
-    let start = |side: usize| {
-        let host = Host { random: Some(Random(plan.seed)), callback: plan.callback };
-        Sandbox::new(engine, binaries[side], host, fuel[side])
-            .map_err(|reason| Disagreement::Unrunnable(side, reason))
+    let compile = |side: usize| {
+        sandbox::compile(engine, binaries[side]).map_err(|why| Disagreement::Unrunnable(side, why))
     };
-    let first = start(0)?;
-    if let Err(Stop::Refused(reason)) = first.instance {
-        return Err(Disagreement::Unrunnable(0, reason));
-    }
-    let mut pair = Pair { sides: [first, start(1)?], fuel, agreement: Agreement::default() };
+    let first = compile(0)?;
+    // A first module that cannot run is no fault of the second.
+    let reference = start(&first, 0, plan)?;
+    let modules = [first, compile(1)?];
+    let sides = [reference, start(&modules[1], 1, plan)?];
+    let mut pair = Pair { modules, sides, plan, agreement: Agreement::default() };
     let outcomes = pair.sides.each_ref().map(|side| side.instance.clone().map(|_| Vec::new()));
-    let is_instantiated = outcomes[0].is_ok();
-    if pair.agree("instantiation", outcomes)? && is_instantiated {
-        pair.call_exports(plan)?;
-    } else if let Err(stop) = &pair.sides[0].instance {
-        pair.agreement.cut_short = Some(format!("instantiation ended in {stop}"));
+    let failure = outcomes[0].clone().err();
+    if pair.agree("instantiation", outcomes)? {
+        match failure {
+            None => pair.call_exports()?,
+            Some(stop) => pair.agreement.cut_short.push(format!("instantiation ended in {stop}")),
+        }
     }
     Ok(pair.agreement)
 }
 
-struct Pair {
+impl Plan {
+    fn fuel_of(&self, side: usize) -> u64 {
+        self.fuel.saturating_mul([1, SLOWDOWN][side])
+    }
+}
+
+fn start(module: &Module, side: usize, plan: &Plan) -> Result<Sandbox, Disagreement> {
+    let host = Host { random: Some(Random(plan.seed)), callback: plan.callback };
+    match Sandbox::start(module, host, plan.fuel_of(side)) {
+        Ok(Sandbox { instance: Err(Stop::Refused(reason)), .. }) if side == 0 => Err(reason),
+        other => other,
+    }
+    .map_err(|reason| Disagreement::Unrunnable(side, reason))
+}
+
+struct Pair<'a> {
+    modules: [Module; 2],
     sides: [Sandbox; 2],
-    fuel: [u64; 2],
+    plan: &'a Plan,
     agreement: Agreement,
 }
 
@@ -107,14 +129,19 @@ fn same_lists(what: impl FnOnce() -> String, lists: [Vec<String>; 2]) -> Result<
     same(what, lists.map(|list| list.into_iter().nth(shared).unwrap_or("no more".into())))
 }
 
-impl Pair {
-    fn call_exports(&mut self, plan: Plan) -> Result<(), Disagreement> {
+impl Pair<'_> {
+    fn call_exports(&mut self) -> Result<(), Disagreement> {
+        let plan = self.plan;
         same_lists(|| "the exports".into(), self.sides.each_mut().map(export_list))?;
         let names: Vec<String> = self.sides[0].items.keys().cloned().collect();
         let mut random = Random(!plan.seed);
+        let mut given_up = HashSet::new();
         for (round, name) in
             (0..plan.rounds).flat_map(|round| names.iter().map(move |name| (round, name)))
         {
+            if given_up.contains(name) {
+                continue;
+            }
             let [Some(first), Some(second)] = self.sides.each_mut().map(|side| side.func(name))
             else {
                 continue;
@@ -128,10 +155,13 @@ impl Pair {
             };
             let call = format!("{name}({})", describe(&mut self.sides[0].store, &args));
             let outcomes = [(0, first), (1, second)]
-                .map(|(side, func)| self.sides[side].call(func, &args, self.fuel[side]));
+                .map(|(side, func)| self.sides[side].call(func, &args, plan.fuel_of(side)));
             let returned = outcomes[0].is_ok();
             if !self.agree(&format!("`{call}`"), outcomes)? {
-                break;
+                // The two were stopped at different points, so both start afresh.
+                given_up.insert(name);
+                self.sides = [start(&self.modules[0], 0, plan)?, start(&self.modules[1], 1, plan)?];
+                continue;
             }
             self.agreement.returned += u32::from(returned);
             self.agreement.stopped += u32::from(!returned);
@@ -146,14 +176,15 @@ impl Pair {
         step: &str,
         outcomes: [Result<Vec<Val>, Stop>; 2],
     ) -> Result<bool, Disagreement> {
-        let spent = self.fuel[0] - self.sides[0].store.get_fuel().unwrap_or(0);
+        let spent = self.plan.fuel - self.sides[0].store.get_fuel().unwrap_or(0);
         let limit = match &outcomes {
             [Err(stop @ (Stop::Exhausted | Stop::Overflow)), _] => Some(stop),
+            [Err(stop @ Stop::Trap), _] if self.plan.until_trap => Some(stop),
             [_, Err(stop @ Stop::Overflow)] if spent > SHALLOW => Some(stop),
             _ => None,
         };
         if let Some(stop) = limit {
-            self.agreement.cut_short = Some(format!("{step} ended in {stop}"));
+            self.agreement.cut_short.push(format!("{step} ended in {stop}"));
             return Ok(false);
         }
         let calls = self.sides.each_mut().map(Sandbox::take_calls);
@@ -179,8 +210,12 @@ impl Pair {
                         || what("the size of memory"),
                         bytes.map(|bytes| bytes.len().to_string()),
                     )?;
-                    if bytes[0] != bytes[1] {
-                        let at = bytes[0].iter().zip(bytes[1]).take_while(|(a, b)| a == b).count();
+                    let differs = |at: &usize| bytes[0][*at] != bytes[1][*at];
+                    if bytes[0] != bytes[1]
+                        && let Some(at) = (0..bytes[0].len())
+                            .filter(differs)
+                            .find(|at| !self.plan.scratch.contains(at))
+                    {
                         let shown = bytes.map(|bytes| format!("{:#04x}", bytes[at]));
                         same(|| what(&format!("byte {at} of memory")), shown)?;
                     }

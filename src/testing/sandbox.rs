@@ -44,14 +44,22 @@ pub struct Sandbox {
 const MEMORY_LIMIT: usize = 1 << 30;
 const TABLE_LIMIT: usize = 1 << 20;
 
+pub fn compile(engine: &Engine, binary: &[u8]) -> Result<Module, String> {
+    Module::new(engine, unshared(binary)).map_err(|error| format!("{error:#}"))
+}
+
 impl Sandbox {
     /// Fails if wasmtime cannot compile the module, or if no stand-in fits an import.
     pub fn new(engine: &Engine, binary: &[u8], host: Host, fuel: u64) -> Result<Sandbox, String> {
-        let module = Module::new(engine, unshared(binary)).map_err(|error| format!("{error:#}"))?;
+        Sandbox::start(&compile(engine, binary)?, host, fuel)
+    }
+
+    /// Fails if no stand-in fits an import.
+    pub fn start(module: &Module, host: Host, fuel: u64) -> Result<Sandbox, String> {
         let limits =
             StoreLimitsBuilder::new().memory_size(MEMORY_LIMIT).table_elements(TABLE_LIMIT);
         let mut store =
-            Store::new(engine, State { host, calls: Vec::new(), limits: limits.build() });
+            Store::new(module.engine(), State { host, calls: Vec::new(), limits: limits.build() });
         store.limiter(|state| &mut state.limits);
         let mut items = BTreeMap::new();
         let mut imports = Vec::new();
@@ -66,7 +74,7 @@ impl Sandbox {
         let mut items: BTreeMap<_, _> =
             items.into_iter().filter_map(|(name, item)| Some((name, item?))).collect();
         store.set_fuel(fuel).expect("the engine counts fuel");
-        let instance = Instance::new(&mut store, &module, &imports);
+        let instance = Instance::new(&mut store, module, &imports);
         let instance = instance.map_err(|error| Stop::of(&mut store, &error));
         if let Ok(instance) = instance {
             let exports = instance.exports(&mut store);

@@ -73,8 +73,14 @@ impl Judge {
     }
 
     fn on_wasmtime(&self, binaries: [&[u8]; 2], seed: u64) -> Verdict {
-        let plan = Plan { seed, rounds: ROUNDS, fuel: 200_000, callback: Some(CALLBACK) };
-        match compare(&self.engine, binaries, plan) {
+        let plan = Plan {
+            seed,
+            rounds: ROUNDS,
+            fuel: 200_000,
+            callback: Some(CALLBACK),
+            ..Plan::default()
+        };
+        match compare(&self.engine, binaries, &plan) {
             Ok(agreement) if agreement.returned > 0 => Verdict::Result,
             Ok(_) => Verdict::NoResult,
             Err(Disagreement::Unrunnable(0, reason)) => Verdict::NotRun(reason),

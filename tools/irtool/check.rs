@@ -7,7 +7,8 @@ use irtool::pipeline::Format;
 use irtool::testing::compare::{Agreement, Disagreement, Plan, compare, comparing_engine};
 use irtool::{Level, Options, Pipeline};
 
-use crate::files::{self, Input};
+use crate::files::Input;
+use crate::writer;
 
 #[derive(clap::Args)]
 #[command(after_help = HOW)]
@@ -22,7 +23,7 @@ pub struct Args {
     /// Choose other arguments, and other results of imports
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// Stop at a call that runs more than about this many instructions
+    /// Give up on an export when a call runs more than about this many instructions
     #[arg(long, value_name = "N", default_value_t = 100_000_000)]
     fuel: u64,
 }
@@ -34,10 +35,11 @@ Compares results, traps, calls to imports, and exported or imported memories, gl
 pub fn run(args: Args) -> Result<bool> {
     let inputs = [Input::read(&args.before)?, Input::read(&args.after)?];
     let binaries = [binary(&inputs[0])?, binary(&inputs[1])?];
-    let plan = Plan { seed: args.seed, rounds: args.rounds, fuel: args.fuel, callback: None };
-    match compare(&comparing_engine(), [&binaries[0], &binaries[1]], plan) {
+    let plan = Plan { seed: args.seed, rounds: args.rounds, fuel: args.fuel, ..Plan::default() };
+    match compare(&comparing_engine(), [&binaries[0], &binaries[1]], &plan) {
         Ok(Agreement { returned: 0, stopped: 0, cut_short, .. }) => {
-            let reason = cut_short.as_deref().unwrap_or("no exported function can be called");
+            let reason =
+                cut_short.first().map_or("no exported function can be called", String::as_str);
             bail!("no call was compared: {reason}")
         }
         Ok(Agreement { returned, stopped, uncallable, cut_short }) => {
@@ -49,8 +51,8 @@ pub fn run(args: Args) -> Result<bool> {
                     "exports not called, since they take non-null references: {uncallable}\n"
                 );
             }
-            text.extend(cut_short.map(|reason| format!("stopped early: {reason}\n")));
-            files::print(text).map(|()| true)
+            text.extend(cut_short.iter().map(|reason| format!("not compared: {reason}\n")));
+            writer::print(text).map(|()| true)
         }
         Err(Disagreement::Unrunnable(side, reason)) => {
             bail!("wasmtime cannot run {}: {reason}", inputs[side].name)
@@ -58,7 +60,7 @@ pub fn run(args: Args) -> Result<bool> {
         Err(Disagreement::Mismatch { what, sides }) => {
             let shown =
                 inputs.iter().zip(sides).map(|(input, side)| format!("  {}: {side}\n", input.name));
-            files::print(format!("the modules differ in {what}\n{}", shown.collect::<String>()))
+            writer::print(format!("the modules differ in {what}\n{}", shown.collect::<String>()))
                 .map(|()| false)
         }
     }

@@ -8,7 +8,7 @@ use irtool::pipeline::{Format, all_passes};
 use irtool::{Error, Level, Options, Pipeline};
 
 use crate::files::{self, Input};
-use crate::{listing, report};
+use crate::{listing, report, writer};
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -42,7 +42,7 @@ impl Selection {
         let input = Input::read(&self.file)?;
         let module = Pipeline::new(&Options::default()).read(&input.bytes);
         let text = module.and_then(|module| show(&module, self.func.as_deref()));
-        files::print(text.map_err(|error| input.blame(error))?)
+        writer::print(text.map_err(|error| input.blame(error))?)
     }
 }
 
@@ -79,11 +79,11 @@ pub fn fmt(args: FmtArgs) -> Result<bool> {
         let before = std::str::from_utf8(&input.bytes)?;
         let after = irtool::text::format(before).map_err(|error| input.blame(error))?;
         if args.check && after != before {
-            files::print(format!("{}\n{}", input.name, listing::diff(before, &after)))?;
+            writer::print(listing::diff(format!("{}\n", input.name).into(), before, &after))?;
             return Ok(false);
         }
         if !args.check && (after != before || files::is_stream(path)) {
-            files::write(path, after.as_bytes())?;
+            writer::write(path, after.as_bytes())?;
         }
         Ok(true)
     }))
@@ -111,5 +111,5 @@ pub fn passes() -> Result<()> {
     let width = rows.iter().map(|row| row.0.len()).max().unwrap_or(0);
     let lines =
         rows.iter().map(|(name, kind, summary)| format!("{name:width$}  {kind:8}  {summary}\n"));
-    files::print(lines.collect::<String>())
+    writer::print(lines.collect::<String>())
 }

@@ -1,13 +1,11 @@
 //! IR as text: a module, one function of it, or a difference.
 
-use std::fmt::Write;
-
 use irtool::ir::{FuncId, Function, Module, Space};
 use irtool::text::nearest;
 use irtool::{Error, ErrorKind};
 use similar::{ChangeTag, TextDiff};
 
-use crate::report::{Style, paint};
+use crate::text::{Style, Text};
 
 /// The whole module, or only the function `func`.
 pub fn module(module: &Module, func: Option<&str>) -> Result<String, Error> {
@@ -59,22 +57,22 @@ fn find_function(module: &Module, name: &str) -> Result<FuncId, Error> {
     }
 }
 
-/// A unified diff, which is empty if nothing changed.
-pub fn diff(before: &str, after: &str) -> String {
-    let mut text = String::new();
-    for hunk in TextDiff::from_lines(before, after).unified_diff().iter_hunks() {
-        if text.is_empty() {
-            text.push_str("--- before\n+++ after\n");
+/// Adds a unified diff to `text`, or nothing if nothing changed.
+pub fn diff(mut text: Text, before: &str, after: &str) -> Text {
+    for (index, hunk) in TextDiff::from_lines(before, after).unified_diff().iter_hunks().enumerate()
+    {
+        if index == 0 {
+            text = text.plain("--- before\n+++ after\n");
         }
-        let _ = writeln!(text, "{}", paint(Style::Bold, &hunk.header().to_string()));
+        text = text.paint(Style::Bold, &hunk.header().to_string()).plain("\n");
         for change in hunk.iter_changes() {
             let line = format!("{}{}", change.tag(), change.value().trim_end_matches('\n'));
-            text += &match change.tag() {
-                ChangeTag::Equal => line,
-                ChangeTag::Delete => paint(Style::Red, &line),
-                ChangeTag::Insert => paint(Style::Green, &line),
-            };
-            text.push('\n');
+            text = match change.tag() {
+                ChangeTag::Equal => text.plain(&line),
+                ChangeTag::Delete => text.paint(Style::Red, &line),
+                ChangeTag::Insert => text.paint(Style::Green, &line),
+            }
+            .plain("\n");
         }
     }
     text

@@ -13,8 +13,10 @@ mod run;
 mod source_map;
 mod statistics;
 mod test;
+mod text;
 mod wasm_opt;
 mod watch;
+mod writer;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -126,7 +128,7 @@ fn dispatch() -> Result<bool> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "irtool", &mut script);
-            files::print(script)?;
+            writer::print(String::from_utf8(script)?)?;
         }
     }
     Ok(true)

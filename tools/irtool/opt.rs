@@ -11,7 +11,7 @@ use crate::files::{self, Input};
 use crate::flags::{Probes, Tuning};
 use crate::source_map::{self, Rewriter};
 use crate::statistics::{self, StatisticsFormat, grouped, percent_change};
-use crate::{listing, report, watch};
+use crate::{listing, report, watch, writer};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -79,14 +79,10 @@ impl Job {
         })?;
         let mut output = result.map_err(|error| input.blame(error))?;
 
-        // The map goes first: should it fail, a module that is optimized in place is still there.
-        if let Some(rewriter) = rewriter {
-            rewriter.write(&mut output)?;
-        }
-        match self.format {
-            Format::Ir => files::write(&self.output, &output.bytes)?,
-            format => files::write_module(&self.output, &output.bytes, format)?,
-        }
+        let map = rewriter.map(|rewriter| rewriter.finish(&mut output)).transpose()?;
+        let module = files::content(&output.bytes, self.format)?;
+        let map = map.iter().map(|(path, json)| (*path, &json[..]));
+        writer::write_all(&Vec::from_iter(map.chain([(self.output.as_path(), &module[..])])))?;
 
         let shown = output.warnings.iter().filter(|warning| self.verbose || warning.func.is_none());
         shown.for_each(|warning| report::warning(&input, warning));

@@ -1,7 +1,7 @@
-//! Errors and warnings as people read them, and the colours of all output.
+//! Errors and warnings as people read them.
 
 use std::fmt;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::OnceLock;
 
@@ -13,6 +13,7 @@ use codespan_reporting::term::{self, Config};
 use irtool::{Error, ErrorKind, Location, Warning};
 
 use crate::files::Input;
+use crate::text::{escape, use_colour};
 
 /// The exit status for a bug in irtool: `EX_SOFTWARE`.
 const INTERNAL_ERROR: u8 = 70;
@@ -91,11 +92,12 @@ fn show(
     location: Option<Location>,
     notes: Vec<String>,
 ) {
-    let mut diagnostic = Diagnostic::new(severity).with_notes(notes);
+    let mut diagnostic =
+        Diagnostic::new(severity).with_notes_iter(notes.iter().map(|note| escape(note)));
     let mut config = Config::default();
     let name = input.map_or("", |input| &input.name);
     let mut text = "";
-    diagnostic.message = match (input, location) {
+    let message = match (input, location) {
         (Some(input), Some(Location::Text { start, end })) => {
             let whole = std::str::from_utf8(&input.bytes).unwrap_or_default();
             text = whole.trim_start_matches('\u{feff}');
@@ -106,6 +108,9 @@ fn show(
                 config.display_style = term::DisplayStyle::Medium;
             }
             let end = if end > start { end } else { start + word_length(&text[start..]) };
+            // Half of a line's end would be escaped, where the whole is not.
+            let [start, end] =
+                [start, end].map(|at| escape(text[..at].trim_end_matches('\r')).len());
             diagnostic.labels.push(Label::primary((), start..end));
             message
         }
@@ -115,12 +120,13 @@ fn show(
         (Some(_), _) => format!("{name}: {message}"),
         (None, _) => message,
     };
+    diagnostic.message = escape(&message);
     if diagnostic.labels.is_empty() {
         config.display_style = term::DisplayStyle::Medium;
     }
     let colour = if use_colour(&io::stderr()) { ColorChoice::Always } else { ColorChoice::Never };
     let stream = StandardStream::stderr(colour);
-    let file = SimpleFile::new(name, text);
+    let file = SimpleFile::new(escape(name), escape(text));
     // With standard error gone, there is nowhere left to complain.
     let _ = term::emit_to_write_style(&mut stream.lock(), &config, &file, &diagnostic);
 }
@@ -131,28 +137,5 @@ fn word_length(text: &str) -> usize {
 
 /// Writes to standard error, if it is still there.
 pub fn note(text: impl fmt::Display) {
-    let _ = writeln!(io::stderr().lock(), "{text}");
-}
-
-fn use_colour(stream: &impl IsTerminal) -> bool {
-    let variable = |name| std::env::var_os(name).unwrap_or_default();
-    stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
-}
-
-/// A style's code in an ANSI escape sequence.
-#[derive(Clone, Copy)]
-pub enum Style {
-    Bold = 1,
-    Red = 31,
-    Green = 32,
-}
-
-/// `text` in a style, if standard output takes colour.
-pub fn paint(style: Style, text: &str) -> String {
-    static COLOUR: OnceLock<bool> = OnceLock::new();
-    if *COLOUR.get_or_init(|| use_colour(&io::stdout())) {
-        format!("\x1b[{}m{text}\x1b[0m", style as u8)
-    } else {
-        text.to_owned()
-    }
+    let _ = writeln!(io::stderr().lock(), "{}", escape(&text.to_string()));
 }

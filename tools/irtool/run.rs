@@ -10,7 +10,8 @@ use irtool::{Error, Options, Output, Pass, Pipeline, find_pass};
 
 use crate::files::{self, Input};
 use crate::flags::{Probes, Tuning};
-use crate::{listing, report, statistics, watch};
+use crate::text::Text;
+use crate::{listing, report, statistics, watch, writer};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = "irtool run [OPTIONS] pass=NAME[,NAME...] [FILE]")]
@@ -93,31 +94,32 @@ pub fn run(mut args: Args) -> Result<()> {
 
     let work = |options: &Options| transform(&input, &request, &args, format, options);
     let result = watch::watch(args.tuning.options()?, &args.probes, false, work)?;
-    let output = result.map_err(|error| input.blame(error))?;
+    let (output, text) = result.map_err(|error| input.blame(error))?;
     output.warnings.iter().for_each(|warning| report::warning(&input, warning));
     match format {
-        Format::Ir => files::write(&path, &output.bytes)?,
-        _ => files::write_module(&path, &output.bytes, format)?,
+        Format::Ir if files::is_stream(&path) => writer::print(text)?,
+        Format::Ir => writer::write(&path, text.to_string().as_bytes())?,
+        _ => writer::write(&path, &files::content(&output.bytes, format)?)?,
     }
     statistics::report(&output.statistics, &args.probes);
     Ok(())
 }
 
-/// Runs the passes. The output's bytes are text if `format` is IR.
+/// Runs the passes. The result is the text if `format` is IR, and otherwise the output's bytes.
 fn transform(
     input: &Input,
     request: &Request,
     args: &Args,
     format: Format,
     options: &Options,
-) -> Result<Output, Error> {
+) -> Result<(Output, Text), Error> {
     let func = args.probes.func.as_deref();
     let mut pipeline = Pipeline::new(options);
     let mut module = pipeline.read(&input.bytes)?;
     let before = args.diff.then(|| listing::module(&module, func)).transpose()?;
     pipeline.run_passes(&mut module, &request.passes)?;
     if format != Format::Ir {
-        return pipeline.write(module);
+        return Ok((pipeline.write(module)?, Text::default()));
     }
     let text = match (request.stage, before) {
         (Some(stage), _) => {
@@ -125,14 +127,15 @@ fn transform(
             listing::each_body(&module, func, |id, _| {
                 irtool::lower::show_stage(&module, id, stage)
             })?
+            .into()
         }
         // A function that a pass has removed is all deletions.
-        (None, Some(before)) => {
-            listing::diff(&before, &listing::module(&module, func).unwrap_or_default())
-        }
-        (None, None) => listing::module(&module, func)?,
+        (None, Some(before)) => listing::diff(
+            Text::default(),
+            &before,
+            &listing::module(&module, func).unwrap_or_default(),
+        ),
+        (None, None) => listing::module(&module, func)?.into(),
     };
-    let mut output = pipeline.finish();
-    output.bytes = text.into_bytes();
-    Ok(output)
+    Ok((pipeline.finish(), text))
 }

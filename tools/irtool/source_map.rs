@@ -11,7 +11,7 @@ use irtool::pipeline::Format;
 use sourcemap::{RawToken, SourceMap};
 use wasm_encoder::{CustomSection, Encode, Section};
 
-use crate::files::{self, Input};
+use crate::files::Input;
 
 const URL_SECTION: &str = "sourceMappingURL";
 
@@ -53,11 +53,10 @@ impl<'a> Rewriter<'a> {
         Ok(Some(Rewriter { map, path, url: args.output_source_map_url.as_deref() }))
     }
 
-    /// Writes the new map, and points the module to it.
-    pub fn write(self, output: &mut Output) -> Result<()> {
+    /// Points the module to its new map, and returns that with its path.
+    pub fn finish(self, output: &mut Output) -> Result<(&'a Path, Vec<u8>)> {
         let mut json = Vec::new();
         translate(&self.map, &output.positions).to_writer(&mut json)?;
-        files::write(self.path, &json)?;
 
         // The section that pointed to the old map is replaced, not lost.
         output.warnings.retain(|warning| !warning.message.contains(URL_SECTION));
@@ -65,7 +64,7 @@ impl<'a> Rewriter<'a> {
         let mut data = Vec::new();
         self.url.unwrap_or(&file_name).encode(&mut data);
         CustomSection { name: URL_SECTION.into(), data: data.into() }.append_to(&mut output.bytes);
-        Ok(())
+        Ok((self.path, json))
     }
 }
 

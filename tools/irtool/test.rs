@@ -6,8 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use irtool::testing::{files_below, filetest};
 use rayon::prelude::*;
 
-use crate::files;
-use crate::report::{Style, paint};
+use crate::text::{Style, Text};
+use crate::writer;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,20 +33,18 @@ pub fn run(args: Args) -> Result<bool> {
         match outcome {
             Ok(false) => {}
             Ok(true) => {
-                files::print(format!("{} {}\n", paint(Style::Green, "blessed"), path.display()))?
+                let mark = Text::default().paint(Style::Green, "blessed");
+                writer::print(mark.plain(&format!(" {}\n", path.display())))?
             }
             Err(problem) => {
                 failed += 1;
                 let problem = format!("{problem:#}").trim_end().replace('\n', "\n    ");
-                files::print(format!(
-                    "{} {}: {problem}\n",
-                    paint(Style::Red, "FAIL"),
-                    path.display()
-                ))?;
+                let mark = Text::default().paint(Style::Red, "FAIL");
+                writer::print(mark.plain(&format!(" {}: {problem}\n", path.display())))?;
             }
         }
     }
-    files::print(format!("{} passed, {failed} failed\n", tests.len() - failed))?;
+    writer::print(format!("{} passed, {failed} failed\n", tests.len() - failed))?;
     Ok(failed == 0)
 }
 
@@ -54,6 +52,6 @@ pub fn run(args: Args) -> Result<bool> {
 fn run_one(path: &Path, bless: bool) -> Result<bool> {
     let source = std::fs::read_to_string(path)?;
     let blessed = filetest::run(&source, bless).map_err(|problem| anyhow!(problem))?;
-    blessed.iter().try_for_each(|source| files::write(path, source.as_bytes()))?;
+    blessed.iter().try_for_each(|source| writer::write(path, source.as_bytes()))?;
     Ok(blessed.is_some())
 }

@@ -12,7 +12,7 @@ use irtool::pipeline::Format;
 use irtool::{Level, Options};
 
 use crate::opt::Job;
-use crate::{files, source_map};
+use crate::{source_map, writer};
 
 /// The release of Binaryen whose flags are listed here. Build tools read it from `--version`.
 const BINARYEN_VERSION: u32 = 132;
@@ -100,10 +100,10 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> Result<()> {
     let args: Vec<OsString> = args.into_iter().collect();
     if args.iter().any(|arg| arg == "--version") {
         let own = env!("CARGO_PKG_VERSION");
-        return files::print(format!("wasm-opt version {BINARYEN_VERSION} (irtool {own})\n"));
+        return writer::print(format!("wasm-opt version {BINARYEN_VERSION} (irtool {own})\n"));
     }
     if args.iter().any(|arg| arg == "--help" || arg == "-h") {
-        return files::print(HELP);
+        return writer::print(HELP);
     }
     parse(args)?.run()
 }

@@ -12,7 +12,7 @@ use irtool::pipeline::sections;
 use wait4::Wait4;
 use wasm_encoder::{NameMap, NameSection, Section};
 
-use crate::{files, wasm_opt};
+use crate::{wasm_opt, writer};
 
 const HOW_TO_GET_IT: &str = "install Binaryen (`apt install binaryen`, `brew install binaryen` or \
                              `npm install -g binaryen`), or give `--wasm-opt PATH`";
@@ -120,6 +120,6 @@ pub fn measure(command: &[OsString]) -> Result<bool> {
     let end = child.wait4()?;
     let cpu = end.rusage.utime + end.rusage.stime;
     let cost = [start.elapsed().as_secs_f64(), cpu.as_secs_f64(), end.rusage.maxrss as f64];
-    files::print(serde_json::to_string(&cost)?)?;
+    writer::print(serde_json::to_string(&cost)?)?;
     Ok(end.status.success())
 }

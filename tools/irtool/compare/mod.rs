@@ -16,8 +16,9 @@ use irtool::pipeline::Format;
 use irtool::text::nearest;
 use irtool::{Level, Options, Pipeline};
 
-use crate::files::{self, Input};
+use crate::files::Input;
 use crate::run::Request;
+use crate::writer;
 use code::{Notation, Viewer};
 pub use contest::measure;
 use contest::{Binaryen, Cost};
@@ -124,7 +125,7 @@ pub fn run(mut args: Args) -> Result<()> {
         for comparison in &comparisons {
             let function = comparison.function(name)?;
             let lines = Viewer::new(&comparison.profiles, args.notation)?.align(function);
-            files::print(render::side_by_side(&comparison.labels, function, &lines))?;
+            writer::print(render::side_by_side(&comparison.labels, function, &lines))?;
         }
         if args.html.is_none() {
             return Ok(());
@@ -132,11 +133,13 @@ pub fn run(mut args: Args) -> Result<()> {
     }
     let measured: Vec<_> = comparisons.iter().map(|each| (each, each.measures())).collect();
     if let Some(path) = &args.html {
-        files::write(path, html::page(&measured, args.top, args.notation)?.as_bytes())?;
+        writer::write(path, html::page(&measured, args.top, args.notation)?.as_bytes())?;
     }
     match (args.json, &args.func) {
-        (true, _) => files::print(format!("{:#}\n", render::json(&measured))),
-        (false, None) => files::print(render::text(&measured, args.top)),
+        (true, _) => {
+            writer::write("-".as_ref(), format!("{:#}\n", render::json(&measured)).as_bytes())
+        }
+        (false, None) => writer::print(render::text(&measured, args.top)),
         (false, Some(_)) => Ok(()),
     }
 }
@@ -149,7 +152,10 @@ fn keep_outputs(folder: &Path, inputs: &[PathBuf], comparisons: &[Comparison]) -
         .with_context(|| format!("cannot create {}", folder.display()))?;
     for (name, comparison) in names.iter().zip(comparisons) {
         for (tool, profile) in comparison.labels.iter().zip(&comparison.profiles) {
-            files::write(&folder.join(format!("{}.{tool}.wasm", name.display())), &profile.binary)?;
+            writer::write(
+                &folder.join(format!("{}.{tool}.wasm", name.display())),
+                &profile.binary,
+            )?;
         }
     }
     Ok(())

@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 use super::code::Line;
 use super::difference::Row;
 use super::{Comparison, Measure, Unit};
-use crate::report::{Style, paint};
 use crate::statistics::{grouped, percent_change, table};
+use crate::text::{Style, Text, escape};
 
 pub type Measured<'a> = (&'a Comparison, Vec<Measure>);
 
@@ -41,11 +41,13 @@ impl Comparison {
     }
 }
 
-pub fn text(measured: &[Measured<'_>], top: usize) -> String {
-    let mut parts = Vec::new();
-    for (comparison, measures) in measured {
+pub fn text(measured: &[Measured<'_>], top: usize) -> Text {
+    let mut text = Text::default();
+    for (index, (comparison, measures)) in measured.iter().enumerate() {
         let Comparison { labels, difference, .. } = comparison;
-        parts.push(paint(Style::Bold, &comparison.title()) + "\n");
+        text =
+            text.plain(if index > 0 { "\n" } else { "" }).paint(Style::Bold, &comparison.title());
+        let mut parts = vec!["\n".to_owned()];
         parts.push(totals(comparison, measures));
         parts.push(breakdown("section", labels, &difference.sections));
         parts.push(breakdown("instructions", labels, &difference.classes));
@@ -55,12 +57,10 @@ pub fn text(measured: &[Measured<'_>], top: usize) -> String {
             parts.push(breakdown(&heading, labels, wins.into_iter().take(top)));
         }
         parts.push(comparison.unmatched().map(|sentence| sentence + "\n").collect());
+        parts.retain(|part| !part.is_empty());
+        text = text.plain(&parts.join("\n"));
     }
-    if measured.len() > 1 {
-        parts.push(means(measured));
-    }
-    parts.retain(|part| !part.is_empty());
-    parts.join("\n")
+    if measured.len() > 1 { text.plain("\n").plain(&means(measured)) } else { text }
 }
 
 fn totals(comparison: &Comparison, measures: &[Measure]) -> String {
@@ -104,29 +104,30 @@ fn means(measured: &[Measured<'_>]) -> String {
     table(&rows)
 }
 
-pub fn side_by_side(labels: &[String; 2], function: &Row, lines: &[Line]) -> String {
+pub fn side_by_side(labels: &[String; 2], function: &Row, lines: &[Line]) -> Text {
     let [ours, theirs] = [0, 1].map(|side| match function.bodies[side] {
         Some(_) => format!("{}: {} bytes", labels[side], grouped(function.sizes[side])),
         None => format!("{}: no such function", labels[side]),
     });
     let widths = lines.iter().map(|line| line.sides[0].chars().count().min(COLUMN));
     let width = widths.fold(ours.chars().count(), usize::max);
-    let mut text = paint(Style::Bold, &format!("{ours:width$}   {theirs}")) + "\n";
+    let mut text = Text::default().paint(Style::Bold, &format!("{ours:width$}   {theirs}"));
     for Line { sides: [ours, theirs], differs } in lines {
         let (ours, theirs) = (format!("{:width$}", cut(ours)), cut(theirs));
-        let line = match differs {
-            true => format!("{} | {}", paint(Style::Green, &ours), paint(Style::Red, &theirs)),
-            false => format!("{ours}   {theirs}"),
+        text = text.plain("\n");
+        text = match differs {
+            true if theirs.is_empty() => text.paint(Style::Green, &ours).plain(" |"),
+            true => text.paint(Style::Green, &ours).plain(" | ").paint(Style::Red, &theirs),
+            false => text.plain(format!("{ours}   {theirs}").trim_end()),
         };
-        text += line.trim_end();
-        text.push('\n');
     }
-    text
+    text.plain("\n")
 }
 
 /// Text from a module, fit for one column of a terminal.
 fn cut(text: &str) -> String {
-    let mut characters = text.chars().map(|c| if c.is_control() { '?' } else { c });
+    let text = escape(&text.replace(['\n', '\t'], " "));
+    let mut characters = text.chars();
     let mut kept: String = characters.by_ref().take(COLUMN - 1).collect();
     kept.extend(characters.next().map(|last| if characters.next().is_some() { '…' } else { last }));
     kept

@@ -39,3 +39,29 @@ fn each_kind_of_difference_is_named() {
         assert!(status == 1 && text.contains(named), "{text}");
     }
 }
+
+#[test]
+fn an_export_that_overflows_the_stack_does_not_hide_the_others() {
+    let folder = Folder::new();
+    // The two stop at different depths, which `$depth` would show had they not started afresh.
+    let module = |step: u32, answer: u32| {
+        format!(
+            r#"(module (global $depth (mut i32) (i32.const 0))
+                 (func $a (export "a")
+                   (global.set $depth (i32.add (global.get $depth) (i32.const {step}))) (call $a))
+                 (func (export "b") (result i32) (i32.add (global.get $depth) (i32.const {answer}))))"#
+        )
+    };
+    folder.write("before.wat", module(1, 7));
+    folder.write("same.wat", module(2, 7));
+    folder.write("other.wat", module(1, 8));
+    assert_eq!(
+        folder.stdout("check before.wat same.wat"),
+        "no difference found: 20 calls returned, 0 trapped or threw\n\
+         not compared: `a()` ended in a stack overflow\n"
+    );
+    let outcome = folder.pipe("check before.wat other.wat", b"");
+    assert!(
+        outcome.status == 1 && outcome.stdout.starts_with(b"the modules differ in the outcome")
+    );
+}

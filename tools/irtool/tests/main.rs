@@ -3,6 +3,7 @@
 #[cfg(feature = "wasmtime")]
 mod check;
 mod compare;
+mod files;
 mod inspect;
 mod opt;
 mod source_map;

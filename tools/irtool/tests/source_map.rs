@@ -68,3 +68,20 @@ fn a_broken_map_stops_the_run() {
     assert!(folder.failures(&[line]).contains("in.map is not a source map"));
     assert!(!folder.path("out").exists() && !folder.path("out.map").exists());
 }
+
+#[test]
+fn a_failed_run_changes_neither_file() {
+    let folder = mapped();
+    let before = ["in.wasm", "in.map"].map(|name| folder.read(name));
+    let line = |module, map| {
+        format!("opt in.wasm -o {module} --input-source-map in.map --output-source-map {map}")
+    };
+    folder.failures(&[&line("no/out", "in.map"), &line("in.wasm", "no/map"), &line(".", "in.map")]);
+    #[cfg(target_os = "linux")]
+    folder.failures(&[&line("/dev/full", "in.map"), &line("in.wasm", "/dev/full")]);
+    for (module, map) in [("out", "out"), ("in.wasm", "./in.wasm"), ("-", "-")] {
+        assert!(folder.failures(&[&line(module, map)]).contains("two outputs cannot both go to"));
+    }
+    assert_eq!(["in.wasm", "in.map"].map(|name| folder.read(name)), before);
+    assert_eq!(folder.0.path().read_dir().unwrap().count(), 2);
+}
