@@ -21,6 +21,7 @@ pub use lists::Lists;
 pub(crate) use liveness::Liveness;
 pub use loops::Loops;
 pub use promote::promote_variables;
+pub(crate) use promote::promote_within_budget;
 pub use uses::{Use, UseSite, Uses, defining_blocks, use_counts};
 pub use verify::{VerifyError, verify_function, verify_module};
 pub(crate) use verify::{verify_declarations, verify_ignoring_reducibility};

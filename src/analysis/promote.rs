@@ -26,9 +26,20 @@ const WORDS_PER_STEP: usize = 16;
 ///
 /// A variable stays if it would take too much work, or if it has no default and may be read unset.
 pub fn promote_variables(func: &mut Function, cfg: &Cfg, dominators: &Dominators) {
+    promote_within_budget(func, cfg, dominators);
+}
+
+/// [`promote_variables`], which returns whether the budget was enough.
+pub(crate) fn promote_within_budget(
+    func: &mut Function,
+    cfg: &Cfg,
+    dominators: &Dominators,
+) -> bool {
     if func.vars.is_empty() {
-        return func.commit();
+        func.commit();
+        return true;
     }
+    let mut fits = true;
     let accesses = Accesses::collect(func);
     let mut stays = SecondaryMap::new();
     let mut placed = Vec::new();
@@ -38,6 +49,7 @@ pub fn promote_variables(func: &mut Function, cfg: &Cfg, dominators: &Dominators
             let kept = placer.place(vars, &accesses.by_batch[Batch::new(index)], &mut placed);
             bits(kept).take_while(|&bit| bit < vars.len()).for_each(|bit| stays[vars[bit]] = true);
         }
+        fits = placer.budget.is_some();
     }
     for &(block, var) in &placed {
         let param = func.add_param(block, func.vars[var]);
@@ -49,6 +61,7 @@ pub fn promote_variables(func: &mut Function, cfg: &Cfg, dominators: &Dominators
         func.vars.clear();
         func.names.vars.clear();
     }
+    fits
 }
 
 /// The positions of the set bits.

@@ -35,6 +35,7 @@ pub struct Classes {
     pub head_copies: Vec<(Block, Value)>,
     pub ranges: PrimaryMap<Reg, Ranges>,
     pub storage: PrimaryMap<Reg, Storage>,
+    pub hit_budget: bool,
 }
 
 impl Classes {
@@ -79,6 +80,7 @@ pub fn coalesce(
         head_copies: Vec::new(),
         ranges: std::mem::take(&mut liveness.ranges),
         storage,
+        hit_budget: false,
     };
     let (values, budget) = (registers.values.clone(), BUDGET_FLOOR + BUDGET_PER_MOVE * moves.len());
     let mut coalescer =
@@ -87,7 +89,7 @@ pub fn coalesce(
         coalescer.isolate_pad_params(moves);
         coalescer.merge_webs(moves);
     }
-    let mut classes = coalescer.classes;
+    let mut classes = Classes { hit_budget: coalescer.budget == 0, ..coalescer.classes };
     for reg in classes.leaders.keys() {
         classes.leaders[reg] = classes.of(reg);
     }

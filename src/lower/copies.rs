@@ -38,6 +38,7 @@ pub struct Copies {
     pub on_edges: Vec<(Move, Reg)>,
     /// The values that a block parameter finds in their own register, with no step to show for it.
     pub read_by_edge: SecondaryMap<Value, bool>,
+    pub hit_budget: bool,
 }
 
 struct Placer<'a> {
@@ -92,7 +93,7 @@ pub fn place(
     for group in left.chunk_by(|a, b| (a.1, a.0.arg) == (b.1, b.0.arg)) {
         placer.place_group(group);
     }
-    placer.copies
+    Copies { hit_budget: placer.budget == 0, ..placer.copies }
 }
 
 impl Placer<'_> {

@@ -54,6 +54,7 @@ pub struct Liveness {
     pub points: Points,
     pub definitions: PrimaryMap<Reg, (Block, Point)>,
     pub ranges: PrimaryMap<Reg, Ranges>,
+    pub hit_budget: bool,
 }
 
 const BUDGET_PER_STEP: usize = 24;
@@ -138,7 +139,7 @@ pub fn compute(func: &Function, plan: &Plan, code: &StackCode, registers: &Regis
         }
         all.push(ranges);
     }
-    Liveness { points, definitions, ranges: all }
+    Liveness { points, definitions, ranges: all, hit_budget: budget == 0 }
 }
 
 /// The stretches of code that edges span backward, joined where they overlap. A path between two points

@@ -25,6 +25,7 @@ pub struct Locals {
     pub types: Vec<Type>,
     pub of_reg: SecondaryMap<Reg, Option<u32>>,
     pub of_var: SecondaryMap<Var, Option<u32>>,
+    pub hit_budget: bool,
 }
 
 struct Local {
@@ -119,6 +120,7 @@ pub fn assign(
             by_end.push(Reverse((locals[index].taken[0].end, index)));
         }
     }
+    result.hit_budget = budget == 0;
     for (var, &accesses) in var_accesses.iter().filter(|entry| *entry.1 > 0) {
         result.of_var[var] = Some(locals.len() as u32);
         locals.push(Local { ty: spellable(module, func.vars[var]), accesses, taken: Vec::new() });

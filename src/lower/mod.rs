@@ -20,6 +20,8 @@ mod stackify;
 mod storage;
 mod structure;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use cranelift_entity::SecondaryMap;
 
 use self::code::{BlockCode, Structured};
@@ -50,6 +52,8 @@ pub struct Lowered {
     pub bytes: Vec<u8>,
     /// For each instruction that has a source offset: its offset in `bytes`, and that source offset.
     pub positions: Vec<(u32, u32)>,
+    /// On how many functions some stage ran out of work budget.
+    pub budget_hits: usize,
 }
 
 /// The name and summary of each stage that [`show_stage`] prints, in the order in which they run.
@@ -66,12 +70,14 @@ pub fn lower(mut module: Module, options: LowerOptions) -> Result<Lowered, Error
     encode::put_imports_first(&mut module);
     let types = TypeIndices::assign(&mut module, options.prune_types);
     let options = LowerOptions { check: options.check || cfg!(debug_assertions), ..options };
+    let budget_hits = AtomicUsize::new(0);
     let results = module.for_each_body(|module, id, body| {
         // Taking the body frees it as soon as its bytes exist.
         let mut func = std::mem::replace(body, Function::new(&[], &[]));
         let culprit = || format!("`lower` on function `{}`", module.func_label(id));
         let encoded = panics::catch(culprit, || {
             let finished = lower_function(module, &mut func, options, &mut Trace::default())?;
+            budget_hits.fetch_add(finished.hit_budget.into(), Ordering::Relaxed);
             Ok(encode::body::encode(module, &types, &func, &finished, options.track_positions))
         })?;
         encoded.map_err(|fault: String| {
@@ -83,7 +89,8 @@ pub fn lower(mut module: Module, options: LowerOptions) -> Result<Lowered, Error
     });
     let bodies =
         results.into_iter().map(|(id, body)| Ok((id, body?))).collect::<Result<Vec<_>, Error>>()?;
-    Ok(encode::assemble(&module, &types, &bodies, options.keep_names))
+    let lowered = encode::assemble(&module, &types, &bodies, options.keep_names);
+    Ok(Lowered { budget_hits: budget_hits.into_inner(), ..lowered })
 }
 
 /// The size of a function's encoded body.
@@ -126,6 +133,7 @@ struct Finished {
     code: Structured,
     blocks: SecondaryMap<Block, BlockCode>,
     locals: Locals,
+    hit_budget: bool,
 }
 
 /// Runs the stages. `func` is used up: afterwards it only serves to look things up in.
@@ -171,5 +179,7 @@ fn lower_function(
         });
         check::check_allocation(func, blocks, &locals)?;
     }
-    Ok(Finished { code, blocks: blocks.blocks, locals })
+    let hit_budget =
+        liveness.hit_budget || classes.hit_budget || copies.hit_budget || locals.hit_budget;
+    Ok(Finished { code, blocks: blocks.blocks, locals, hit_budget })
 }

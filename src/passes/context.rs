@@ -154,6 +154,12 @@ impl<'a> Context<'a> {
         });
     }
 
+    /// Turns variables into values, and notes it if the work budget leaves some as they are.
+    pub(crate) fn promote_variables(&mut self, func: &mut Function) {
+        let (cfg, dominators) = (self.cfg(func), self.dominators(func));
+        self.hit_budget |= !crate::analysis::promote_within_budget(func, &cfg, &dominators);
+    }
+
     /// Notes, for the statistics, that the pass ran out of work budget and did less.
     pub fn note_budget_hit(&mut self) {
         self.hit_budget = true;
@@ -169,6 +175,8 @@ pub struct ModuleContext<'a> {
     pub warnings: Vec<Warning>,
     /// How many changes the pass made, for the statistics.
     pub rewrites: u32,
+    /// How often it ran out of work budget and did less.
+    pub(crate) budget_hits: u64,
     /// Runs the level's function passes on a body; does nothing when the pass is run by name.
     pub clean_up: &'a (dyn Fn(&Module, FuncId, &mut Function) + Sync),
     /// The size of a body as the back end would encode it. It costs a whole lowering.

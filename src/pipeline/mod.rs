@@ -174,6 +174,9 @@ impl<'a> Pipeline<'a> {
             return Err(error.with_help("`irtool opt` optimizes the core modules inside it"));
         }
         let module = self.stage("lift", |this| crate::lift::lift(binary, &mut this.warnings))?;
+        // Valid wasm reads no local unset, so only the budget can have left a variable.
+        let unpromoted = module.bodies().filter(|(_, func)| !func.vars.is_empty());
+        self.statistics.note_budget_hits("lift", unpromoted.count());
         if self.options.verify_each {
             verify_module(&module).map_err(|fault| broken_by("lift", &module, &fault))?;
         }

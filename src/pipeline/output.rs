@@ -52,7 +52,9 @@ impl Pipeline<'_> {
             track_positions: self.options.track_positions,
         };
         let origins: Vec<_> = module.bodies().map(|(id, _)| module.funcs[id].input_index).collect();
-        let Lowered { bytes, mut positions } = self.stage("lower", |_| lower(module, options))?;
+        let Lowered { bytes, mut positions, budget_hits } =
+            self.stage("lower", |_| lower(module, options))?;
+        self.statistics.note_budget_hits("lower", budget_hits);
         if let excesses @ [first, ..] = &limits::excesses(&bytes)[..] {
             let functions = excesses.iter().filter_map(|excess| origins[excess.body?]).collect();
             return Ok(Err(Overflow { limit: first.limit, functions }));

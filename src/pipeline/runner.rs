@@ -146,6 +146,7 @@ impl Pipeline<'_> {
             settings: &self.settings,
             warnings: Vec::new(),
             rewrites: 0,
+            budget_hits: 0,
             clean_up: &|module, id, func| {
                 crate::passes::tidy(func, Changed::CONTROL_FLOW);
                 if let Err(mut error) = series.run(module, id, func, clean_up.len()) {
@@ -179,7 +180,8 @@ impl Pipeline<'_> {
         panics::catch(|| format!("`{name}`"), &mut work)??;
         total.rewrites = context.rewrites.into();
         self.warnings.append(&mut context.warnings);
-        total.budget_hits = series.into_totals().map(|pass| pass.budget_hits).sum();
+        total.budget_hits = context.budget_hits;
+        total.budget_hits += series.into_totals().map(|pass| pass.budget_hits).sum::<u64>();
         self.statistics.add(total);
         Ok(())
     }

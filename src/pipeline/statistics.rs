@@ -53,6 +53,11 @@ impl Statistics {
         }
     }
 
+    /// Records on how many functions a stage ran out of work budget.
+    pub(super) fn note_budget_hits(&mut self, stage: &'static str, functions: usize) {
+        self.add(PassStatistics { budget_hits: functions as u64, ..PassStatistics::new(stage) });
+    }
+
     /// Adds the figures of another module of the same component.
     pub(super) fn merge(&mut self, other: Statistics) {
         other.passes.into_iter().for_each(|pass| self.add(pass));

@@ -75,7 +75,7 @@ pub fn assemble(
     }
     this.customs(|name| name == "producers");
     this.customs(|name| name == "target_features");
-    Lowered { bytes: this.out.finish(), positions }
+    Lowered { bytes: this.out.finish(), positions, budget_hits: 0 }
 }
 
 /// The targets of `ref.func` in code that nothing outside the code mentions.

@@ -5,7 +5,6 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::analysis::promote_variables;
 use crate::ir::{Block, Function, Imm, Op, Value, Var};
 use crate::passes::{Changed, Context};
 
@@ -50,8 +49,7 @@ impl Repair {
                 func.push(home, Op::VarSet, &[value], Imm::Var(var), &[]);
             }
         }
-        let (cfg, dominators) = (context.cfg(func), context.dominators(func));
-        promote_variables(func, &cfg, &dominators);
+        context.promote_variables(func);
     }
 
     /// Reads go first in their block, so a copy reads the old values before it sets the new ones.

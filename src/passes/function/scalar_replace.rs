@@ -12,7 +12,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::analysis::{UseSite, Uses, promote_variables};
+use crate::analysis::{UseSite, Uses};
 use crate::ir::{
     Block, Const, Features, Function, HeapType, Imm, Module, Op, Storage, Type, TypeId, Value, Var,
 };
@@ -30,15 +30,14 @@ pub fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let Some(mut plan) = Plan::find(cx.module, func) else { break };
         plan.objects.iter().for_each(|_| changed |= Changed::VALUES);
         let variables = func.vars.len();
-        let (cfg, dominators) = (cx.cfg(func), cx.dominators(func));
-        for &block in cfg.reverse_postorder() {
+        for &block in cx.cfg(func).reverse_postorder() {
             for inst in std::mem::take(&mut func[block].insts) {
                 plan.rewrite(cx.module, &mut Cursor { func, block, inst });
             }
         }
         func.commit();
         if func.vars.len() > variables {
-            promote_variables(func, &cfg, &dominators);
+            cx.promote_variables(func);
         }
     }
     changed

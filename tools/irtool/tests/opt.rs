@@ -170,3 +170,29 @@ fn warnings_about_code_need_verbose_and_come_once() {
     assert_eq!(folder.succeed("opt -q in.wat -o out").stderr, "");
     assert_snapshot!(folder.succeed("opt -q -v in.wat -o out").stderr);
 }
+
+#[test]
+fn statistics_show_where_a_budget_ran_out() {
+    // Each local is live at each merge, so SSA form would be quadratic in size.
+    const LOCALS: usize = 700;
+    let each = |code: &dyn Fn(usize) -> String| String::from_iter((1..=LOCALS).map(code));
+    let text = format!(
+        "(module (func (export \"f\") (param i32) (result i32) (local {}) {} {} (local.get 0) {}))",
+        "i32 ".repeat(LOCALS),
+        "block ".repeat(LOCALS),
+        each(&|n| format!("(br_if {} (local.get 0)) (local.set {n} (i32.const {n})) ", LOCALS - n))
+            + &"end ".repeat(LOCALS),
+        each(&|n| format!("(i32.add (local.get {n}))")),
+    );
+    let folder = Folder::new();
+    folder.assemble("large.wasm", &text);
+    let hits = |input: &str| {
+        let report = folder.succeed(&format!("opt -O0 {input} -o out --stats=json")).stderr;
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        let passes = report["passes"].as_array().unwrap().iter();
+        let spent = passes.filter(|pass| pass["budget_hits"] != 0);
+        Vec::from_iter(spent.map(|pass| pass["name"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!(hits("in.wasm"), [""; 0]);
+    assert_eq!(hits("large.wasm"), ["lift"]);
+}

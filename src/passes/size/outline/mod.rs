@@ -31,7 +31,8 @@ use crate::passes::ModuleContext;
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let stream = Stream::of(module);
     let prices = select::Prices::of(module);
-    let candidates = search::find_repeats(module, &stream, &prices);
+    let (candidates, budget_hits) = search::find_repeats(module, &stream, &prices);
+    cx.budget_hits += budget_hits;
     let chosen = select::choose(&stream, &prices, candidates);
     if !chosen.is_empty() {
         cx.rewrites += chosen.iter().map(|sites| sites.len() as u32).sum::<u32>();

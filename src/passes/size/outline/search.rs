@@ -138,8 +138,8 @@ impl Pattern {
     }
 }
 
-/// Every pattern that would pay if it had all its sites.
-pub fn find_repeats(module: &Module, stream: &Stream, prices: &Prices) -> Vec<Candidate> {
+/// Every pattern that would pay if it had all its sites, and how many searches ran out of budget.
+pub fn find_repeats(module: &Module, stream: &Stream, prices: &Prices) -> (Vec<Candidate>, u64) {
     let mut starts = vec![Vec::new(); stream.symbol_count];
     for (position, token) in (0..).zip(&stream.tokens).filter(|(_, t)| t.kind == Kind::Inst) {
         starts[token.symbol as usize].push(position);
@@ -158,13 +158,15 @@ pub fn find_repeats(module: &Module, stream: &Stream, prices: &Prices) -> Vec<Ca
             prices,
             max_results,
             budget: STEP_ALLOWANCE + STEPS_PER_SITE * starts.len(),
+            hit_budget: false,
             cursors: starts.into_iter().map(cursor).collect(),
             found: Vec::new(),
         };
         search.grow(Pattern::default(), 0);
-        search.found
+        (search.found, u64::from(search.hit_budget))
     };
-    starts.into_par_iter().flat_map_iter(search).collect()
+    let (found, hits): (Vec<_>, Vec<_>) = starts.into_par_iter().map(search).unzip();
+    (found.into_iter().flatten().collect(), hits.iter().sum())
 }
 
 struct Search<'a> {
@@ -173,6 +175,7 @@ struct Search<'a> {
     max_results: u8,
     /// Once this is spent, patterns stop growing.
     budget: usize,
+    hit_budget: bool,
     /// A stack of groups, each a part of the one below.
     cursors: Vec<Cursor>,
     found: Vec<Candidate>,
@@ -184,6 +187,7 @@ impl Search<'_> {
     fn grow(&mut self, pattern: Pattern, first: usize) {
         let end = self.cursors.len();
         let Some(left) = self.budget.checked_sub(end - first) else {
+            self.hit_budget = true;
             self.record(pattern, first);
             return self.cursors.truncate(first);
         };
