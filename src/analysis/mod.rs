@@ -32,6 +32,7 @@ pub(crate) use liveness::Liveness;
 pub use loops::Loops;
 pub(crate) use numbering::Numbering;
 pub use promote::promote_variables;
+pub(crate) use promote::promote_within_budget;
 pub(crate) use uses::position_in;
 pub use uses::{Use, UseSite, Uses, defining_blocks, use_counts};
 pub use verify::{VerifyError, verify_function, verify_module};

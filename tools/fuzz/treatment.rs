@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use irtool::passes::{control, function, module, peephole, size};
 use irtool::testing::Random;
 use irtool::{Error, Level, Options, Pass, Pipeline, find_pass};
 
@@ -23,7 +22,7 @@ const LOWERINGS: [&str; 3] =
 
 /// Every pass but those that lower for a target.
 pub fn transparent_passes() -> Vec<Pass> {
-    [function::PASSES, control::PASSES, peephole::PASSES, module::PASSES, size::PASSES].concat()
+    irtool::pipeline::OPTIMIZATIONS.to_vec()
 }
 
 impl Treatment {

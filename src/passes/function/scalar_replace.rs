@@ -12,7 +12,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::analysis::{UseSite, Uses, promote_variables};
+use crate::analysis::{UseSite, Uses};
 use crate::ir::{
     Const, Cursor, Features, Function, HeapType, Imm, Module, Op, Type, TypeId, Value, Var,
 };
@@ -33,7 +33,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let Some(mut confined) = Confined::find(cx.module, func) else { break };
         confined.objects.iter().for_each(|_| changed |= Changed::VALUES);
         let variables = func.vars.len();
-        let (cfg, dominators) = (cx.cfg(func), cx.dominators(func));
+        let cfg = cx.cfg(func);
         let mut cursor = Cursor::new(cx.module, func);
         for &block in cfg.reverse_postorder() {
             for position in 0..cursor[block].insts().len() {
@@ -44,7 +44,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         drop(cursor);
         func.commit();
         if func.vars.len() > variables {
-            promote_variables(func, &cfg, &dominators);
+            cx.promote_variables(func);
         }
     }
     changed

@@ -33,7 +33,8 @@ pub const PASS: Pass = Pass::module("outline", "Moves repeated code into shared 
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let stream = Stream::of(module, cx);
     let appraiser = select::Appraiser::of(module, cx.costs());
-    let candidates = search::find_repeats(module, &stream, &appraiser);
+    let (candidates, budget_hits) = search::find_repeats(module, &stream, &appraiser);
+    cx.budget_hits += budget_hits;
     let chosen = select::choose(&stream, &appraiser, candidates);
     if !chosen.is_empty() {
         cx.rewrites += chosen.iter().map(|sites| sites.len() as u32).sum::<u32>();
