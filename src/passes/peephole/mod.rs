@@ -3,7 +3,7 @@
 //!
 //! The pass makes two sweeps. The `forward` one learns facts about values and keeps every value as
 //! it is. The `backward` one learns what users observe of a value, and keeps only that. Rewrites of
-//! numbers are data, in `rules/`, and `tools/prove` proves them; those that depend on types or on the
+//! numbers are data, in `rules/`, and `tools/prove` checks them; those that depend on types or on the
 //! order of effects are code, in a file per topic.
 //!
 //! A rewrite replaces a value. An operand that can trap or write stays where it was, and an operand
@@ -27,7 +27,7 @@ use crate::ir::Function;
 
 /// The passes of this folder.
 pub const PASSES: &[Pass] =
-    &[Pass::function("peephole", "Rewrite instructions by proved local rules", run)
+    &[Pass::function("peephole", "Rewrite instructions by local rules", run)
         .preserving_summaries()];
 
 /// Runs the pass.

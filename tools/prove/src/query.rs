@@ -8,16 +8,21 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use irtool::ir::{Const, Op, Type};
+use irtool::ir::{Op, Type};
 use irtool::passes::peephole::language::{Fact, Rule, Scope, Term};
 
 use crate::cases::applications;
-use crate::semantics::{self, Float, Value, bits, number};
+use crate::laws::{self, Application};
+use crate::semantics::{self, Float, Value, bits, literal, number};
 
 /// The parts of the questions that are asked about one rule.
 pub struct Query {
     /// Declarations, and the assertions that the pattern has matched and the guards hold.
     pub premises: String,
+    /// A formula that gives their meaning to the results of the operators that have laws.
+    pub definitions: String,
+    /// What can stand in for the definitions, if there are any.
+    pub laws: Option<String>,
     /// A formula that holds where the rewrite is wrong.
     pub violation: String,
     /// The names whose values make up a counterexample.
@@ -32,6 +37,8 @@ struct Encoder<'a> {
     /// Where the terms met since this was last emptied trap.
     traps: Vec<String>,
     inputs: Vec<String>,
+    definitions: String,
+    applications: Vec<Application>,
 }
 
 fn any(conditions: &[String]) -> String {
@@ -40,16 +47,16 @@ fn any(conditions: &[String]) -> String {
 
 impl Query {
     pub fn new(rule: &Rule) -> Result<Query> {
-        let (seen, traps, inputs) = Default::default();
-        let mut encoder = Encoder { rule, script: String::new(), seen, traps, inputs };
+        let (script, seen, traps, inputs, definitions, applications) = Default::default();
+        let mut encoder = Encoder { rule, script, seen, traps, inputs, definitions, applications };
         for variable in &rule.variables {
             encoder.input(variable.name, variable.ty);
+            // No premise mentions this, so a case may use it for bits that can be anything.
+            encoder.declare(&format!("high.{}", variable.name), variable.ty);
         }
         if rule.scope == Scope::Bits {
             encoder.input("demanded", rule.ty);
         }
-        // No premise mentions this, so a case may use it for bits that can be anything.
-        encoder.declare("spare", Type::I64);
         let Term::Apply(_, operands) = &rule.pattern else { unreachable!("the compiler checks") };
         for operand in operands {
             encoder.term(operand)?;
@@ -68,7 +75,10 @@ impl Query {
         let agrees = agreement(rule, &before, &after);
         let violation =
             format!("(not (and (= {traps_before} {traps_after}) (or {traps_before} {agrees})))");
-        Ok(Query { premises: encoder.script, violation, inputs: encoder.inputs })
+        let Encoder { script: premises, inputs, definitions, applications, .. } = encoder;
+        let laws = (!applications.is_empty()).then(|| laws::laws(&applications));
+        let definitions = format!("(and true{definitions})");
+        Ok(Query { premises, definitions, laws, violation, inputs })
     }
 }
 
@@ -159,6 +169,9 @@ impl<'a> Encoder<'a> {
                     _ => semantics::apply(op, &operands)?,
                 };
                 self.traps.extend(trap);
+                if let Some(name) = laws::name(op) {
+                    self.name_result(name, &operands, &mut value);
+                }
                 if let Value::Float(float) = &mut value
                     && float.nan.is_empty()
                 {
@@ -171,6 +184,19 @@ impl<'a> Encoder<'a> {
         };
         self.seen.push((term, value.clone()));
         Ok(value)
+    }
+
+    /// Makes `value` a variable, so that either its definition or laws can speak for it.
+    fn name_result(&mut self, name: &'static str, operands: &[Value], value: &mut Value) {
+        let (ty, result) = (value.ty(), format!("result.{}", self.applications.len()));
+        let (Value::Int(term, _) | Value::Float(Float { number: term, .. })) = value;
+        _ = write!(self.definitions, " (= {result} {term})");
+        term.clone_from(&result);
+        _ = writeln!(self.script, "(declare-const {result} {})", semantics::sort(ty));
+        let operands = [0, 1].map(|index| match &operands[index] {
+            Value::Int(term, _) | Value::Float(Float { number: term, .. }) => term.clone(),
+        });
+        self.applications.push(Application { name, width: bits(ty), operands, result });
     }
 
     fn fact(&mut self, fact: Fact, var: u8) -> Value {
@@ -187,15 +213,4 @@ impl<'a> Encoder<'a> {
         });
         Value::from_bits(bound, variable.ty)
     }
-}
-
-fn literal(constant: Const) -> Value {
-    let raw = match constant {
-        Const::I32(raw) => raw as u64,
-        Const::I64(raw) => raw as u64,
-        Const::F32(raw) => raw.into(),
-        Const::F64(raw) => raw,
-        _ => unreachable!("rules hold only numbers"),
-    };
-    Value::from_bits(number(raw, bits(constant.ty())), constant.ty())
 }

@@ -4,7 +4,7 @@
 //! has if that number is a NaN.
 
 use anyhow::{Result, bail};
-use irtool::ir::{Op, Type};
+use irtool::ir::{Const, Op, Type};
 
 #[derive(Clone)]
 pub enum Value {
@@ -34,6 +34,25 @@ pub fn number(raw: u64, width: u32) -> String {
 /// The widths of the exponent and the significand.
 fn shape(ty: Type) -> &'static str {
     if ty == Type::F32 { "8 24" } else { "11 53" }
+}
+
+/// The sort of an integer, or of a float's number.
+pub fn sort(ty: Type) -> String {
+    match ty {
+        Type::I32 | Type::I64 => format!("(_ BitVec {})", bits(ty)),
+        _ => format!("(_ FloatingPoint {})", shape(ty)),
+    }
+}
+
+pub fn literal(constant: Const) -> Value {
+    let raw = match constant {
+        Const::I32(raw) => raw as u64,
+        Const::I64(raw) => raw as u64,
+        Const::F32(raw) => raw.into(),
+        Const::F64(raw) => raw,
+        _ => unreachable!("rules hold only numbers"),
+    };
+    Value::from_bits(number(raw, bits(constant.ty())), constant.ty())
 }
 
 fn sign_bit(ty: Type) -> String {
@@ -88,7 +107,7 @@ impl Float {
 }
 
 /// A result, and where computing it traps if it can.
-type Outcome = (Value, Option<String>);
+pub type Outcome = (Value, Option<String>);
 
 fn truth(condition: String) -> Value {
     Value::Int(format!("(ite {condition} {} {})", number(1, 32), number(0, 32)), Type::I32)
@@ -161,7 +180,10 @@ fn integer_unary(name: &str, a: &str, width: u32, ty: Type) -> Option<Value> {
 fn integer_binary(name: &str, a: &str, b: &str, ty: Type) -> Option<Outcome> {
     let width = bits(ty);
     let n = |raw: i64| number(raw as u64, width);
-    let modulo = |count: &str| format!("(bvand {count} {})", n(i64::from(width) - 1));
+    let low = width.ilog2();
+    let modulo = |count: &str| {
+        format!("((_ zero_extend {}) ((_ extract {} 0) {count}))", width - low, low - 1)
+    };
     let (count, rest) = (modulo(b), modulo(&format!("(bvneg {b})")));
     let plain = |function: &str| format!("({function} {a} {b})");
     let by_zero = format!("(= {b} {})", n(0));

@@ -1,19 +1,27 @@
-//! Puts a rule's questions to z3.
-//!
-//! Effort is limited in z3's own units of work, so a rule's verdict does not depend on the load.
+//! Decides a rule, by the cheapest way that works: outright, by [laws](crate::laws), or by cases.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use irtool::passes::peephole::language::Rule;
 
-use crate::cases;
+use crate::cases::{self, Split};
 use crate::query::Query;
+use crate::z3::{Answer, Z3};
 
+/// The default effort. It is a few seconds' work.
+pub const EFFORT: u32 = 16_000_000;
+
+/// A first try gets one part in this many of the effort, which settles most rules.
+const FIRST_TRY: u32 = 100;
+
+/// Each variable that is split on multiplies the cases by up to 64.
+const MAX_SPLITS: usize = 2;
+
+/// From the best to the worst.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Proved,
+    /// Proved from the [laws](crate::laws) of its operators.
+    Derived,
     /// z3 ran out of effort.
     Open,
     /// The guards contradict each other, so the rule never applies.
@@ -25,73 +33,64 @@ pub enum Verdict {
 pub struct Solver {
     pub program: String,
     /// z3's `rlimit` for each question.
-    pub effort: u64,
+    pub effort: u32,
 }
 
 impl Solver {
-    pub fn prove(&self, rule: &Rule) -> Result<Verdict> {
+    /// Decides the instances of one line. They share a process, since starting z3 costs more than most
+    /// proofs; lines do not, so that no line has a say in another's verdict.
+    pub fn prove(&self, line: &[Rule]) -> Result<Vec<Verdict>> {
+        let mut z3 = Z3::start(&self.program)?;
+        let decide =
+            |rule: &Rule| self.decide(&mut z3, rule).with_context(|| format!("in `{}`", rule.text));
+        line.iter().map(decide).collect()
+    }
+
+    fn decide(&self, z3: &mut Z3, rule: &Rule) -> Result<Verdict> {
         let query = Query::new(rule)?;
-        if !rule.guards.is_empty() && self.run(&self.question(&query, "true"))?.starts_with("unsat")
-        {
+        z3.assume(&query.premises)?;
+        let Query { definitions, violation, .. } = &query;
+        // To z3, a limit of 0 is none.
+        let brief = self.effort.div_ceil(FIRST_TRY);
+        if !rule.guards.is_empty() && z3.ask(definitions, brief)? == Answer::Unsat {
             return Ok(Verdict::Vacuous);
         }
-        let whole = || vec!["true".to_owned()];
-        let mut verdict = self.refute(&query, &cases::by_power(rule).unwrap_or_else(whole))?;
-        if verdict == Verdict::Open
-            && let Some(cases) = cases::by_count(rule)
-            // If one case is too hard, the others are not worth their time.
-            && self.refute(&query, &cases[cases.len() / 3..][..1])? != Verdict::Open
-        {
-            verdict = self.refute(&query, &cases)?;
-        }
-        match verdict {
-            Verdict::Wrong(case) => self.counterexample(&query, &case),
-            verdict => Ok(verdict),
-        }
-    }
-
-    fn question(&self, query: &Query, formula: &str) -> String {
-        let (effort, premises) = (self.effort, &query.premises);
-        format!(
-            "(reset)\n(set-option :rlimit {effort})\n{premises}(assert {formula})\n(check-sat)\n"
-        )
-    }
-
-    /// Looks for a violation in each case. [`Verdict::Wrong`] holds the formula that has a solution.
-    fn refute(&self, query: &Query, cases: &[String]) -> Result<Verdict> {
-        let formulas: Vec<_> =
-            cases.iter().map(|case| format!("(and {case} {})", query.violation)).collect();
-        let script: String = formulas.iter().map(|formula| self.question(query, formula)).collect();
-        let output = self.run(&script)?;
-        let mut answers = output.lines();
-        let mut verdict = Verdict::Proved;
-        for formula in formulas {
-            match answers.next() {
-                Some("unsat") => {}
-                Some("sat") => return Ok(Verdict::Wrong(formula)),
-                Some("unknown") => verdict = Verdict::Open,
-                other => bail!("{} answered `{}`", self.program, other.unwrap_or("nothing")),
+        let wrong = format!("(and {definitions} {violation})");
+        let mut answer = z3.ask(&wrong, brief)?;
+        if answer == Answer::Unknown {
+            let (mut cases, mut split_on) = (vec!["true".to_owned()], Vec::new());
+            for Split { name, covered, cases: parts } in cases::splits(rule) {
+                if split_on.len() < MAX_SPLITS
+                    && !split_on.contains(&name)
+                    && z3.ask(&format!("(not {covered})"), self.effort)? == Answer::Unsat
+                {
+                    let refine =
+                        |case| parts.iter().map(move |part| format!("(and {case} {part})"));
+                    cases = cases.into_iter().flat_map(refine).collect();
+                    split_on.push(name);
+                }
+            }
+            // A solution here proves nothing, as the laws do not say all that is true.
+            if let ([], Some(laws)) = (&split_on[..], &query.laws)
+                && z3.ask(&format!("(and {laws} {violation})"), self.effort)? == Answer::Unsat
+            {
+                return Ok(Verdict::Derived);
+            }
+            for case in cases {
+                answer = z3.ask(&format!("(and {case} {wrong})"), self.effort)?;
+                if answer != Answer::Unsat {
+                    break;
+                }
             }
         }
-        Ok(verdict)
-    }
-
-    fn counterexample(&self, query: &Query, formula: &str) -> Result<Verdict> {
-        let request = format!("(get-value ({}))\n", query.inputs.join(" "));
-        let output = self.run(&(self.question(query, formula) + &request))?;
-        let words: Vec<_> = output.split(['(', ')', ' ', '\n']).filter(|w| !w.is_empty()).collect();
-        let pairs = words[1..].chunks(2).map(|pair| pair.join(" = ").replace("#x", "0x"));
-        Ok(Verdict::Wrong(pairs.collect::<Vec<_>>().join(", ")))
-    }
-
-    fn run(&self, script: &str) -> Result<String> {
-        let mut z3 = Command::new(&self.program)
-            .arg("-in")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .with_context(|| format!("cannot run `{}`", self.program))?;
-        z3.stdin.take().expect("it is piped").write_all(script.as_bytes())?;
-        Ok(String::from_utf8(z3.wait_with_output()?.stdout)?)
+        Ok(match answer {
+            Answer::Unsat => Verdict::Proved,
+            Answer::Unknown => Verdict::Open,
+            Answer::Sat => {
+                let pairs =
+                    query.inputs.iter().map(|name| Ok(format!("{name} = {}", z3.value(name)?)));
+                Verdict::Wrong(pairs.collect::<Result<Vec<_>>>()?.join(", "))
+            }
+        })
     }
 }
