@@ -119,17 +119,27 @@ pub(super) fn syntax_error(text: &str, fault: ParseError<u32, Token, Infallible>
 }
 
 fn alternatives(terminals: &[String]) -> String {
-    let describe = |terminal: &String| match terminal.as_str() {
-        "NEWLINE" => "the end of the line".to_owned(),
-        "VALUE" => "a %value".to_owned(),
-        "NAME" => "a $name".to_owned(),
-        "WORD" => "a word".to_owned(),
-        "NUMBER" => "a number".to_owned(),
-        "STRING" => "a string".to_owned(),
-        "BODY" => "`{`".to_owned(),
-        quoted => quoted.replace('"', "`"),
+    let expects = |terminal: &str| terminals.iter().any(|other| other == terminal);
+    let describe = |terminal: &String| {
+        Some(
+            match terminal.as_str() {
+                "NEWLINE" => "the end of the line",
+                "VALUE" => "a %value",
+                "NAME" => "a $name",
+                // Only a block may be named like a constant.
+                "WORD" if expects("CONSTANT") => "a block",
+                "CONSTANT" if !expects("WORD") => "a constant",
+                "WORD" => "a word",
+                "NUMBER" => "a number",
+                "STRING" => "a string",
+                "BODY" => "`{`",
+                // The terminals for operators are words too.
+                _ => return terminal.starts_with('"').then(|| terminal.replace('"', "`")),
+            }
+            .to_owned(),
+        )
     };
-    let mut words: Vec<String> = terminals.iter().map(describe).collect();
+    let mut words: Vec<String> = terminals.iter().filter_map(describe).collect();
     match words.pop() {
         None => "nothing more".to_owned(),
         Some(only) if words.is_empty() => only,
