@@ -29,6 +29,7 @@ limits! {
     TYPES 1_000_000 "types";
     FUNCTIONS 1_000_000 "functions";
     GLOBALS 1_000_000 "globals";
+    ELEMENT_SEGMENTS 100_000 "element segments";
     DATA_SEGMENTS 100_000 "data segments";
     /// Some hosts are this much stricter than the web. Passes add none beyond it.
     HOSTED_DATA_SEGMENTS 1_000 "data segments";
@@ -83,6 +84,9 @@ pub fn excesses(binary: &[u8]) -> Vec<Excess> {
             Payload::GlobalSection(section) => {
                 check(GLOBALS, globals + section.count() as usize, None)
             }
+            Payload::ElementSection(section) => {
+                check(ELEMENT_SEGMENTS, section.count() as usize, None)
+            }
             Payload::DataSection(section) => check(DATA_SEGMENTS, section.count() as usize, None),
             Payload::CodeSectionEntry(body) => {
                 let position = bodies.next();
@@ -122,7 +126,8 @@ mod tests {
 
     #[test]
     fn each_limit_on_a_body_is_met_at_its_maximum_and_exceeded_past_it() {
-        let bodies: [(Limit, fn(usize) -> String); 3] = [
+        type Body = fn(usize) -> String;
+        let bodies: [(Limit, Body); 3] = [
             (LOCALS, |count| format!("(local{})", " i64".repeat(count - 1))),
             (TABLE_ENTRIES, |count| format!("(br_table{} 0 (local.get 0))", " 0".repeat(count))),
             (CLAUSES, |count| format!("(try_table{})", " (catch_all 0)".repeat(count))),

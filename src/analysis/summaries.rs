@@ -38,7 +38,7 @@ impl Summary {
 
 /// Records the summaries of the bodies as they are now.
 pub fn refresh(module: &mut Module) {
-    for (id, summary) in compute(module) {
+    for (id, summary) in compute(module, |_| true) {
         summary.store(&mut module.funcs[id]);
     }
 }
@@ -59,16 +59,22 @@ pub fn first_stale(module: &Module) -> Option<FuncId> {
         let recorded = Summary::of(&module.funcs[id]);
         recorded.of_call().contains(fresh.effects) && recorded.never_returns <= fresh.never_returns
     };
-    compute(module).into_iter().find(|&(id, fresh)| !holds(id, fresh)).map(|(id, _)| id)
+    // That a function has since lost its last `return` adds no trap to its callers.
+    let fresh = compute(module, |id| module.funcs[id].never_returns);
+    fresh.into_iter().find(|&(id, fresh)| !holds(id, fresh)).map(|(id, _)| id)
 }
 
-fn compute(module: &Module) -> PrimaryMap<FuncId, Summary> {
+fn compute(
+    module: &Module,
+    may_never_return: impl Fn(FuncId) -> bool,
+) -> PrimaryMap<FuncId, Summary> {
     let graph = CallGraph::compute(module);
-    let mut summaries = module.survey(|_, body| Some(own_summary(module, body)));
-    for (id, summary) in &mut summaries {
-        summary.get_or_insert(Summary::of(&module.funcs[id]));
-    }
-    let mut summaries: PrimaryMap<FuncId, _> = summaries.values().flatten().copied().collect();
+    let own = module.survey(|_, body| Some(own_summary(module, body)));
+    let start = |(id, own): (FuncId, Option<Summary>)| {
+        let summary = own.unwrap_or(Summary::of(&module.funcs[id]));
+        Summary { never_returns: summary.never_returns && may_never_return(id), ..summary }
+    };
+    let mut summaries: PrimaryMap<FuncId, _> = own.into_iter().map(start).collect();
     for component in graph.components() {
         let calls = component.iter().flat_map(|&func| graph.sites(func));
         let mut effects = summaries[component[0]].effects;

@@ -29,7 +29,7 @@ use self::output::Overflow;
 use crate::analysis::{VerifyError, verify_module};
 use crate::ir::{Features, Module};
 use crate::passes::module::retarget::retarget;
-use crate::passes::{Pass, Settings};
+use crate::passes::{ModuleContext, Pass, Settings};
 use crate::{Error, ErrorKind, Location, Warning, panics};
 
 /// The result of [`optimize`].
@@ -114,6 +114,7 @@ fn attempt(
         && may_keep_input
         && size_without_customs(&output.bytes) > size_without_customs(input)
         && output::validate(input, permitted).is_ok()
+        && crate::limits::excesses(input).is_empty()
     {
         output::keep_input(input, output, options);
         output::validate(&output.bytes, permitted)?;
@@ -229,18 +230,15 @@ impl<'a> Pipeline<'a> {
         if let Some(name) = &self.options.stack_pointer {
             module.stack_pointer = Some(input::find_global(module, name)?);
         }
-        let wanted = self.options.features(module.features);
-        if wanted == module.features {
+        let options = self.options;
+        if options.features(module.features) == module.features {
             return Ok(());
         }
         self.tidy(module)?;
-        self.apply_module_pass(
-            module,
-            "retarget",
-            &|module, cx| retarget(module, wanted, cx),
-            false,
-            &[],
-        )
+        let run = |module: &mut Module, cx: &mut ModuleContext<'_>| {
+            retarget(module, |own| options.features(own), cx)
+        };
+        self.apply_module_pass(module, "retarget", &run, false, &[])
     }
 
     /// The warnings so far.

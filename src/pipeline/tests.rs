@@ -275,3 +275,39 @@ fn a_target_cannot_change_an_export_inside_a_component() {
     let error = optimize(text, &options).unwrap_err();
     assert!(error.kind == ErrorKind::Unsupported && error.message.contains("`two`"), "{error}");
 }
+
+#[test]
+fn losing_the_last_return_leaves_the_summaries_of_callers_true() {
+    let text = b"(module (tag) (func $f (export \"f\") (param i32) \
+        (if (i32.or (local.get 0) (i32.const 1)) (then (throw 0))))\
+        (func (export \"g\") (param i32) (call $f (local.get 0))))";
+    let options = Options { verify_each: true, no_inline: vec!["f".into()], ..Options::default() };
+    assert!(optimize(text, &options).is_ok());
+}
+
+#[test]
+fn retargeting_adds_what_a_lowering_needs_and_refuses_what_it_cannot_do() {
+    let outcome = |flag, text: &str| {
+        let mut options = Options::default();
+        options.apply_flag(flag).unwrap();
+        optimize(text.as_bytes(), &options).map(drop).map_err(|error| error.kind)
+    };
+    let references = "(module (func (export \"f\") (param externref) (result externref externref) \
+        local.get 0 local.get 0))";
+    assert_eq!(outcome("--disable-multivalue", references), Ok(()));
+    let neighbour = "(module (rec (type (func)) (type (func (result i32 i32)))) (func (export \"f\") (type 0)))";
+    assert_eq!(outcome("--disable-multivalue", neighbour), Err(ErrorKind::Unsupported));
+    let filled = "(module (func) (table (export \"t\") 2 funcref (ref.func 0)))";
+    assert_eq!(outcome("--disable-reference-types", filled), Err(ErrorKind::Unsupported));
+}
+
+#[test]
+fn a_reference_is_declared_even_where_no_segment_can_be_added() {
+    let segments = "(elem (i32.const 0) 1)".repeat(crate::limits::ELEMENT_SEGMENTS.max);
+    let text = format!(
+        "(module (import \"\" \"\" (table 1 funcref)) (global (export \"g\") (mut funcref) (ref.null func))\
+         (func (export \"f\") (table.copy (i32.const 0) (i32.const 0) (i32.const 0)) (global.set 0 (global.get 1)))\
+         (func) (func (param i32)) (global funcref (ref.func 2)) {segments})"
+    );
+    assert_eq!(optimize(text.as_bytes(), &Options::default()).unwrap().warnings, []);
+}

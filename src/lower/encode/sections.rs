@@ -46,8 +46,9 @@ pub fn assemble(
 ) -> Lowered {
     let mut this = Assembler { module, types, out: wasm::Module::new() };
     let undeclared = undeclared_functions(module, bodies);
-    // A declarative segment needs bulk memory; a global that holds the reference does as well.
-    let (in_globals, in_segment) = if module.features.contains(Features::BULK_MEMORY) {
+    // A declarative segment needs bulk memory, and room; a global that holds the reference does as well.
+    let has_room = module.elems.len() < crate::limits::ELEMENT_SEGMENTS.max;
+    let (in_globals, in_segment) = if has_room && module.features.contains(Features::BULK_MEMORY) {
         (&[][..], &undeclared[..])
     } else {
         (&undeclared[..], &[][..])

@@ -14,12 +14,14 @@ const LOWERINGS: [(Features, ModulePass); 4] = [
     (Features::BULK_MEMORY_OPT, lower_bulk_memory_opt::run),
 ];
 
-/// Makes `wanted` the module's features, lowering the others or reporting the first use of one.
+/// Gives the module the features that `target` chooses for one with its own, lowering the others or
+/// reporting the first use of one.
 pub fn retarget(
     module: &mut Module,
-    wanted: Features,
+    target: impl Fn(Features) -> Features,
     cx: &mut ModuleContext<'_>,
 ) -> Result<(), Error> {
+    let mut wanted = target(module.features);
     if !wanted.contains(module.features) {
         // What no lowering can help is reported first, and against the module as it was written.
         first_lacking(module, LOWERINGS.iter().fold(wanted, |all, lowering| all | lowering.0))?;
@@ -29,6 +31,8 @@ pub fn retarget(
                 lower(module, cx)?;
             }
         }
+        // An export that returned references now needs exported globals for them.
+        wanted |= target(module.features);
         first_lacking(module, wanted)?;
     }
     module.features = wanted;
@@ -44,7 +48,10 @@ fn first_lacking(module: &Module, allowed: Features) -> Result<(), Error> {
     });
     let declarations = std::iter::once_with(|| (None, features::of_declarations(module)));
     let kept = Features::ALL.without(module.features.without(allowed));
-    let Some((func, needed)) = functions.chain(declarations).find(|user| !kept.contains(user.1))
+    let Some((func, needed)) = functions
+        .chain(declarations)
+        .map(|(func, needed)| (func, needed.with_prerequisites()))
+        .find(|user| !kept.contains(user.1))
     else {
         return Ok(());
     };

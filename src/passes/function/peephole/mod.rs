@@ -26,8 +26,7 @@ use crate::ir::Function;
 use crate::passes::{Changed, Context, Pass};
 
 pub const PASS: Pass =
-    Pass::function("peephole", "Rewrite instructions by local rules", run)
-        .preserving_summaries();
+    Pass::function("peephole", "Rewrite instructions by local rules", run).preserving_summaries();
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (cfg, dominators) = (cx.cfg(func), cx.dominators(func));

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::cost::{Bytes, Costs};
 use crate::analysis::{CallGraph, CallSite, Frequency, summaries};
-use crate::ir::{FuncId, Function, Imm, Module, Op, Space, TypeId};
+use crate::ir::{FuncId, Function, ImmKind, Module, Space, Type, TypeId};
 use crate::passes::{Context, ModuleContext};
 
 /// What every frame holds besides values, in words: the return address, the instance and the like.
@@ -22,6 +22,9 @@ const FRAME_HEADER: u32 = 6;
 
 /// A recursive function's frame may grow by one part in this many.
 const FRAME_GROWTH: u32 = 4;
+
+/// The most values that are counted one by one at a call, which keeps the work linear.
+const MOST_COUNTED: usize = 64;
 
 /// What the calls of a module would cost at run time if they were inlined.
 pub struct Slowdowns {
@@ -42,14 +45,38 @@ struct Shape {
     called_types: Vec<TypeId>,
 }
 
+/// A number of live values for each type, since values of two types never share a local.
+#[derive(Clone, Copy, Default)]
+struct Pressure([u32; 6]);
+
+impl Pressure {
+    fn of(types: impl Iterator<Item = Type>) -> Pressure {
+        let mut words = [0; 6];
+        for ty in types {
+            let kinds = [Type::I32, Type::I64, Type::F32, Type::F64, Type::V128];
+            let kind = kinds.iter().position(|&kind| kind == ty).unwrap_or(kinds.len());
+            words[kind] += 1 + u32::from(ty == Type::V128);
+        }
+        Pressure(words)
+    }
+
+    fn zip(self, other: Pressure, combine: fn(u32, u32) -> u32) -> Pressure {
+        Pressure(std::array::from_fn(|kind| combine(self.0[kind], other.0[kind])))
+    }
+
+    fn words(self) -> u32 {
+        self.0.into_iter().fold(0, u32::saturating_add)
+    }
+}
+
 #[derive(Default)]
 struct Frame {
     /// The most values that are live at once.
-    peak: u32,
-    /// What that may become, in a recursive function.
+    peak: Pressure,
+    /// How many words that may become, in a recursive function.
     allowed: u32,
     /// The values that are live across each direct call.
-    across: Vec<u32>,
+    across: Vec<Pressure>,
 }
 
 impl Slowdowns {
@@ -82,7 +109,7 @@ impl Slowdowns {
             let sites = graph.sites(id);
             let is_involved = may_inline(id) || sites.iter().any(|site| may_inline(site.callee));
             if joins_recursion[id] && is_involved {
-                Frame::of(func, sites, cx.of(module, id))
+                Frame::of(func, cx.of(module, id))
             } else {
                 Frame::default()
             }
@@ -102,31 +129,27 @@ impl Slowdowns {
             || !self.costs.is_light(size) && !self.is_called_often[caller];
         self.frequency(caller, index).is_in_loop() && is_heavy
             || self.is_recursive[caller]
-                && self.peak_with(caller, index, callee) > self.frames[caller].allowed
+                && self.peak_with(caller, index, callee).words() > self.frames[caller].allowed
     }
 
     /// Notes that the call is inlined.
     pub fn record(&mut self, caller: FuncId, index: usize, callee: FuncId) {
         self.shapes[caller].has_loop |= self.shapes[callee].has_loop;
-        self.frames[caller].peak =
-            self.frames[caller].peak.max(self.peak_with(caller, index, callee));
+        self.frames[caller].peak = self.peak_with(caller, index, callee);
     }
 
-    fn peak_with(&self, caller: FuncId, index: usize, callee: FuncId) -> u32 {
-        let across = self.frames[caller].across.get(index).copied().unwrap_or(0);
-        across.saturating_add(self.frames[callee].peak)
+    fn peak_with(&self, caller: FuncId, index: usize, callee: FuncId) -> Pressure {
+        let across = self.frames[caller].across.get(index).copied().unwrap_or_default();
+        across
+            .zip(self.frames[callee].peak, u32::saturating_add)
+            .zip(self.frames[caller].peak, u32::max)
     }
 }
 
 impl Shape {
     fn of(func: &Function, sites: &[CallSite], mut cx: Context<'_>) -> Shape {
-        let indirect = func.insts().filter_map(|inst| match func.op(inst) {
-            Op::CallIndirect | Op::CallRef => match func.imm(inst) {
-                Imm::Indirect(ty, _) | Imm::Type(ty) => Some(ty),
-                _ => None,
-            },
-            _ => None,
-        });
+        let indirect = func.insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::Func);
+        let indirect = indirect.filter_map(|inst| cx.module.called_type(func, inst));
         let mut shape = Shape { called_types: indirect.collect(), ..Shape::default() };
         if summaries::may_loop(func) {
             let frequencies = cx.frequencies(func);
@@ -142,20 +165,33 @@ impl Shape {
 }
 
 impl Frame {
-    fn of(func: &Function, sites: &[CallSite], mut cx: Context<'_>) -> Frame {
+    fn of(func: &Function, mut cx: Context<'_>) -> Frame {
         // What is too large to measure is large enough to take in any callee, and to spoil any caller.
-        let Some(liveness) = cx.liveness(func) else {
-            return Frame { peak: u32::MAX, allowed: u32::MAX - 1, across: Vec::new() };
+        let Some(liveness) = cx.liveness(func).filter(|_| func.vars.is_empty()) else {
+            return Frame { peak: Pressure([u32::MAX; 6]), allowed: u32::MAX, across: Vec::new() };
         };
-        let (mut live, mut counts) = (SparseSet::new(), func.value_map(0));
+        let (mut live, mut peak, mut across) = (SparseSet::new(), Pressure::default(), Vec::new());
         for block in func.blocks() {
+            let first = across.len();
             liveness.walk_back(func, block, &mut live, |inst, live| {
-                counts[inst] = (live.len() + func.vars.len()) as u32;
+                let is_site = func.op(inst).imm_kind() == ImmKind::Func;
+                // Only a new high is counted by type, and a crowded call counts as the peak so far.
+                let is_high = live.len() as u32 > peak.words();
+                if is_high || is_site {
+                    let types = live.iter().map(|&value| func.ty(value));
+                    let here = if is_high || live.len() <= MOST_COUNTED {
+                        Pressure::of(types)
+                    } else {
+                        peak
+                    };
+                    peak = peak.zip(here, u32::max);
+                    across.extend(is_site.then_some(here));
+                }
             });
+            across[first..].reverse();
         }
-        let peak = counts.values().copied().max().unwrap_or(0);
-        let across = sites.iter().map(|site| counts[site.inst]).collect();
-        Frame { peak, allowed: peak + (FRAME_HEADER + peak) / FRAME_GROWTH, across }
+        let allowed = peak.words() + (FRAME_HEADER + peak.words()) / FRAME_GROWTH;
+        Frame { peak, allowed, across }
     }
 }
 

@@ -33,7 +33,9 @@ pub fn check(module: &Module, reach: &Reach) -> Result<(), Error> {
     let conflict = module.interface().find(|&(space, index)| match space {
         Space::Func => {
             let func = &module.funcs[FuncId::from_u32(index)];
-            passes_affected(func.ty) || func.import.is_some() && changes[func.ty]
+            // A demoted export gets a wrapper, and a warning.
+            let is_wrapped = func.import.is_none() && is_demoted(&module.types[func.ty]);
+            passes_affected(func.ty) || changes[func.ty] && !is_wrapped
         }
         Space::Tag => {
             let ty = module.tags[TagId::from_u32(index)].ty;
