@@ -25,6 +25,8 @@ mod value_type;
 
 pub use block::{BlockData, Cases, Clause, Edge, EdgeKind, Terminator, Values};
 pub use constant::{Const, ConstExpr, ConstStep};
+pub use cranelift_entity::packed_option::{PackedOption, ReservedValue};
+pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 pub(crate) use cursor::Cursor;
 pub use effects::Effects;
 pub(crate) use effects::SMALL_ARRAY;
@@ -41,6 +43,7 @@ pub use module::{
 };
 pub use opcode::{Operand, Signature};
 pub use opcode_table::Op;
+pub use smallvec::SmallVec;
 pub use types::{Composite, Field, FuncType, Storage, TypeDef, TypeNames, Types};
 pub use typing::TypeList;
 pub use value_type::{HeapType, RefType, Type};
