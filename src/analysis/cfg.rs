@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::Lists;
-use crate::ir::{Block, Edge, Function};
+use crate::ir::{Block, Edge, Function, Value};
 
 /// An edge, named by where it starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,6 +19,12 @@ impl EdgeRef {
     #[inline]
     pub fn get(self, func: &Function) -> &Edge {
         &func[self.from].terminator.edges[self.index as usize]
+    }
+
+    /// What it passes for a parameter, with replacements applied.
+    #[inline]
+    pub(crate) fn argument(self, func: &Function, index: usize) -> Value {
+        func.resolve(self.get(func).args[index])
     }
 
     /// The edge itself, to change.

@@ -137,6 +137,9 @@ pub const fn compression_margin(new_numbers: Bytes) -> Bytes {
 /// How many plain operators take as long as a mispredicted branch, or as a slow operator.
 pub const MISPREDICTION: u32 = 12;
 
+/// How many comparisons in a row take about as long as a `br_table`.
+pub const TESTS_PER_TABLE: usize = 3;
+
 /// How long an operator takes, counted in plain ones.
 pub fn latency(op: Op) -> u32 {
     if op.is_slow() { MISPREDICTION } else { 1 }
@@ -171,12 +174,13 @@ impl Costs {
         self.0 == Goal::MinSize
     }
 
-    /// The bytes that it is worth to spare a path one branch: a few copied instructions.
+    /// The bytes that it is worth to spare a path one branch: two copied instructions and a jump.
     pub fn branch_worth(self) -> Bytes {
-        if self.favour_speed() { 12 } else { 0 }
+        if self.favour_speed() { 2 * TYPICAL_INSTRUCTION + BRANCH } else { 0 }
     }
 
-    /// How many instructions may run in vain in place of a branch. Three hide in its latency.
+    /// How many instructions may run in vain in place of a branch. Three hide in its latency, and
+    /// eight still cost less than a misprediction.
     pub fn most_speculated(self) -> usize {
         if self.ignore_speed() { 8 } else { 3 }
     }
@@ -192,7 +196,8 @@ impl Costs {
         }
     }
 
-    /// Whether a function of this size, without loops, takes about as long as calling it.
+    /// Whether a function of this size, without loops, takes about as long as calling it: some
+    /// sixteen instructions save and restore registers, check the stack and jump twice.
     pub fn is_light(self, size: Bytes) -> bool {
         size <= 16 * TYPICAL_INSTRUCTION
     }

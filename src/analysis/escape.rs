@@ -12,11 +12,8 @@ use crate::ir::{ModuleEntity, Type, TypeId};
 /// Which entities of one space are imported or exported.
 pub fn host_visible<E: ModuleEntity>(module: &Module) -> SecondaryMap<E, bool> {
     let mut visible = SecondaryMap::new();
-    for index in 0..module.count(E::SPACE) {
-        visible[E::new(index)] = module.import(E::SPACE, index as u32).is_some();
-    }
-    for export in module.exports.iter().filter(|export| export.space == E::SPACE) {
-        visible[E::new(export.index as usize)] = true;
+    for (_, index) in module.interface().filter(|entity| entity.0 == E::SPACE) {
+        visible[E::new(index as usize)] = true;
     }
     visible
 }

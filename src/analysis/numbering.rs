@@ -13,7 +13,7 @@ use std::hash::Hash;
 
 use cranelift_entity::EntitySet;
 use cranelift_entity::packed_option::ReservedValue;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::facts::{Facts, IntFacts, Numbers, edge_taken};
 use super::memory::{self, Access, History, Place, Version};
@@ -28,7 +28,7 @@ pub struct Numbering {
     /// the earlier one has.
     pub redundant: Vec<Value>,
     /// The stores of what their place holds already.
-    pub idle_stores: Vec<Value>,
+    pub redundant_stores: Vec<Value>,
     /// The accesses that an earlier one has shown to be in bounds, or not null.
     pub cannot_trap: EntitySet<Value>,
     /// The accesses whose address is a sum that does not wrap around.
@@ -47,13 +47,14 @@ impl Numbering {
         loops: &Loops,
         ignored: Effects,
     ) -> Numbering {
+        let count = func.value_count();
         let mut walk = Walk {
             module,
             traps_never_happen: ignored.contains(Effects::TRAP),
             dominators,
             block: func.entry(),
-            expressions: Table::with_capacity(func.value_count() / 2),
-            reads: Table::with_capacity(func.value_count() / 8),
+            expressions: Table(FxHashMap::with_capacity_and_hasher(count / 2, FxBuildHasher)),
+            reads: Table(FxHashMap::with_capacity_and_hasher(count / 8, FxBuildHasher)),
             immediates: FxHashMap::default(),
             facts: Facts::new(module),
             history: History::new(module, func, cfg, dominators, loops),
@@ -71,10 +72,6 @@ impl Numbering {
 struct Table<K>(FxHashMap<K, (Value, Block)>);
 
 impl<K: Hash + Eq> Table<K> {
-    fn with_capacity(capacity: usize) -> Table<K> {
-        Table(FxHashMap::with_capacity_and_hasher(capacity, Default::default()))
-    }
-
     fn get(&self, key: &K, block: Block, dominators: &Dominators) -> Option<Value> {
         self.0.get(key).filter(|entry| dominators.dominates(entry.1, block)).map(|entry| entry.0)
     }
@@ -234,7 +231,7 @@ impl Walk<'_> {
         };
         let stored = self.facts.numbers.of(stored);
         if can_go && self.holds(func, place, version, func.op(inst), stored) {
-            self.found.idle_stores.push(inst);
+            self.found.redundant_stores.push(inst);
         } else {
             self.history.store(place, func.op(inst), stored);
         }

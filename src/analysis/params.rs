@@ -4,22 +4,14 @@ use std::cell::OnceCell;
 
 use cranelift_entity::SecondaryMap;
 
-use crate::analysis::{Cfg, EdgeRef};
+use crate::analysis::Cfg;
 use crate::ir::{Block, Function, Value};
 
 /// Where a parameter stands.
 #[derive(Clone, Copy)]
 pub struct Param {
     pub block: Block,
-    pub index: u32,
-}
-
-impl Param {
-    /// What an edge into its block passes to it, with replacements applied.
-    #[inline]
-    pub fn argument(self, func: &Function, edge: EdgeRef) -> Value {
-        func.resolve(edge.get(func).args[self.index as usize])
-    }
+    pub index: usize,
 }
 
 /// Finds parameters by value. Most functions never ask, so the table is built on first use.
@@ -37,7 +29,7 @@ impl<'a> Params<'a> {
         let places = self.places.get_or_init(|| {
             let mut places = func.value_map(Param { block: func.entry(), index: 0 });
             for &block in self.cfg.reverse_postorder() {
-                for (index, &param) in (0..).zip(&func[block].params) {
+                for (index, &param) in func[block].params.iter().enumerate() {
                     places[param] = Param { block, index };
                 }
             }

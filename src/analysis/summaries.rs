@@ -5,11 +5,11 @@
 
 use cranelift_entity::PrimaryMap;
 
-use super::{CallGraph, Cfg};
+use super::{CallGraph, Cfg, Loops};
 use crate::ir::{Effects, Func, FuncId, Function, ImmKind, Module, Op};
 
 /// What does not outlast the callee's frame.
-const LOCAL: Effects =
+pub const LOCAL: Effects =
     Effects::CONTROL.union(Effects::PINNED).union(Effects::READ_VAR).union(Effects::WRITE_VAR);
 
 /// What is known of every call to a function.
@@ -101,22 +101,8 @@ fn own_summary(module: &Module, func: &Function) -> Summary {
             break;
         }
     }
-    if !effects.contains(Effects::DIVERGE) && may_loop(func) && has_loop(func) {
+    if !effects.contains(Effects::DIVERGE) && Loops::may_exist(func) && !Loops::compute(func, &Cfg::compute(func)).is_empty() {
         effects |= Effects::DIVERGE;
     }
     Summary { effects: effects.without(LOCAL), never_returns }
-}
-
-fn has_loop(func: &Function) -> bool {
-    let cfg = Cfg::compute(func);
-    cfg.reverse_postorder().iter().any(|&block| cfg.is_loop_header(block))
-}
-
-/// Whether an edge leads back in source order, as one of every loop does. It spares building a graph.
-pub fn may_loop(func: &Function) -> bool {
-    let mut is_passed = func.block_map(false);
-    func.blocks().any(|block| {
-        is_passed[block] = true;
-        func[block].edges().iter().any(|edge| is_passed[edge.target])
-    })
 }

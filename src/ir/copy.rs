@@ -6,6 +6,7 @@ use cranelift_entity::packed_option::ReservedValue;
 use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHasher;
 
+use super::edit::map_uses;
 use super::function::{Details, Links};
 use super::{
     Block, BlockData, Cases, Edge, Function, Imm, Mentions, Op, Slot, Space, Terminator, Type,
@@ -134,25 +135,11 @@ impl Function {
         self.commit();
         let has_references = self.has_reference_constants();
         for block in self.block_ids() {
-            let mut renumber = |this: &mut Function, value: Value| match this.as_const(value) {
-                Some(constant) if constant.ty().is_reference() => {
-                    this.constant(constant.map_entities(map))
-                }
-                _ => value,
-            };
             if has_references {
-                for position in 0..=self[block].insts.len() {
-                    let data = &self[block];
-                    let inst = data.insts.get(position).copied().unwrap_or(data.terminator.inst);
-                    for index in 0..self.args(inst).len() {
-                        self.args_mut(inst)[index] = renumber(self, self.args(inst)[index]);
-                    }
-                }
-                let mut edges = std::mem::take(&mut self[block].terminator.edges);
-                for arg in edges.iter_mut().flat_map(|edge| &mut edge.args) {
-                    *arg = renumber(self, *arg);
-                }
-                self[block].terminator.edges = edges;
+                map_uses(&mut &mut *self, block, |this, value| match this.as_const(value) {
+                    Some(constant) if constant.ty().is_reference() => this.constant(constant.map_entities(map)),
+                    _ => value,
+                });
             }
             let data = &mut self.blocks[block];
             for inst in data.all_insts() {

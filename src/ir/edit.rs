@@ -3,6 +3,8 @@
 //! There are no use lists to maintain. A pass records replacements and removals as it goes, each in
 //! constant time, and one [`Function::commit`] applies them all.
 
+use std::ops::DerefMut;
+
 use cranelift_entity::SecondaryMap;
 
 use super::function::Links;
@@ -217,6 +219,19 @@ impl Function {
         self.jump(middle, onward);
         middle
     }
+}
+
+/// Replaces each operand in `block`, in order, by what `map` returns for it. It keeps no counts.
+pub(crate) fn map_uses<F: DerefMut<Target = Function>>(func: &mut F, block: Block, mut map: impl FnMut(&mut F, Value) -> Value) {
+    for inst in Values::from_iter(func[block].all_insts()) {
+        for index in 0..func.args(inst).len() {
+            let old = func.args(inst)[index];
+            func.args_mut(inst)[index] = map(func, old);
+        }
+    }
+    let mut edges = std::mem::take(&mut func[block].terminator.edges);
+    edges.iter_mut().flat_map(|edge| &mut edge.args).for_each(|arg| *arg = map(func, *arg));
+    func[block].terminator.edges = edges;
 }
 
 #[inline]

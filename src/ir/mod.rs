@@ -28,6 +28,7 @@ pub use constant::{Const, ConstExpr, ConstStep};
 pub use cranelift_entity::packed_option::{PackedOption, ReservedValue};
 pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 pub(crate) use cursor::Cursor;
+pub(crate) use edit::map_uses;
 pub use effects::Effects;
 pub(crate) use effects::SMALL_ARRAY;
 pub use entities::{

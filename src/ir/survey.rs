@@ -1,6 +1,6 @@
 //! Lists that cut across a module's index spaces.
 
-use super::{ConstExpr, Mode, Module, Space};
+use super::{ConstExpr, GlobalId, Mode, Module, Space};
 
 impl Module {
     /// Every imported entity, then every exported one.
@@ -11,6 +11,12 @@ impl Module {
         let imports = all.filter(|&(space, index)| self.import(space, index).is_some());
         imports.chain(self.exports.iter().map(|export| (export.space, export.index)))
     }
+
+/// The global that slots are allocated from.
+pub(crate) fn find_stack_pointer(&self) -> Option<GlobalId> {
+    let is_named = |id: &GlobalId| self.globals[*id].name.as_deref() == Some("__stack_pointer");
+    self.stack_pointer.or_else(|| self.globals.keys().find(is_named))
+}
 
     /// Every initialiser, element and segment offset.
     pub(crate) fn constant_expressions(&self) -> impl Iterator<Item = &ConstExpr> {

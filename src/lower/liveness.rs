@@ -1,4 +1,5 @@
 //! Where each register's value is needed, found by walking back from its uses to its definition.
+//! It is the walk of `analysis/liveness.rs`, on points of scheduled code, which SSA does not have.
 //! The cost is the total size of the live sets. Past a work budget, ranges get no holes.
 
 use std::ops::Range;

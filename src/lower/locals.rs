@@ -13,11 +13,11 @@ use super::coalesce::Classes;
 use super::code::{Reg, Step, Structured};
 use super::ranges::{Point, Span};
 use super::storage::{Storage, spellable};
+use crate::analysis::cost::SHORT_INDICES;
 use crate::ir::{Function, Imm, Module, Op, Type, Var};
 
 const BUDGET_PER_REGISTER: usize = 64;
 const BUDGET_FLOOR: usize = 200_000;
-const SHORT_INDICES: usize = 128;
 
 /// The locals of a function, parameters included.
 #[derive(Debug, Default)]

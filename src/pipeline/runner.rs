@@ -39,8 +39,11 @@ impl Pipeline<'_> {
             let series: Vec<Pass> = chunk.iter().filter_map(function_pass).collect();
             match chunk[0] {
                 Step::CleanUp => self.run_series(module, clean_up, is_level, true)?,
-                Step::Run(pass) if series.is_empty() => {
-                    self.run_module_pass(module, pass, clean_up)?
+                Step::Run(Pass { name, run: Run::Module(run), preserves_summaries, .. }) => {
+                    if self.take_steps(1, |_| format!("`{name}`")) == 1 {
+                        self.apply_module_pass(module, name, &run, preserves_summaries, clean_up)?;
+                    }
+                    self.options.observe(|observer| observer.advanced(1.0));
                 }
                 Step::Run(_) => self.run_series(module, &series, is_level, false)?,
             }
@@ -114,25 +117,12 @@ impl Pipeline<'_> {
             self.warnings.extend(warnings?);
         }
         if self.options.verify_each {
+            let names: Vec<_> = passes.iter().map(|pass| pass.name).collect();
             check_summaries(
                 module,
-                &Vec::from_iter(passes.iter().map(|pass| pass.name)).join(","),
+                &names.join(","),
             )?;
         }
-        Ok(())
-    }
-
-    fn run_module_pass(
-        &mut self,
-        module: &mut Module,
-        pass: Pass,
-        clean_up: &[Pass],
-    ) -> Result<(), Error> {
-        let Run::Module(run) = pass.run else { unreachable!("function passes run in a series") };
-        if self.take_steps(1, |_| format!("`{}`", pass.name)) == 1 {
-            self.apply_module_pass(module, pass.name, &run, pass.preserves_summaries, clean_up)?;
-        }
-        self.options.observe(|observer| observer.advanced(1.0));
         Ok(())
     }
 

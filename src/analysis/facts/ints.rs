@@ -182,7 +182,8 @@ impl IntFacts {
             I32Extend16S | I64Extend16S => a().truncate(16),
             I32Extend8S | I64Extend8S => a().truncate(8),
             I64ExtendI32S => a(),
-            I64ExtendI32U => a().and(IntFacts::exactly(u32::MAX.into()), 64).keeping(a()),
+            I64ExtendI32U if a().min >= 0 => a(),
+            I64ExtendI32U => a().and(IntFacts::exactly(u32::MAX.into()), 64),
             Select => a().join(b()),
             I32Eqz | I64Eqz => IntFacts::of_test(a().truth().map(|holds| !holds)),
             _ if op.is_boolean() => IntFacts::of_test(
@@ -201,11 +202,6 @@ impl IntFacts {
             I31GetU => IntFacts::unsigned(31),
             _ => return None,
         })
-    }
-
-    /// `original` where it is not negative, which a zero extension then leaves as it is.
-    fn keeping(self, original: IntFacts) -> IntFacts {
-        if original.min >= 0 { original } else { self }
     }
 
     fn complement(self) -> IntFacts {

@@ -5,7 +5,7 @@
 //! Facts come from two sides. A definition gives facts that hold wherever the value exists. A branch,
 //! or an access that did not trap, narrows them for the code that it dominates; that is undone on
 //! the way back up, as in Go's `prove`. A pass may interleave the walk with rewrites that keep values
-//! the same, and need only report the definitions that it cares about. Linear.
+//! the same, and reports only what it cares about: `gvn` no definitions, the peepholes no accesses. Linear.
 
 mod casts;
 mod ints;
@@ -166,7 +166,7 @@ impl<'a> Facts<'a> {
     /// and learns from the edge to it, if there is just one.
     #[inline]
     pub fn enter(&mut self, func: &Function, cfg: &Cfg, dominators: &Dominators, block: Block) {
-        let mut mark = self.mark();
+        let mut mark = self.undo.len();
         while let Some(left) = self.scopes.pop_if(|scope| Some(scope.0) != dominators.parent(block))
         {
             mark = left.1;
@@ -178,12 +178,7 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// A point to come back to with [`Facts::undo_to`]. At 0, only what definitions give is known.
-    pub fn mark(&self) -> usize {
-        self.undo.len()
-    }
-
-    /// Forgets what has been assumed since `mark`.
+    /// Forgets all but the first `mark` assumptions. At 0, only what definitions give is known.
     #[inline]
     pub fn undo_to(&mut self, mark: usize) {
         for undo in self.undo.drain(mark..).rev() {
@@ -346,7 +341,7 @@ impl<'a> Facts<'a> {
         let incoming = cfg.incoming(block);
         let Some(first) = incoming.first() else { return };
         for (index, &param) in func[block].params.iter().enumerate() {
-            let argument = |edge: &EdgeRef| func.resolve(edge.get(func).args[index]);
+            let argument = |edge: &EdgeRef| edge.argument(func, index);
             if is_int(func.ty(param)) {
                 let [forward, back] =
                     cfg.forward_and_back(block).map(|edges| edges.iter().map(&argument));

@@ -1,16 +1,13 @@
 //! Which accesses cannot trap, because earlier ones did not. Each step takes constant time.
 
-use super::place::{Place, address_mask};
-use crate::analysis::facts::Facts;
-use crate::ir::{Function, Imm, MemoryId, Module, Op, Value};
+use super::place::{Place, address_mask, split_address};
+use crate::analysis::facts::{Facts, Numbers};
+use crate::ir::{Function, Imm, MemoryId, Module, Value};
 
 /// A value plus a small constant that is not negative.
 pub fn as_sum(func: &Function, address: Value) -> Option<(Value, u64)> {
-    let (Op::I32Add | Op::I64Add, &[a, b]) = (func.op(address), func.args(address)) else {
-        return None;
-    };
-    let (base, added) = func.as_int(b).map(|n| (a, n)).or_else(|| Some((b, func.as_int(a)?)))?;
-    Some((base, u32::try_from(added).ok()?.into()))
+    let (base, added) = split_address(func, &Numbers::default(), address);
+    Some((base.filter(|&base| base != address)?, u32::try_from(added).ok()?.into()))
 }
 
 /// `address` as a value number plus a constant, if that sum cannot wrap around.

@@ -8,7 +8,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 
 use super::place::{Place, reads_whole_value};
 use crate::analysis::facts::Numbers;
-use crate::analysis::{Cfg, Dominators, Loops};
+use crate::analysis::{Cfg, Dominators, Loops, summaries};
 use crate::ir::{Block, Const, Effects, Function, Imm, Module, Op, Type, Value};
 
 /// A state of memory, of the globals or of the heap.
@@ -299,9 +299,7 @@ fn loop_effects(
         let mut sum: Effects = effects[header];
         if sum != Effects::CALL {
             func[block].all_insts().for_each(|inst| sum |= module.effects(func, inst));
-            sum = sum.without(
-                Effects::CONTROL | Effects::PINNED | Effects::READ_VAR | Effects::WRITE_VAR,
-            );
+            sum = sum.without(summaries::LOCAL);
             effects[header] = sum;
         }
         if block == header

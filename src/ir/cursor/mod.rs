@@ -1,4 +1,4 @@
-//! The one editor that passes use: a function, a position in it, and the source location that new
+//! The one way in which passes add, move and split instructions: a function, a position in it, and the source location that new
 //! instructions get. The idea is Cranelift's `FuncCursor`.
 //!
 //! A position is an index into a block's instructions, and one past them is the terminator.
@@ -165,8 +165,8 @@ impl<'a> Cursor<'a> {
 
     /// Inserts an `i32` operator, or its `i64` form if the first operand is one.
     pub fn insert_int(&mut self, op: Op, args: &[Value]) -> Value {
-        let wide = (self.func.ty(args[0]) == Type::I64).then(|| op.name().replace("i32", "i64"));
-        self.insert(wide.and_then(|name| Op::from_name(&name)).unwrap_or(op), args, Imm::None)
+        let wide = || Op::from_name(&op.name().replace("i32", "i64")).expect("it has an `i64` form");
+        self.insert(if self.func.ty(args[0]) == Type::I64 { wide() } else { op }, args, Imm::None)
     }
 
     /// Like [`Cursor::insert_int`], with a constant as the second operand.
@@ -313,11 +313,6 @@ impl<'a> Cursor<'a> {
     /// Ends `block` with a jump.
     pub fn jump(&mut self, block: Block, edge: Edge) {
         self.terminate(block, Op::Jump, &[], Imm::None, [Edge { likely: false, ..edge }]);
-    }
-
-    /// Ends `block` with a `br_if`.
-    pub fn branch(&mut self, block: Block, condition: Value, taken: Edge, otherwise: Edge) {
-        self.terminate(block, Op::BrIf, &[condition], Imm::None, [taken, otherwise]);
     }
 
     /// Ends `block` with a `br_table`, as [`Function::switch`] does.

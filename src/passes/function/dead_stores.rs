@@ -7,8 +7,6 @@
 //! Blocks are scanned backwards in postorder, each starting with the places that all its successors
 //! overwrite. Only a few places are tracked at once.
 
-use std::ops::Range;
-
 use cranelift_entity::SecondaryMap;
 
 use crate::analysis::Numbering;
@@ -26,11 +24,11 @@ pub const PASS: Pass =
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let found = cx.number_values(func);
-    remove_idle(func, &found) | remove_overwritten(func, cx, &found)
+    remove_redundant(func, &found) | remove_overwritten(func, cx, &found)
 }
 
-pub(super) fn remove_idle(func: &mut Function, found: &Numbering) -> Changed {
-    found.idle_stores.iter().fold(Changed::NOTHING, |changed, &store| {
+pub(super) fn remove_redundant(func: &mut Function, found: &Numbering) -> Changed {
+    found.redundant_stores.iter().fold(Changed::NOTHING, |changed, &store| {
         func.remove(store);
         changed | Changed::VALUES
     })
@@ -45,10 +43,14 @@ pub(super) fn remove_overwritten(
     let exposing = Effects::THROW | Effects::DIVERGE | Effects::ATOMIC | Effects::TRAP;
     let exposing = exposing.without(cx.settings.assume.ignored_effects());
     let mut changed = Changed::NOTHING;
-    let mut at_entry = AtEntry { places: Vec::new(), ranges: SecondaryMap::new() };
-    let mut overwritten: Vec<Place> = Vec::new();
+    // The places that are overwritten unseen from the start of each block. The target of a back edge
+    // has not been scanned yet, so it contributes none, as it must.
+    let mut at_entry = SecondaryMap::<Block, Vec<Place>>::new();
     for &block in cfg.reverse_postorder().iter().rev() {
-        at_entry.common_to_successors(func, block, &mut overwritten);
+        let is_plain = matches!(func.terminator_op(block), Op::Jump | Op::BrIf | Op::BrTable);
+        let mut lists = func[block].edges().iter().map(|edge| &at_entry[edge.target]);
+        let mut overwritten = lists.next().filter(|_| is_plain).cloned().unwrap_or_default();
+        lists.for_each(|list| overwritten.retain(|place| list.contains(place)));
         // The next write in the block, if it is a store.
         let mut next_store = None;
         for index in (0..func[block].insts().len()).rev() {
@@ -87,9 +89,7 @@ pub(super) fn remove_overwritten(
                 }
             }
         }
-        let start = at_entry.places.len();
-        at_entry.places.extend(&overwritten);
-        at_entry.ranges[block] = start..at_entry.places.len();
+        at_entry[block] = overwritten;
     }
     changed
 }
@@ -101,23 +101,4 @@ fn traps_alike(func: &Function, numbers: &Numbers, a: Value, b: Value) -> bool {
         args[..args.len() - 1].iter().map(|&arg| numbers.of(arg))
     };
     func.op(a) == func.op(b) && func.imm(a) == func.imm(b) && target(a).eq(target(b))
-}
-
-/// The places that are overwritten unseen from the start of each block.
-struct AtEntry {
-    places: Vec<Place>,
-    ranges: SecondaryMap<Block, Range<usize>>,
-}
-
-impl AtEntry {
-    /// The target of a back edge has not been scanned yet, so it contributes none, as it must.
-    fn common_to_successors(&self, func: &Function, block: Block, common: &mut Vec<Place>) {
-        common.clear();
-        if matches!(func.terminator_op(block), Op::Jump | Op::BrIf | Op::BrTable) {
-            let edges = func[block].edges().iter();
-            let mut lists = edges.map(|edge| &self.places[self.ranges[edge.target].clone()]);
-            common.extend(lists.next().unwrap_or_default());
-            lists.for_each(|list| common.retain(|place| list.contains(place)));
-        }
-    }
 }

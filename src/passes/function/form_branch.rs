@@ -24,8 +24,7 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     let (uses, func) = (use_counts(func), &mut Cursor::new(context.module, func));
     for block in func.block_ids() {
         changed |= short_circuit(func, &uses, block);
-        changed |= split_tail_call(func, block);
-        for position in (0..func[block].insts().len()).rev() {
+        for position in (0..=func[block].insts().len()).rev() {
             changed |= split_call(func, block, position);
         }
     }
@@ -45,39 +44,24 @@ fn selected_callees(func: &Function, call: Value, op: Op) -> Option<(Value, [Fun
     Some((func.arg(callee, 2), [function(0)?, function(1)?], args.into()))
 }
 
-/// Ends `block` with a branch to two new blocks.
-fn fork(func: &mut Cursor<'_>, block: Block, condition: Value) -> [Block; 2] {
-    let yes = func.add_block_after(block);
-    let no = func.add_block_after(yes);
-    func.branch(block, condition, Edge::new(yes, &[]), Edge::new(no, &[]));
-    [yes, no]
-}
-
+/// A protected call is left alone.
 fn split_call(func: &mut Cursor<'_>, block: Block, position: usize) -> Changed {
-    let call = func[block].insts()[position];
-    let Some((condition, callees, args)) = selected_callees(func, call, Op::CallRef) else {
+    let call = func.goto(block, position);
+    let op = if position < func[block].insts().len() { Op::CallRef } else { Op::ReturnCallRef };
+    let Some((condition, callees, args)) = selected_callees(func, call, op) else {
         return Changed::NOTHING;
     };
-    func.goto(block, position);
-    let rest = func.detach_call().0.expect("the call returns");
-    for (arm, callee) in fork(func, block, condition).into_iter().zip(callees) {
+    let (rest, _) = func.detach_call();
+    let [no, yes] = [(); 2].map(|()| func.add_block_after(block));
+    func.terminate(block, Op::BrIf, &[condition], Imm::None, [yes, no].map(|arm| Edge::new(arm, &[])));
+    for (arm, callee) in [yes, no].into_iter().zip(callees.map(Imm::Func)) {
         func.continue_in(arm);
-        let direct = func.insert(Op::Call, &args, Imm::Func(callee));
-        let results: Values = func.results(direct).collect();
-        func.jump(arm, Edge::new(rest, &results));
-    }
-    Changed::CONTROL_FLOW
-}
-
-fn split_tail_call(func: &mut Cursor<'_>, block: Block) -> Changed {
-    let call = func[block].terminator.inst;
-    let Some((condition, callees, args)) = selected_callees(func, call, Op::ReturnCallRef) else {
-        return Changed::NOTHING;
-    };
-    func.goto_end(block);
-    for (arm, callee) in fork(func, block, condition).into_iter().zip(callees) {
-        func.continue_in(arm);
-        func.terminate(arm, Op::ReturnCall, &args, Imm::Func(callee), []);
+        if let Some(rest) = rest {
+            let direct = func.insert(Op::Call, &args, callee);
+            func.jump(arm, Edge::new(rest, &Values::from_iter(func.results(direct))));
+        } else {
+            func.terminate(arm, Op::ReturnCall, &args, callee, []);
+        }
     }
     Changed::CONTROL_FLOW
 }

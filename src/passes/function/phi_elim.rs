@@ -21,11 +21,12 @@ use cranelift_entity::packed_option::PackedOption;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::dce;
-use crate::analysis::Cfg;
+use crate::analysis::{Cfg, EdgeRef};
 use crate::analysis::params::{Param, Params};
 use crate::ir::{Block, Function, Op, Value};
 use crate::passes::{Changed, Context, Pass};
 
+/// A later sweep finds only what a merge on a back edge has opened up, which is rare.
 const MAX_SWEEPS: usize = 4;
 
 /// How many times over the searches may read the function's edge arguments.
@@ -98,8 +99,8 @@ impl Sweeper<'_> {
     fn remove_redundant(&mut self, func: &mut Function, block: Block) {
         let [forward, back] = self.cfg.forward_and_back(block);
         for index in 0..func[block].params.len() {
-            let (value, param) = (func[block].params[index], Param { block, index: index as u32 });
-            let argument = |&edge| param.argument(func, edge);
+            let (value, param) = (func[block].params[index], Param { block, index });
+            let argument = |edge: &EdgeRef| edge.argument(func, index);
             let only = argument(&forward[0]);
             if forward[1..].iter().any(|edge| argument(edge) != only)
                 || func.op(value) == Op::Removed
@@ -133,7 +134,7 @@ impl Sweeper<'_> {
                 continue;
             };
             *edges_left = next;
-            let arg = param.argument(func, self.cfg.incoming(param.block)[next]);
+            let arg = self.cfg.incoming(param.block)[next].argument(func, param.index);
             self.budget = self.budget.saturating_sub(1);
             let mark = self.marks.get(&arg).copied().unwrap_or_default();
             if arg == only || mark.seen {
@@ -183,14 +184,9 @@ impl Sweeper<'_> {
         self.hashed.sort_unstable();
         for alike in self.hashed.chunk_by(|a, b| a.0 == b.0) {
             for &(_, index) in &alike[1..] {
-                let pair = [alike[0].1, index]
-                    .map(|index| (func[block].params[index as usize], Param { block, index }));
-                let agree = |&edge| {
-                    let [a, b] =
-                        pair.map(|(value, param)| input(value, param.argument(func, edge)));
-                    a == b
-                };
-                let [(first, _), (second, _)] = pair;
+                let pair = [alike[0].1, index].map(|index| index as usize);
+                let [first, second] = pair.map(|index| func[block].params[index]);
+                let agree = |edge: &EdgeRef| input(first, edge.argument(func, pair[0])) == input(second, edge.argument(func, pair[1]));
                 if func.ty(first) == func.ty(second) && incoming.iter().all(agree) {
                     func.replace(second, first);
                     self.changed |= Changed::VALUES;

@@ -18,10 +18,12 @@ use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 
 use crate::analysis::cost;
+use crate::analysis::memory::Place;
 use crate::analysis::{Cfg, EdgeRef};
 use crate::ir::{Block, Cursor, Effects, Function, GlobalId, Imm, Module, Op, Value};
 use crate::passes::{Changed, Context, Pass};
 
+/// Each sweep can lose one more level of loops. The last trusts none.
 const MAX_SWEEPS: usize = 4;
 
 pub const PASS: Pass =
@@ -87,15 +89,13 @@ impl Mirror<'_> {
 
     /// What the global holds after `inst`, given what it held before.
     fn step(&self, func: &Function, inst: Value, held: Option<Value>) -> Option<Value> {
-        let is_imported = |global: GlobalId| self.module.globals[global].import.is_some();
         match (func.op(inst), func.imm(inst)) {
             (Op::GlobalGet, Imm::Global(global)) if global == self.global => held.or(Some(inst)),
             (Op::GlobalSet, Imm::Global(global)) if global == self.global => {
                 Some(self.canonical(func.args(inst)[0]))
             }
-            // The host may supply one global for two imports.
             (Op::GlobalSet, Imm::Global(other)) => {
-                held.filter(|_| !is_imported(other) || !is_imported(self.global))
+                held.filter(|_| !Place::Global(other).may_overlap(Place::Global(self.global), self.module, func))
             }
             (op, _) if op.is_call() => {
                 held.filter(|_| !self.module.effects(func, inst).contains(Effects::WRITE_GLOBAL))

@@ -12,12 +12,14 @@
 
 use cranelift_entity::SecondaryMap;
 
+use crate::analysis::facts::CastOutcome;
 use crate::analysis::{UseSite, Uses};
 use crate::ir::{
     Const, Cursor, Features, Function, HeapType, Imm, Module, Op, Type, TypeId, Value, Var,
 };
 use crate::passes::{Changed, Context, Pass};
 
+/// How deep a struct may be held in others. Deeper nests are rare.
 const MAX_ROUNDS: usize = 3;
 
 pub const PASS: Pass =
@@ -161,7 +163,7 @@ fn examine(
 
 /// Whether an object of exactly the type `ty` passes the test or cast with this immediate.
 fn passes(module: &Module, ty: TypeId, imm: Imm) -> bool {
-    matches!(imm, Imm::Ref(to) if module.types.is_heap_subtype(HeapType::Exact(ty), to.heap))
+    matches!(imm, Imm::Ref(to) if CastOutcome::of(module, HeapType::Exact(ty).non_null(), to) == CastOutcome::Always)
 }
 
 fn initialise(func: &mut Cursor<'_>, given: Option<Value>, ty: Type, is_written: bool) -> Home {

@@ -44,22 +44,15 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         for &(value, node) in &reads[id] {
             // A result is better left in place than held in a local from the entry on.
             let global = globals[node].flatten().filter(|_| func.op(value) == Op::Param);
-            let is_known = global.is_some() || matches!(constants[node], Lattice::Constant(_));
-            if !is_known || uses.get_or_insert_with(|| use_counts(func))[value] == 0 {
-                continue;
-            }
-            let known = match (constants[node], global) {
-                // Nulls are all one value, but each is spelt with a type.
-                (Lattice::Constant(Const::Null(_)), _) => {
-                    Const::zero(func.ty(value)).map(|null| func.constant(null))
-                }
-                (Lattice::Constant(constant), _) => Some(func.constant(constant)),
-                (_, global) => global.map(|global| read_on_entry(module, func, global)),
+            let constant = constants[node].constant(func.ty(value));
+            let mut is_used = || uses.get_or_insert_with(|| use_counts(func))[value] > 0;
+            let known = match (constant, global) {
+                (Some(constant), _) if is_used() => func.constant(constant),
+                (None, Some(global)) if is_used() => read_on_entry(module, func, global),
+                _ => continue,
             };
-            if let Some(known) = known {
-                func.replace_uses(value, known);
-                changed |= Changed::VALUES;
-            }
+            func.replace_uses(value, known);
+            changed |= Changed::VALUES;
         }
         changed
     });
@@ -206,7 +199,7 @@ impl<'a> Propagation<'a> {
     }
 
     fn lower(&mut self, node: Node, to: Lattice) -> bool {
-        let lowered = self.states[node].meet(to);
+        let lowered = self.states[node].join(to);
         std::mem::replace(&mut self.states[node], lowered) != lowered
     }
 

@@ -6,7 +6,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::simplify_globals::stack_pointer;
+use crate::analysis::host_visible;
 use crate::ir::{
     Cases, Clause, Cursor, Edge, Features, Function, GlobalId, HeapType, Imm, Module, Op, Slot,
     Space, Type, Value,
@@ -49,7 +49,7 @@ fn find_pointer(module: &Module, user: &str) -> Result<GlobalId, Error> {
     };
     let memory = module.memories.values().next().ok_or_else(|| fail("the module has no memory"))?;
     let help = "pass `--stack-pointer NAME` or `--stack-pointer INDEX` to say which global it is";
-    let pointer = stack_pointer(module)
+    let pointer = module.find_stack_pointer()
         .ok_or_else(|| fail("no global is named `__stack_pointer`").with_help(help))?;
     let (global, address) = (&module.globals[pointer], memory.limits.address);
     if !global.mutable || global.ty != address {
@@ -95,7 +95,7 @@ impl Stack {
     pub fn of(module: &Module, user: &str) -> Result<Stack, Error> {
         let pointer = find_pointer(module, user)?;
         let has_red_zone = module.bodies().any(|(_, func)| calls_from_red_zone(func, pointer));
-        let is_moved = module.interface().any(|entity| entity == (Space::Global, pointer.as_u32()))
+        let is_moved = host_visible(module)[pointer]
             || module.bodies().any(|(_, func)| accesses(func, Op::GlobalSet, pointer));
         let gap = if has_red_zone { RED_ZONE } else { 0 };
         Ok(Stack { pointer, gap, catch: exception_dialect(module), is_moved })

@@ -246,27 +246,26 @@ fn build_shared(module: &mut Module, cluster: &Cluster<'_>) -> FuncId {
         .collect();
 
     let mut constants = params.iter().copied();
-    let stand_in = |&part: &usize| match first.parts[part] {
+    let substitute = |&part: &usize| match first.parts[part] {
         Part::Constant(_) => (constants.next().expect("one for each constant"), None),
         Part::Callee(_) => (params[params.len() - 1], Some(build_picker(module, cluster, part))),
     };
-    let stand_ins: Vec<_> = cluster.columns.iter().map(stand_in).collect();
+    let substitutes: Vec<_> = cluster.columns.iter().map(substitute).collect();
+    let mut cursor = Cursor::new(module, &mut func);
     for (hole, column) in holes.into_iter().zip(&cluster.column_of) {
-        let Some((param, picker)) = column.map(|column| stand_ins[column as usize]) else {
+        let Some((param, picker)) = column.map(|column| substitutes[column as usize]) else {
             continue;
         };
         match hole {
-            Hole::Operand { inst, index } => func.args_mut(inst)[index] = param,
-            Hole::EdgeArgument { block, edge, index } => {
-                func[block].terminator.edges[edge].args[index] = param;
-            }
+            Hole::Operand { inst, index } => cursor.set_operand(inst, index, param),
+            Hole::EdgeArgument { block, edge, index } => cursor.set_argument(block, edge, index, param),
             Hole::Callee(call) => {
-                let args = [func.args(call), &[param]].concat();
-                func.rewrite(call, Op::Call, &args, Imm::Func(picker.expect("made above")));
+                let args = [cursor.args(call), &[param]].concat();
+                cursor.rewrite(call, Op::Call, &args, Imm::Func(picker.expect("made above")));
             }
         }
     }
-
+    drop(cursor);
     let shared = module.add_function(*func);
     module.funcs[shared].name = module.funcs[first.id].name.as_ref().map(|n| format!("{n}.merged"));
     shared

@@ -1,7 +1,7 @@
-//! Passes on the whole module, each in a file or folder of its name.
+//! Passes on the whole module, each in a file or folder of its name, and the helpers that they share.
 //!
-//! None of them runs function passes. Each marks the bodies that it changes as unsettled, so that a
-//! level can run several and then optimize those bodies once.
+//! None of them runs function passes. A body that one replaces, or changes through `bodies::edit`, is
+//! unsettled, so that a level can run several and then optimize those bodies once.
 
 mod bodies;
 pub mod dead_args;

@@ -55,10 +55,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         count = count - old.len() + pieces.len();
         old.iter().for_each(|&data| is_replaced[data] = true);
         for Piece { start, bytes } in pieces {
-            let offset = match module.memories[memory].limits.address {
-                Type::I64 => Const::I64(start as i64),
-                _ => Const::I32(start as i32),
-            };
+            let offset = Const::int(module.memories[memory].limits.address, start as i64);
             module.datas.push(Data::new(Mode::Active(memory, offset.into()), bytes));
         }
         cx.rewrites += 1;

@@ -23,10 +23,10 @@ pub const PASS: Pass = Pass::module("pool-constants", "Keeps wide constants in g
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let found = module.survey(|id, func| {
         let frequencies = cx.of(module, id).frequencies(func);
-        let cold = Vec::from_iter(
+        let blocks = Vec::from_iter(
             func.blocks().filter(|&block| frequencies[block] < Frequency::InnerLoop),
         );
-        (savings_in(func, &cold), cold)
+        (savings_in(func, &blocks), blocks)
     });
     let mut pool = FxHashMap::default();
     for constant in choose(module, found.values().flat_map(|(savings, _)| savings)) {
@@ -37,9 +37,9 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     if !pool.is_empty() {
         cx.rewrites += pool.len() as u32;
         module.for_each_body(|module, id, func| {
-            let (savings, cold) = &found[id];
+            let (savings, blocks) = &found[id];
             if savings.iter().any(|(constant, _)| pool.contains_key(constant)) {
-                read_from_pool(&mut Cursor::new(module, func), cold, &pool);
+                read_from_pool(&mut Cursor::new(module, func), blocks, &pool);
             }
         });
     }
@@ -77,9 +77,9 @@ fn choose<'a>(module: &Module, found: impl Iterator<Item = &'a (Const, Bytes)>) 
 }
 
 /// What pooling each wide constant would save in this function.
-fn savings_in(func: &Function, cold: &[Block]) -> Vec<(Const, Bytes)> {
+fn savings_in(func: &Function, blocks: &[Block]) -> Vec<(Const, Bytes)> {
     let mut uses = Vec::new();
-    for &block in cold {
+    for &block in blocks {
         for inst in func[block].all_insts() {
             let operands = func.args(inst).iter().enumerate();
             let poolable = operands
@@ -99,12 +99,12 @@ fn savings_in(func: &Function, cold: &[Block]) -> Vec<(Const, Bytes)> {
     uses.chunk_by(Value::eq).filter_map(saving).collect()
 }
 
-fn read_from_pool(func: &mut Cursor<'_>, cold: &[Block], pool: &FxHashMap<Const, GlobalId>) {
+fn read_from_pool(func: &mut Cursor<'_>, blocks: &[Block], pool: &FxHashMap<Const, GlobalId>) {
     let read = |func: &mut Cursor<'_>, value| {
         let global = *pool.get(&wide(func, value)?)?;
         Some(func.insert(Op::GlobalGet, &[], Imm::Global(global)))
     };
-    for &block in cold {
+    for &block in blocks {
         for position in 0..=func[block].insts().len() {
             let inst = func.goto(block, position);
             let (op, count) = (func.op(inst), func.args(inst).len());

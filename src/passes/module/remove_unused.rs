@@ -100,7 +100,7 @@ fn needs_of_body(module: &Module, func: &Function) -> Vec<Need> {
     mentions::in_constants(func, |space, index| add(Need::mention(space, index)));
     if !func.slots.is_empty() {
         needs.extend(module.memories.keys().next().map(Need::entity));
-        needs.extend(super::simplify_globals::stack_pointer(module).map(Need::entity));
+        needs.extend(module.find_stack_pointer().map(Need::entity));
     }
     needs
 }

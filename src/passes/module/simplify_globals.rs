@@ -21,7 +21,7 @@ pub const PASS: Pass =
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let mut visible = host_visible::<GlobalId>(module);
     let has_slots = module.bodies().any(|(_, body)| !body.slots.is_empty());
-    if let Some(global) = stack_pointer(module).filter(|_| has_slots) {
+    if let Some(global) = module.find_stack_pointer().filter(|_| has_slots) {
         visible[global] = true;
     }
 
@@ -66,12 +66,6 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     });
     nest_initialisers(module, cx, |global| visible[global] || is_read[global]);
     Ok(())
-}
-
-/// The global that slots are allocated from.
-pub(super) fn stack_pointer(module: &Module) -> Option<GlobalId> {
-    let is_named = |id: &GlobalId| module.globals[*id].name.as_deref() == Some("__stack_pointer");
-    module.stack_pointer.or_else(|| module.globals.keys().find(is_named))
 }
 
 #[derive(Clone, Copy)]
@@ -122,7 +116,7 @@ fn nest_initialisers(
         })
     };
     for global in module.globals.values() {
-        // Code that read a copy now reads the original, which must therefore stay.
+        // Counting twice pins a global. Code that read a copy now reads the original, which must stay.
         let is_copy = global.init.as_ref().is_some_and(|init| init.steps().len() == 1);
         let weight = if is_copy { 2 } else { 1 };
         global.init.iter().for_each(|init| count(init, weight));

@@ -11,9 +11,6 @@ use crate::limits;
 use crate::passes::Changed;
 use crate::passes::function::simplify_cfg::tables::rebase;
 
-/// Up to two tests in a row are faster than an indirect jump.
-const FEWEST_TESTS: usize = 3;
-
 /// A branch that compares a value with a constant.
 #[derive(Clone, Copy)]
 struct Test {
@@ -66,7 +63,7 @@ pub fn form_tables(func: &mut Cursor<'_>, cfg: &Cfg) -> Changed {
         };
         chain.extend(std::iter::successors(test(func, block), follow).take_while(fits));
         chain.iter().for_each(|test| seen[test.block] = true);
-        if chain.len() >= FEWEST_TESTS && form_table(func, &chain) {
+        if chain.len() >= cost::TESTS_PER_TABLE && form_table(func, &chain) {
             changed |= Changed::CONTROL_FLOW;
         }
     }

@@ -27,16 +27,18 @@ pub const PASS: Pass = Pass::function(
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let found = cx.number_values(func);
-    let mut changed = dead_stores::remove_idle(func, &found);
+    let mut changed = dead_stores::remove_redundant(func, &found);
+    let mut cursor = Cursor::new(cx.module, func);
     if !found.exact_sums.is_empty() || !found.redundant.is_empty() {
-        let mut uses = use_counts(func);
-        changed |= offsets::fold(func, &mut uses, &found.exact_sums);
-        changed |= sharing::share(func, cx, &found.numbers, uses, &found.redundant);
+        // A counting cursor would erase values that later replacements are yet to use.
+        let mut uses = use_counts(&cursor);
+        changed |= offsets::fold(&mut cursor, &mut uses, &found.exact_sums);
+        changed |= sharing::share(&mut cursor, cx, &found.numbers, uses, &found.redundant);
     }
-    changed |= dead_stores::remove_overwritten(func, cx, &found);
+    changed |= dead_stores::remove_overwritten(&mut cursor, cx, &found);
     for (block, edge) in found.decided {
-        let edge = func[block].edges()[edge].clone();
-        Cursor::new(cx.module, func).jump(block, edge);
+        let edge = cursor[block].edges()[edge].clone();
+        cursor.jump(block, edge);
         changed |= Changed::CONTROL_FLOW;
     }
     changed

@@ -7,18 +7,19 @@
 //! ```
 //!
 //! An `add` wraps around and an offset does not, so compilers cannot always do this. Here the load
-//! has shown that 52 bytes from `%p` lie in memory, and so that the `add` does not wrap.
+//! has shown that 52 bytes from `%p` lie in memory, and so that the `add` does not wrap. The peephole pass
+//! does the same where ranges show it.
 
 use cranelift_entity::SecondaryMap;
 
 use crate::analysis::memory::as_sum;
-use crate::ir::{Function, Imm, MemArg, Value};
+use crate::ir::{Cursor, Imm, MemArg, Value};
 use crate::passes::Changed;
 
 /// Folds the addresses of `accesses`, which are sums that do not wrap. A sum that has any other use
 /// stays as it is: it would not go away, and its operand would have to live longer.
 pub(super) fn fold(
-    func: &mut Function,
+    func: &mut Cursor<'_>,
     uses: &mut SecondaryMap<Value, u32>,
     accesses: &[Value],
 ) -> Changed {
@@ -35,7 +36,7 @@ pub(super) fn fold(
         };
         for &(_, inst) in users {
             let Imm::MemArg(arg) = func.imm(inst) else { continue };
-            func.args_mut(inst)[0] = base;
+            func.set_operand(inst, 0, base);
             func.set_imm(inst, Imm::MemArg(MemArg { offset: arg.offset + added, ..arg }));
             uses[base] += 1;
             uses[address] -= 1;

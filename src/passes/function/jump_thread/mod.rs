@@ -16,7 +16,6 @@ mod arrival;
 mod repair;
 
 use cranelift_entity::SecondaryMap;
-use cranelift_entity::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -24,7 +23,7 @@ use self::arrival::{MOST_INSTS, Results};
 use self::repair::Repair;
 use crate::analysis::cost::{self, BRANCH, Bytes, LABEL, LOCAL};
 use crate::analysis::facts::Facts;
-use crate::analysis::{Cfg, EdgeRef, Lists, position_in};
+use crate::analysis::{Cfg, EdgeRef, Uses, position_in};
 use crate::ir::{Block, Cursor, Edge, Function, Op, Value, Values};
 use crate::passes::{Changed, Context, Pass};
 
@@ -67,8 +66,8 @@ struct Threader<'a, 'm> {
     cfg: &'a Cfg,
     facts: Facts<'a>,
     positions: SecondaryMap<Value, u32>,
-    /// The [`outside_users`] of the function as it came in, found once some edge can be threaded.
-    users: Option<Lists<Value, Block>>,
+    /// The uses in the function as it came in, found once some edge can be threaded.
+    users: Option<Uses>,
     order: Option<SecondaryMap<Block, u32>>,
     /// The edges that threading has led to a block, and how many blocks each has passed.
     arrivals: FxHashMap<Block, Vec<(EdgeRef, u8)>>,
@@ -90,13 +89,13 @@ struct Thread {
 
 /// A value that is used beyond its block.
 #[derive(Clone, Copy)]
-struct Escape {
+struct LiveOut {
     value: Value,
     /// The one edge behind which all those uses lie, if there is one.
     behind: Option<usize>,
 }
 
-impl Escape {
+impl LiveOut {
     fn reaches(self, exit: usize) -> bool {
         self.behind.is_none_or(|only| only == exit)
     }
@@ -105,7 +104,8 @@ impl Escape {
 impl Threader<'_, '_> {
     fn thread_through(&mut self, block: Block) -> Changed {
         let func = &self.func;
-        if !can_be_passed(func, block) || self.settled[block] {
+        let is_branch = matches!(func.terminator_op(block), Op::BrIf | Op::BrTable);
+        if !is_branch || func[block].insts().len() > MOST_INSTS || self.settled[block] {
             return Changed::NOTHING;
         }
         let later = self.arrivals.remove(&block).unwrap_or_default();
@@ -118,8 +118,8 @@ impl Threader<'_, '_> {
         if threads.is_empty() {
             return Changed::NOTHING;
         }
-        let Some(escapes) = self.escapes(block) else { return Changed::NOTHING };
-        threads.iter_mut().for_each(|thread| self.appraise(block, &escapes, thread));
+        let Some(live_outs) = self.live_outs(block) else { return Changed::NOTHING };
+        threads.iter_mut().for_each(|thread| self.estimate(block, &live_outs, thread));
 
         let all = self.gain(block, incoming, &threads);
         let (mut chosen, costly): (Vec<_>, _) = threads.into_iter().partition(|t| t.gain >= 0);
@@ -131,7 +131,7 @@ impl Threader<'_, '_> {
             return Changed::NOTHING;
         }
         chosen.into_iter().fold(Changed::NOTHING, |changed, thread| {
-            self.apply(block, &escapes, &thread);
+            self.apply(block, &live_outs, &thread);
             changed | Changed::CONTROL_FLOW
         })
     }
@@ -163,21 +163,25 @@ impl Threader<'_, '_> {
         if !self.cfg.is_loop_header(block) {
             return true;
         }
-        let order = self.order.get_or_insert_with(|| topological_order(&self.func, self.cfg));
+        let order = self.order.get_or_insert_with(|| {
+            let mut numbers = self.func.block_map(0);
+            (0..).zip(self.cfg.topological_order(&self.func)).for_each(|(n, block)| numbers[block] = n);
+            numbers
+        });
         let closes_loop = self.context.dominators(&self.func).dominates(exit.target, from);
         exit.target != block && (order[from] < order[exit.target] || closes_loop)
     }
 
     /// The block's values that other blocks use, unless one of those is a pad.
-    fn escapes(&mut self, block: Block) -> Option<Vec<Escape>> {
+    fn live_outs(&mut self, block: Block) -> Option<Vec<LiveOut>> {
         // The first edit comes after the first call, so both describe the function as it came in.
         let dominators = self.context.dominators(&self.func);
-        let all_users = self.users.get_or_insert_with(|| outside_users(&self.func));
+        let all_users = self.users.get_or_insert_with(|| Uses::compute(&self.func));
         let data = &self.func[block];
         let arms = if data.edges().len() == 2 { 0..2 } else { 0..0 };
-        let mut escapes = Vec::new();
+        let mut live_outs = Vec::new();
         for &value in data.params.iter().chain(data.insts()) {
-            let users = || all_users[value].iter().copied();
+            let users = || all_users[value].iter().map(|used| used.block).filter(|&user| user != block);
             if users().any(|user| self.func.is_pad(user)) {
                 return None;
             }
@@ -187,14 +191,14 @@ impl Threader<'_, '_> {
                     && users().all(|user| dominators.dominates(arm, user))
             };
             if users().next().is_some() {
-                escapes.push(Escape { value, behind: arms.clone().find(holds_all) });
+                live_outs.push(LiveOut { value, behind: arms.clone().find(holds_all) });
             }
         }
-        Some(escapes)
+        Some(live_outs)
     }
 
     /// Finds what the edge must still compute, and what it saves by itself.
-    fn appraise(&self, block: Block, escapes: &[Escape], thread: &mut Thread) {
+    fn estimate(&self, block: Block, live_outs: &[LiveOut], thread: &mut Thread) {
         let (func, data) = (&self.func, &self.func[block]);
         let mut needed: SmallVec<[bool; 32]> =
             SmallVec::from_elem(false, data.params.len() + data.insts().len());
@@ -203,8 +207,8 @@ impl Threader<'_, '_> {
                 needed[number] = true;
             }
         };
-        let escaping = escapes.iter().filter(|escape| escape.reaches(thread.exit));
-        escaping.for_each(|escape| need(&mut needed, escape.value));
+        let needed_after = live_outs.iter().filter(|live_out| live_out.reaches(thread.exit));
+        needed_after.for_each(|live_out| need(&mut needed, live_out.value));
         data.edges()[thread.exit].args.iter().for_each(|&arg| need(&mut needed, arg));
         for (position, &inst) in data.insts().iter().enumerate().rev() {
             let is_needed = needed[data.params.len() + position];
@@ -252,7 +256,7 @@ impl Threader<'_, '_> {
         let remaining = incoming - threads.len();
         let mut gain: Bytes = threads.iter().map(|thread| thread.gain).sum();
         gain += match remaining {
-            0 => LABEL + 1 + data.all_insts().map(|inst| self.size(block, inst)).sum::<Bytes>(),
+            0 => LABEL + cost::OPERATOR + data.all_insts().map(|inst| self.size(block, inst)).sum::<Bytes>(),
             1 => LABEL + LOCAL * Bytes::from(!data.params.is_empty()),
             _ => 0,
         };
@@ -268,34 +272,34 @@ impl Threader<'_, '_> {
     }
 
     /// Leads the edge to a new block that does what `block` would, and then jumps on.
-    fn apply(&mut self, block: Block, escapes: &[Escape], thread: &Thread) {
+    fn apply(&mut self, block: Block, live_outs: &[LiveOut], thread: &Thread) {
         let copy = self.func.add_block_after(thread.edge.from);
         self.func.continue_in(copy);
         let edge = thread.edge.get_mut(&mut self.func);
         edge.target = copy;
-        let mut stand_ins = std::mem::take(&mut edge.args);
-        let translate = |this: &Self, stand_ins: &[Value], value: Value| {
-            this.number(block, value).map_or(value, |number| stand_ins[number])
+        let mut substitutes = std::mem::take(&mut edge.args);
+        let translate = |this: &Self, substitutes: &[Value], value: Value| {
+            this.number(block, value).map_or(value, |number| substitutes[number])
         };
         for (position, result) in thread.results.iter().enumerate() {
             let inst = self.func[block].insts()[position];
-            let stand_in = if let Some(constant) = *result {
+            let substitute = if let Some(constant) = *result {
                 self.func.constant(constant)
             } else if thread.copied.contains(&inst) {
                 let args = self.func.args(inst).iter();
-                let args: Values = args.map(|&arg| translate(self, &stand_ins, arg)).collect();
+                let args: Values = args.map(|&arg| translate(self, &substitutes, arg)).collect();
                 self.func.insert_copy(None, inst, &args)
             } else {
                 inst
             };
-            stand_ins.push(stand_in);
+            substitutes.push(substitute);
         }
-        for escape in escapes.iter().filter(|escape| escape.reaches(thread.exit)) {
-            let stand_in = translate(self, &stand_ins, escape.value);
-            self.repair.redefine(&mut self.func, escape.value, block, stand_in);
+        for live_out in live_outs.iter().filter(|live_out| live_out.reaches(thread.exit)) {
+            let substitute = translate(self, &substitutes, live_out.value);
+            self.repair.redefine(&mut self.func, live_out.value, block, substitute);
         }
         let exit = &self.func[block].edges()[thread.exit];
-        let args: Values = exit.args.iter().map(|&arg| translate(self, &stand_ins, arg)).collect();
+        let args: Values = exit.args.iter().map(|&arg| translate(self, &substitutes, arg)).collect();
         let target = exit.target;
         self.func.jump(copy, Edge::new(target, &args));
 
@@ -304,38 +308,4 @@ impl Threader<'_, '_> {
         let onward = (EdgeRef { from: copy, index: 0 }, thread.hops + 1);
         self.arrivals.entry(target).or_default().push(onward);
     }
-}
-
-/// Whether `block` is a short one that ends in a branch.
-fn can_be_passed(func: &Function, block: Block) -> bool {
-    matches!(func.terminator_op(block), Op::BrIf | Op::BrTable)
-        && func[block].insts().len() <= MOST_INSTS
-}
-
-/// For each value of a block that can be passed: the other blocks that use it, each once.
-fn outside_users(func: &Function) -> Lists<Value, Block> {
-    let mut homes = func.value_map(PackedOption::default());
-    for block in func.blocks().filter(|&block| can_be_passed(func, block)) {
-        let values = func[block].params.iter().chain(func[block].insts());
-        values.for_each(|&value| homes[value] = block.into());
-    }
-    let mut latest = homes.clone();
-    let mut pairs = Vec::new();
-    for block in func.blocks() {
-        func.for_each_use(block, |value| {
-            if homes[value].expand().is_some_and(|home: Block| home != block)
-                && std::mem::replace(&mut latest[value], block.into()) != block.into()
-            {
-                pairs.push((value, block));
-            }
-        });
-    }
-    Lists::group(func.value_count(), &pairs)
-}
-
-/// Numbers the blocks so that only back edges lead to a lower number, in source order where it can.
-fn topological_order(func: &Function, cfg: &Cfg) -> SecondaryMap<Block, u32> {
-    let mut numbers = func.block_map(0);
-    (0..).zip(cfg.topological_order(func)).for_each(|(number, block)| numbers[block] = number);
-    numbers
 }

@@ -5,7 +5,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{Block, Cursor, Function, Imm, Op, Value, Var};
+use crate::ir::{Block, Cursor, Function, Imm, Op, Value, Var, map_uses};
 use crate::passes::{Changed, Context};
 
 /// The values that have other definitions besides their own.
@@ -16,16 +16,16 @@ pub struct Repair {
 }
 
 impl Repair {
-    /// Says that from the cursor on, `stand_in` takes the place of `value`, which `home` defines.
+    /// Says that from the cursor on, `substitute` takes the place of `value`, which `home` defines.
     /// No pad may use `value`, since a pad cannot read a variable.
-    pub fn redefine(&mut self, func: &mut Cursor<'_>, value: Value, home: Block, stand_in: Value) {
+    pub fn redefine(&mut self, func: &mut Cursor<'_>, value: Value, home: Block, substitute: Value) {
         let (var, _) = *self.variables[value].get_or_insert_with(|| {
             self.originals.push(value);
             let ty = func.ty(value);
             (func.vars.push(ty), home)
         });
-        if stand_in != value {
-            let set = func.insert(Op::VarSet, &[stand_in], Imm::Var(var));
+        if substitute != value {
+            let set = func.insert(Op::VarSet, &[substitute], Imm::Var(var));
             func.origin(value).inspect(|&local| func.suggest_origin(set, local));
         }
     }
@@ -43,27 +43,16 @@ impl Repair {
     /// Reads go first in their block, so a copy reads the old values before it sets the new ones.
     fn insert_accesses(&self, func: &mut Cursor<'_>) {
         let mut latest: SecondaryMap<Var, Option<(Block, Value)>> = SecondaryMap::new();
-        let mut users = Vec::new();
         for block in func.block_ids() {
-            let mut read = |func: &mut Cursor<'_>, value: Value| {
-                let (var, _) = self.variables[value].filter(|&(_, home)| home != block)?;
-                latest[var].take_if(|&mut (reader, _)| reader != block);
-                let fresh = || (block, func.insert(Op::VarGet, &[], Imm::Var(var)));
-                Some(latest[var].get_or_insert_with(fresh).1)
-            };
             func.goto_start(block);
-            users.extend(func[block].all_insts());
-            for inst in users.drain(..) {
-                for index in 0..func.args(inst).len() {
-                    let value = func.args(inst)[index];
-                    read(func, value).inspect(|&read| func.set_operand(inst, index, read));
+            map_uses(func, block, |func, value| match self.variables[value] {
+                Some((var, home)) if home != block => {
+                    latest[var].take_if(|&mut (reader, _)| reader != block);
+                    let fresh = || (block, func.insert(Op::VarGet, &[], Imm::Var(var)));
+                    latest[var].get_or_insert_with(fresh).1
                 }
-            }
-            let mut edges = std::mem::take(&mut func[block].terminator.edges);
-            for arg in edges.iter_mut().flat_map(|edge| &mut edge.args) {
-                *arg = read(func, *arg).unwrap_or(*arg);
-            }
-            func[block].terminator.edges = edges;
+                _ => value,
+            });
         }
         for &value in &self.originals {
             if let Some((var, home)) =

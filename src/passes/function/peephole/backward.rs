@@ -99,7 +99,7 @@ impl BitOrAssign for Demand {
 
 pub fn sweep(rw: &mut Rewriter<'_>) {
     let (order, demands) = (rw.cfg.reverse_postorder(), rw.func.value_map(Demand::NONE));
-    let mut sweep = Sweep { rw, demands, worklist: Vec::new(), feeders: Vec::new() };
+    let mut sweep = Sweep { rw, demands, worklist: Vec::new(), operands: Vec::new() };
     for &block in order.iter().rev() {
         let terminator = sweep.rw.func.goto_end(block);
         sweep.demand_of_edges(block);
@@ -116,7 +116,7 @@ struct Sweep<'r, 'a> {
     demands: SecondaryMap<Value, Demand>,
     worklist: Vec<Value>,
     /// The new instructions that feed the current one, last first.
-    feeders: Vec<Value>,
+    operands: Vec<Value>,
 }
 
 impl Sweep<'_, '_> {
@@ -144,11 +144,11 @@ impl Sweep<'_, '_> {
                 continue;
             }
             self.demand_of_operands(next);
-            self.feeders.extend((next != inst).then_some(next));
-            let Some(feeder) = self.worklist.pop() else { break };
-            next = feeder;
+            self.operands.extend((next != inst).then_some(next));
+            let Some(operand) = self.worklist.pop() else { break };
+            next = operand;
         }
-        self.feeders.drain(..).rev().for_each(|feeder| _ = self.rw.func.place(feeder));
+        self.operands.drain(..).rev().for_each(|operand| _ = self.rw.func.place(operand));
     }
 
     /// Makes at most one rewrite, and returns whether it did.

@@ -21,7 +21,7 @@ pub fn sweep(rw: &mut Rewriter<'_>, dominators: &Dominators) {
         rw.facts.enter(&rw.func, rw.cfg, dominators, block);
         rw.facts.define_inputs(&rw.func, rw.cfg, block);
         for index in 0..rw.func[block].params.len() {
-            rw.pass(rw.func[block].params[index]);
+            rw.note_definition(rw.func[block].params[index]);
         }
         for position in 0..=rw.func[block].insts().len() {
             let inst = rw.func.goto(block, position);
@@ -38,7 +38,7 @@ pub fn sweep(rw: &mut Rewriter<'_>, dominators: &Dominators) {
 /// Rewrites `inst`, and whatever is made from it, until no rule applies.
 #[inline]
 fn settle(rw: &mut Rewriter<'_>, inst: Value, worklist: &mut Vec<Value>) {
-    rw.pass(inst);
+    rw.note_definition(inst);
     let (mut next, mut budget) = (inst, REWRITE_BUDGET);
     loop {
         if budget > 0 && simplify(rw, next) {

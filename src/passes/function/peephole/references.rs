@@ -17,7 +17,6 @@ pub fn simplify_reference_user(rw: &mut Rewriter<'_>, inst: Value, op: Op) -> bo
         return false;
     }
     let simplified = match (op, rw.func.imm(inst), rw.func.args(inst)) {
-        (Op::RefIsNull, _, &[input]) => simplify_is_null(rw, inst, input),
         (Op::RefAsNonNull, _, &[input]) => simplify_null_check(rw, inst, input),
         (Op::RefEq, _, &[a, b]) => simplify_ref_eq(rw, inst, a, b),
         (Op::RefTest, Imm::Ref(to), &[input]) => simplify_test(rw, inst, input, to),
@@ -45,7 +44,7 @@ pub fn traps(rw: &mut Rewriter<'_>, inst: Value) -> bool {
 }
 
 pub fn is_null(rw: &Rewriter<'_>, value: Value) -> bool {
-    rw.reference(value).heap.is_bottom()
+    rw.facts.is_null(&rw.func, value) == Some(true)
 }
 
 pub fn is_declared_within(rw: &Rewriter<'_>, value: Value, ty: Type) -> bool {
@@ -103,11 +102,6 @@ pub fn absorb(rw: &mut Rewriter<'_>, inst: Value, index: usize) -> bool {
     rw.func.set_operand(inst, index, rw.func.args(check)[0]);
     rw.func.remove(check);
     true
-}
-
-fn simplify_is_null(rw: &mut Rewriter<'_>, inst: Value, input: Value) -> bool {
-    let known = rw.reference(input);
-    (!known.nullable || known.heap.is_bottom()) && replace_by_truth(rw, inst, known.nullable)
 }
 
 fn simplify_null_check(rw: &mut Rewriter<'_>, inst: Value, input: Value) -> bool {

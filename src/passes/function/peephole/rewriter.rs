@@ -78,7 +78,7 @@ impl<'a> Rewriter<'a> {
 
     /// Notes that `value` is defined where the cursor is.
     #[inline]
-    pub fn pass(&mut self, value: Value) {
+    pub fn note_definition(&mut self, value: Value) {
         self.homes[value] = (self.func.block(), self.epoch);
     }
 
@@ -119,7 +119,7 @@ impl<'a> Rewriter<'a> {
     /// Creates an instruction that runs just before the one being rewritten.
     pub fn emit(&mut self, op: Op, args: &[Value], imm: Imm, ty: Type) -> Value {
         let inst = self.func.create(op, args, imm, &[ty]);
-        self.pass(inst);
+        self.note_definition(inst);
         self.fresh.push(inst);
         inst
     }

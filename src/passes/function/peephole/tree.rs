@@ -101,7 +101,7 @@ impl Tree {
                     if rule.is_static(term) { Test::Constant } else { Test::Anything }
                 }
                 Term::Apply(op, ref operands) => {
-                    // The engine has put constants last, so a pattern with one has no other form.
+                    // The forward sweep has put constants last, so a pattern with one has no other form.
                     let mirror = op.mirrored().filter(|_| !rule.is_static(&operands[1]));
                     let swapped = mirror.filter(|_| swaps >> commutable & 1 == 1);
                     commutable += u32::from(mirror.is_some());

@@ -50,7 +50,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 
 /// Replaces `value` by its constant, if that is better code.
 fn substitute(solver: &Solver, func: &mut Function, cx: &Context<'_>, value: Value) -> Changed {
-    let Some(constant) = typed_constant(solver, func, value) else { return Changed::NOTHING };
+    let Some(constant) = solver.state(func, value).constant(func.ty(value)) else { return Changed::NOTHING };
     let op = func.op(value);
     if op == Op::Removed || !cx.costs().favour_speed() && is_shorter(func, value, constant) {
         return Changed::NOTHING;
@@ -64,15 +64,6 @@ fn substitute(solver: &Solver, func: &mut Function, cx: &Context<'_>, value: Val
         func.remove(inst);
     }
     Changed::VALUES
-}
-
-/// The constant that `value` always is, spelt so that every user of `value` accepts it.
-fn typed_constant(solver: &Solver, func: &Function, value: Value) -> Option<Const> {
-    match solver.state(func, value) {
-        Lattice::Constant(Const::Null(_)) => Const::zero(func.ty(value)),
-        Lattice::Constant(constant) => Some(constant),
-        _ => None,
-    }
 }
 
 /// Whether `value` is a short way to write a wide constant. Its users are folded all the same.

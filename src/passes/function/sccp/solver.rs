@@ -27,8 +27,14 @@ pub enum Lattice {
 }
 
 impl Lattice {
+    /// The constant, written so that every user of a `ty` accepts it: each null has a type.
+    pub fn constant(self, ty: Type) -> Option<Const> {
+        let Lattice::Constant(constant) = self else { return None };
+        if matches!(constant, Const::Null(_)) { Const::zero(ty) } else { Some(constant) }
+    }
+
     /// What is known of a value that may be either.
-    pub fn meet(self, other: Lattice) -> Lattice {
+    pub fn join(self, other: Lattice) -> Lattice {
         match (self, other) {
             (Lattice::None, either) | (either, Lattice::None) => either,
             (Lattice::Constant(Const::Null(_)), Lattice::Constant(Const::Null(_))) => self,
@@ -105,7 +111,7 @@ impl Solver {
         }
     }
 
-    /// Meets `state` into a parameter of the function or a result of a call. Those that are not
+    /// Joins `state` into a parameter of the function or a result of a call. Those that are not
     /// seeded before the first [`Solver::solve`] are `Any`. While a parameter is `None` the function
     /// does not start, and while a result is `None` its call does not return.
     pub fn seed(&mut self, value: Value, state: Lattice) {
@@ -205,7 +211,7 @@ impl Solver {
                 self.cells.push(Cell { value, constant, watchers: NONE });
             }
             (cell, _) => {
-                if self.computed_state(value).meet(to) == Lattice::Any {
+                if self.computed_state(value).join(to) == Lattice::Any {
                     self.states[value] = ANY;
                     self.pending_values.push(self.cells[cell as usize].watchers);
                 }

@@ -5,6 +5,7 @@
 
 use smallvec::SmallVec;
 
+use crate::analysis::facts::{self, IntFacts};
 use crate::ir::Op::{self, *};
 use crate::ir::{Const, Folded, Function, Imm, Module, Terminator, Value};
 
@@ -67,11 +68,9 @@ pub(super) fn edge_taken(
     input: Const,
 ) -> Option<u32> {
     let takes_first = match (func.op(terminator.inst), func.imm(terminator.inst), input) {
-        (BrTable, _, Const::I32(index)) => {
-            let table = terminator.table();
-            return table.get(index as u32 as usize).or(table.last()).copied();
+        (BrIf | BrTable, _, Const::I32(number)) => {
+            return facts::edge_taken(terminator, IntFacts::exactly(number.into())).map(|edge| edge as u32);
         }
-        (BrIf, ..) => !input.is_zero(),
         (BrOnNull, ..) => matches!(input, Const::Null(_)),
         (BrOnCast, Imm::Cast(_, to), _) => module.passes_cast(input, to)?,
         _ => return None,

@@ -15,7 +15,8 @@ pub(super) mod tables;
 
 use cranelift_entity::SecondaryMap;
 
-use crate::analysis::{Cfg, EdgeRef, cost};
+use crate::analysis::facts::{IntFacts, edge_taken};
+use crate::analysis::{Cfg, EdgeRef, cost, position_in};
 use crate::ir::{Block, Cursor, Edge, EdgeKind, Effects, Function, Imm, Module, Op, Value, Values};
 use crate::passes::{Changed, Context, Pass};
 
@@ -153,7 +154,7 @@ struct Simplifier<'a, 'm> {
     context: &'a Context<'m>,
     /// The empty blocks that edges should go past.
     skippable: SecondaryMap<Block, bool>,
-    /// For a parameter of an empty block: one more than its position.
+    /// For a parameter of an empty block: its position.
     position: SecondaryMap<Value, u32>,
     /// For a target of the table at hand: the edge that leads to it.
     table_edge: SecondaryMap<Block, Option<u32>>,
@@ -167,10 +168,10 @@ impl Simplifier<'_, '_> {
             return false;
         }
         let (params, onward) = (&func[block].params, &func[block].edges()[0]);
-        (1..).zip(params).for_each(|(position, &param)| self.position[param] = position);
+        (0..).zip(params).for_each(|(position, &param)| self.position[param] = position);
         let (mut passed_on, mut added, mut copies) = (0, 0, false);
         for (&arg, &param) in onward.args.iter().zip(&func[onward.target].params) {
-            if self.position_among(params, arg).is_some() {
+            if position_in(params, &self.position, arg).is_some() {
                 passed_on += 1;
             } else {
                 added += 1;
@@ -182,11 +183,6 @@ impl Simplifier<'_, '_> {
         uses == passed_on && (others == 0 || !copies && others * added <= MOST_NEW_ARGUMENTS)
     }
 
-    fn position_among(&self, params: &[Value], value: Value) -> Option<usize> {
-        let position = (self.position[value] as usize).checked_sub(1)?;
-        (params.get(position) == Some(&value)).then_some(position)
-    }
-
     /// The edge that does what `edge` and the empty block behind it do together.
     fn shortcut(&self, edge: &Edge) -> Option<Edge> {
         if !self.skippable[edge.target] {
@@ -195,7 +191,7 @@ impl Simplifier<'_, '_> {
         let skipped = &self.func[edge.target];
         let onward = &skipped.edges()[0];
         let pass_on = |&arg: &Value| {
-            self.position_among(&skipped.params, arg).map_or(arg, |position| edge.args[position])
+            position_in(&skipped.params, &self.position, arg).map_or(arg, |position| edge.args[position])
         };
         let args = onward.args.iter().map(pass_on).collect();
         Some(Edge { target: onward.target, args, likely: edge.likely })
@@ -310,7 +306,7 @@ impl Simplifier<'_, '_> {
     fn decided_edge(&self, block: Block) -> Option<usize> {
         let terminator = &self.func[block].terminator;
         if let Some(known) = self.func.as_i32(self.func.arg(terminator.inst, 0)) {
-            return Some(usize::from(known == 0));
+            return edge_taken(terminator, IntFacts::exactly(known.into()));
         }
         let traps = [0, 1].map(|index| only_traps(&self.func, terminator.edges[index].target));
         match traps {

@@ -4,12 +4,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::analysis::cost::{self, BRANCH, Bytes, LOCAL, OPERATOR};
+use crate::analysis::cost::{self, BRANCH, Bytes, LOCAL, OPERATOR, TESTS_PER_TABLE};
+use crate::analysis::facts::{IntFacts, edge_taken};
 use crate::ir::{Block, Cursor, Edge, Function, Imm, Op, Value};
 use crate::passes::Changed;
-
-/// More comparisons in a row than this are slower than a table.
-const MOST_TESTS: usize = 3;
 
 /// Consecutive indices that take one edge.
 pub struct Run {
@@ -37,7 +35,7 @@ pub enum Form {
     /// A jump along this edge.
     Jump(u32),
     /// A comparison for each run.
-    Tests(SmallVec<[Run; MOST_TESTS]>),
+    Tests(SmallVec<[Run; TESTS_PER_TABLE]>),
     /// A table of only these entries.
     Table(Range<usize>),
 }
@@ -47,7 +45,7 @@ pub fn smaller_form(func: &Function, block: Block) -> Option<Form> {
     let terminator = &func[block].terminator;
     let (&default, all) = terminator.table().split_last()?;
     if let Some(index) = func.as_i32(func.arg(terminator.inst, 0)) {
-        return Some(Form::Jump(*all.get(index as u32 as usize).unwrap_or(&default)));
+        return Some(Form::Jump(edge_taken(terminator, IntFacts::exactly(index.into()))? as u32));
     }
     let Some(last) = all.iter().rposition(|&entry| entry != default) else {
         return Some(Form::Jump(default));
@@ -89,13 +87,13 @@ pub fn rebase(func: &mut Cursor<'_>, index: Value, base: i32) -> Value {
     if base == 0 { index } else { func.insert_with_int(Op::I32Sub, index, base.into()) }
 }
 
-fn few_runs(entries: &[u32], default: u32) -> Option<SmallVec<[Run; MOST_TESTS]>> {
+fn few_runs(entries: &[u32], default: u32) -> Option<SmallVec<[Run; TESTS_PER_TABLE]>> {
     let mut runs = SmallVec::new();
     let mut first = 0;
     for chunk in entries.chunk_by(|a, b| a == b) {
         let length = chunk.len() as u32;
         if chunk[0] != default {
-            if runs.len() == MOST_TESTS {
+            if runs.len() == TESTS_PER_TABLE {
                 return None;
             }
             runs.push(Run { first, length, edge: chunk[0] });

@@ -48,17 +48,13 @@ pub fn move_past_merges(func: &mut Function, context: &mut Context<'_>) -> Chang
     changed
 }
 
-fn argument(func: &Function, edge: EdgeRef, position: usize) -> Value {
-    func.resolve(edge.get(func).args[position])
-}
-
 /// One instruction that stands for what all the edges apply, and the operand on each edge.
 fn common_operator(
     func: &mut Function,
     incoming: &[EdgeRef],
     position: usize,
 ) -> Option<(Value, Values)> {
-    let args = incoming.iter().map(|&edge| argument(func, edge, position));
+    let args = incoming.iter().map(|&edge| edge.argument(func, position));
     let model = args.clone().find(|&arg| func.op(arg) != Op::Const)?;
     let op = func.op(model);
     if !op.is_instruction() || !op.effects().is_pure() || func.args(model).len() != 1 {
@@ -89,7 +85,7 @@ fn pays(
     position: usize,
     model: Value,
 ) -> bool {
-    let args = incoming.iter().map(|&edge| argument(func, edge, position));
+    let args = incoming.iter().map(|&edge| edge.argument(func, position));
     let mut insts = args.filter(|&arg| func.op(arg) != Op::Const);
     let (param, last) = (func[block].params[position], func[block].terminator.inst);
     // A branch takes in an `eqz` for nothing; a result with several uses needs a second local.

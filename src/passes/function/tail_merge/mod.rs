@@ -36,7 +36,7 @@ const WORK_PER_VALUE: usize = 8;
 const ROUNDS: usize = 2;
 
 /// What an arm saves when it moves out whole: a `br_if` takes the place of `if`, `br` and `end`.
-const WHOLE_BLOCK: Bytes = 3;
+const WHOLE_BLOCK: Bytes = LABEL;
 
 pub const PASS: Pass =
     Pass::function("tail-merge", "Share the code with which blocks end or begin", run)
@@ -138,7 +138,7 @@ impl<'a> Merger<'a> {
             self.work = self.work.saturating_sub(group.len() * looked_at);
             let overhead = self.overhead(&group);
             if let Some(cut) = self.tails(&group).best_cut(depth, overhead) {
-                self.merge(&group, cut.depth);
+                self.merge(&group, cut);
                 self.split(group.into_iter(), 0, likeness, &mut pending);
             } else {
                 self.split(group.into_iter(), depth, likeness, &mut pending);

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::cost::{self, BRANCH, Bytes, LOCAL};
 use crate::analysis::position_in;
-use crate::ir::{Block, Cursor, Edge, Function, Op, Type, Value, Values};
+use crate::ir::{Block, Cursor, Edge, Function, Op, Type, Value, Values, map_uses};
 
 /// What the blocks hold in one operand position.
 enum Column {
@@ -28,15 +28,6 @@ pub struct Tails<'a> {
     /// Each instruction's place in its block.
     pub positions: &'a SecondaryMap<Value, u32>,
     pub blocks: &'a [Block],
-}
-
-/// The best place to cut.
-#[derive(Clone, Copy, Debug)]
-pub struct Cut {
-    /// How many instructions move to the shared block.
-    pub depth: usize,
-    /// The bytes saved.
-    pub gain: Bytes,
 }
 
 /// The instruction of `block` at `depth`, if it has that many.
@@ -60,14 +51,6 @@ pub fn is_movable(func: &Function, inst: Value) -> bool {
     func.op(inst) != Op::Receive && func.results(inst).len() <= 1
 }
 
-fn operand(func: &Function, block: Block, depth: usize, index: usize) -> Value {
-    let own = inst_at(func, block, depth).map_or(&[][..], |inst| func.args(inst));
-    let mut lists = [own].into_iter().chain(func[block].edges().iter().map(|e| &e.args[..]));
-    let mut index = index;
-    let list = lists.find(|list| index.checked_sub(list.len()).map(|rest| index = rest).is_none());
-    list.expect("the blocks have the same number of operands")[index]
-}
-
 impl Tails<'_> {
     /// How deep in `block` the instruction that defines `value` is, if it is there.
     pub fn depth_of(&self, block: Block, value: Value) -> Option<usize> {
@@ -87,7 +70,7 @@ impl Tails<'_> {
     }
 
     fn values(&self, depth: usize, index: usize) -> Values {
-        self.blocks.iter().map(|&block| operand(self.func, block, depth, index)).collect()
+        self.blocks.iter().filter_map(|&block| operands(self.func, block, depth).nth(index)).collect()
     }
 
     fn classify(&self, values: &[Value]) -> Column {
@@ -105,12 +88,13 @@ impl Tails<'_> {
         ty != Type::TOKEN && values.iter().all(|&value| self.func.ty(value) == ty)
     }
 
-    /// Finds the cut that saves most, where `overhead` gives what the jumps to a cut of some depth
+    /// Finds the depth of the cut that saves most, where `overhead` gives what the jumps to a cut of some depth
     /// cost. Only depths below `limit` are tried.
-    pub fn best_cut(&self, mut limit: usize, overhead: impl Fn(usize) -> Bytes) -> Option<Cut> {
+    pub fn best_cut(&self, mut limit: usize, overhead: impl Fn(usize) -> Bytes) -> Option<usize> {
         let (func, first) = (self.func, self.blocks[0]);
         let mut ledger = Ledger { copies: self.blocks.len() as Bytes - 1, ..Ledger::default() };
-        let (mut best, mut depth) = (None::<Cut>, 0);
+        let (mut best, mut depth) = (None, 0);
+        let mut best_gain = 0;
         while depth < limit && (depth == 0 || self.agree_at(depth)) {
             let inst = inst_at(func, first, depth).expect("the blocks agree");
             let size =
@@ -145,8 +129,8 @@ impl Tails<'_> {
                 }
             }
             let gain = ledger.saved - overhead(depth);
-            if ledger.blockers == 0 && ledger.saved > 0 && gain > best.map_or(0, |best| best.gain) {
-                best = Some(Cut { depth, gain });
+            if ledger.blockers == 0 && ledger.saved > 0 && gain > best_gain {
+                (best, best_gain) = (Some(depth), gain);
             }
             depth += 1;
         }
@@ -205,7 +189,7 @@ impl Ledger {
     /// One more parameter takes a `set` in each block and a `get`. The first may stay on the stack.
     fn charge_parameter(&mut self) -> Bytes {
         let is_first = self.own.is_empty() && self.mixed.is_empty();
-        let price = if is_first { 1 } else { (self.copies + 2) * LOCAL };
+        let price = if is_first { cost::OPERATOR } else { (self.copies + 2) * LOCAL };
         self.saved -= price;
         price
     }
@@ -254,16 +238,7 @@ impl SharedBlock {
         }
         let params = func[shared].params.clone();
         let mut replacements = self.operands.into_iter();
-        let mut replace = |operand: &mut Value| {
-            if let Some(number) = replacements.next().flatten() {
-                *operand = params[number];
-            }
-        };
-        for inst in func[shared].all_insts().collect::<Vec<_>>() {
-            func.args_mut(inst).iter_mut().for_each(&mut replace);
-        }
-        let edges = func[shared].terminator.edges.iter_mut();
-        edges.flat_map(|edge| &mut edge.args).for_each(&mut replace);
+        map_uses(func, shared, |_, old| replacements.next().flatten().map_or(old, |n| params[n]));
 
         for (member, &block) in blocks.iter().enumerate() {
             if member > 0 {

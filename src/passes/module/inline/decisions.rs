@@ -37,8 +37,10 @@ const MIN_GROWTH: Bytes = 32;
 pub struct Decisions {
     /// For each function, a choice for each of its direct calls.
     choices: PrimaryMap<FuncId, Vec<bool>>,
-    is_inlined: SecondaryMap<FuncId, bool>,
-    vanishes: SecondaryMap<FuncId, bool>,
+    /// Whether any call to each function is inlined.
+    pub is_inlined: SecondaryMap<FuncId, bool>,
+    /// Whether nothing will lead to each function afterwards.
+    pub vanishes: SecondaryMap<FuncId, bool>,
 }
 
 /// A call, as its caller and its index among that one's calls.
@@ -78,7 +80,8 @@ impl Decisions {
 
         let mut decisions = Decisions {
             choices: overheads.values().map(|sites| vec![false; sites.len()]).collect(),
-            is_inlined: SecondaryMap::new(),
+            /// Whether any call to each function is inlined.
+    pub is_inlined: SecondaryMap::new(),
             vanishes: SecondaryMap::new(),
         };
         let mut sizes: PrimaryMap<FuncId, Bytes> = profiles.values().map(|p| p.size).collect();
@@ -132,26 +135,10 @@ impl Decisions {
         debug_assert_eq!(sites.len(), self.choices[func].len());
         sites.iter().zip(&self.choices[func]).filter(|(_, chosen)| **chosen).map(|(site, _)| *site)
     }
-
-    /// Whether any call to `func` is inlined.
-    pub fn is_inlined(&self, func: FuncId) -> bool {
-        self.is_inlined[func]
-    }
-
-    /// Whether nothing will lead to `func` afterwards.
-    pub fn vanishes(&self, func: FuncId) -> bool {
-        self.vanishes[func]
-    }
 }
 
 fn calls_by_callee(module: &Module, graph: &CallGraph) -> Lists<FuncId, Call> {
-    let calls_of = |caller| {
-        graph
-            .sites(caller)
-            .iter()
-            .enumerate()
-            .map(move |(index, site)| (site.callee, (caller, index)))
-    };
+    let calls_of = |caller| (0..).zip(graph.sites(caller)).map(move |(i, site)| (site.callee, (caller, i)));
     Lists::group(module.funcs.len(), &module.funcs.keys().flat_map(calls_of).collect::<Vec<_>>())
 }
 

@@ -27,8 +27,8 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
     let decisions = Decisions::compute(module, &graph, cx);
     let mut templates = SecondaryMap::<FuncId, Option<Box<Function>>>::new();
-    for id in module.funcs.keys().filter(|&id| decisions.is_inlined(id)) {
-        templates[id] = if decisions.vanishes(id) {
+    for id in module.funcs.keys().filter(|&id| decisions.is_inlined[id]) {
+        templates[id] = if decisions.vanishes[id] {
             module.take_body(id)
         } else {
             module.funcs[id].body.clone()
@@ -36,7 +36,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     }
     edit(module, cx, |module, id, func| {
         let mut changed = Changed::NOTHING;
-        if decisions.vanishes(id) {
+        if decisions.vanishes[id] {
             return changed;
         }
         // Last first, so that splitting a block leaves the positions of the other calls as they are.

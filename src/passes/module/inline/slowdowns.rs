@@ -13,7 +13,7 @@ use petgraph::graph::NodeIndex;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::cost::{Bytes, Costs};
-use crate::analysis::{CallGraph, CallSite, Frequency, summaries};
+use crate::analysis::{CallGraph, CallSite, Frequency, Loops};
 use crate::ir::{FuncId, Function, ImmKind, Module, Space, Type, TypeId};
 use crate::passes::{Context, ModuleContext};
 
@@ -151,9 +151,9 @@ impl Shape {
         let indirect = func.insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::Func);
         let indirect = indirect.filter_map(|inst| cx.module.called_type(func, inst));
         let mut shape = Shape { called_types: indirect.collect(), ..Shape::default() };
-        if summaries::may_loop(func) {
+        if Loops::may_exist(func) {
             let frequencies = cx.frequencies(func);
-            shape.has_loop = func.blocks().any(|block| frequencies[block].is_in_loop());
+            shape.has_loop = !cx.loops(func).is_empty();
             shape.frequencies = sites.iter().map(|site| frequencies[site.block]).collect();
         }
         shape

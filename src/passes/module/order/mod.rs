@@ -20,6 +20,9 @@ use crate::passes::{ModuleContext, Pass};
 /// The first index that takes two bytes, three bytes, and four.
 const INDEX_LIMITS: [usize; 3] = [SHORT_INDICES, SHORT_INDICES.pow(2), SHORT_INDICES.pow(3)];
 
+/// Reading more steps than this again for every global that needs them would be quadratic.
+const LONG_INITIALISER: usize = 128;
+
 /// How many other globals a hot one may pull forward with it.
 const MAX_DEPENDENCIES: usize = 3;
 
@@ -99,7 +102,7 @@ fn with_dependencies(
         next += 1;
         let init = module.globals[member].init.as_ref().expect("imports are placed");
         // A long initialiser is not read again for every global that needs it.
-        if next > 1 && init.steps().len() > SHORT_INDICES {
+        if next > 1 && init.steps().len() > LONG_INITIALISER {
             return None;
         }
         init.visit_entities(&mut |space, index| {

@@ -52,7 +52,7 @@ impl Site {
 
 /// A site that is being matched.
 #[derive(Clone, Copy)]
-struct Cursor {
+struct Match {
     site: Site,
     /// How many tokens it has passed.
     length: u8,
@@ -132,6 +132,7 @@ impl Pattern {
         Bytes::from(self.saved) - LOCAL * Bytes::from(self.results.saturating_sub(1))
     }
 
+    /// Each further result is set, read and returned.
     fn body_size(self) -> Bytes {
         let extra_results = u32::from(self.results.saturating_sub(1));
         Bytes::from(self.saved) + LOCAL * Bytes::from(self.inputs() + 3 * extra_results)
@@ -151,7 +152,7 @@ pub fn find_repeats(
     starts.retain(|group| group.len() > 1);
     let max_results = if module.features.contains(Features::MULTI_VALUE) { MAX_RESULTS } else { 1 };
     let search = |starts: Vec<u32>| {
-        let cursor = |start| Cursor {
+        let found = |start| Match {
             site: Site { start, mask: 0 },
             length: 0,
             skipped: Effects::PURE,
@@ -163,7 +164,7 @@ pub fn find_repeats(
             max_results,
             budget: STEP_ALLOWANCE + STEPS_PER_SITE * starts.len(),
             hit_budget: false,
-            cursors: starts.into_iter().map(cursor).collect(),
+            matches: starts.into_iter().map(found).collect(),
             found: Vec::new(),
         };
         search.grow(Pattern::default(), 0);
@@ -181,7 +182,7 @@ struct Search<'a> {
     budget: usize,
     hit_budget: bool,
     /// A stack of groups, each a part of the one below.
-    cursors: Vec<Cursor>,
+    matches: Vec<Match>,
     found: Vec<Candidate>,
 }
 
@@ -189,38 +190,38 @@ impl Search<'_> {
     /// Explores the group from `first` to the top of the stack, and pops it. Each call matches at
     /// least one more token, so the depth is at most [`WINDOW`].
     fn grow(&mut self, pattern: Pattern, first: usize) {
-        let end = self.cursors.len();
+        let end = self.matches.len();
         let Some(left) = self.budget.checked_sub(end - first) else {
             self.hit_budget = true;
             self.record(pattern, first);
-            return self.cursors.truncate(first);
+            return self.matches.truncate(first);
         };
         self.budget = left;
         for position in first..end {
-            self.cursors[position].step = self.next_step(&self.cursors[position], pattern);
+            self.matches[position].step = self.next_step(&self.matches[position], pattern);
         }
-        let group = &mut self.cursors[first..];
-        let is_uniform = group.iter().all(|cursor| cursor.step == group[0].step);
+        let group = &mut self.matches[first..];
+        let is_uniform = group.iter().all(|found| found.step == group[0].step);
         let leader = group[0];
         if is_uniform && leader.step != Step::STUCK {
             let longer = pattern.then(self.next_token(&leader), leader.step);
             if longer.results > pattern.results || longer.inputs() > pattern.inputs() {
                 self.record(pattern, first);
             }
-            self.cursors[first..].iter_mut().for_each(Cursor::advance);
+            self.matches[first..].iter_mut().for_each(Match::advance);
             return self.grow(longer, first);
         }
         self.record(pattern, first);
 
-        self.cursors[first..].sort_unstable_by_key(|cursor| cursor.step);
+        self.matches[first..].sort_unstable_by_key(|found| found.step);
         let (mut part, mut largest) = (first, 0);
-        while part < end && self.cursors[part].step != Step::STUCK {
-            let leader = self.cursors[part];
-            let size = self.cursors[part..end].iter().take_while(|c| c.step == leader.step).count();
+        while part < end && self.matches[part].step != Step::STUCK {
+            let leader = self.matches[part];
+            let size = self.matches[part..end].iter().take_while(|c| c.step == leader.step).count();
             largest = largest.max(size);
             if size > 1 {
-                self.cursors.extend_from_within(part..part + size);
-                self.cursors[end..].iter_mut().for_each(Cursor::advance);
+                self.matches.extend_from_within(part..part + size);
+                self.matches[end..].iter_mut().for_each(Match::advance);
                 self.grow(pattern.then(self.next_token(&leader), leader.step), end);
             }
             part += size;
@@ -231,21 +232,21 @@ impl Search<'_> {
         if disagree && pattern.pending > 0 && pattern.holes < MAX_HOLES {
             let mut kept = first;
             for position in first..end {
-                if let Some(cursor) = self.past_hole(self.cursors[position]) {
-                    self.cursors[kept] = cursor;
+                if let Some(found) = self.past_hole(self.matches[position]) {
+                    self.matches[kept] = found;
                     kept += 1;
                 }
             }
             if kept - first > 1 {
-                self.cursors.truncate(kept);
+                self.matches.truncate(kept);
                 return self.grow(pattern.with_hole(), first);
             }
         }
-        self.cursors.truncate(first);
+        self.matches.truncate(first);
     }
 
     fn record(&mut self, pattern: Pattern, first: usize) {
-        let group = &self.cursors[first..];
+        let group = &self.matches[first..];
         // A pattern that ends in a hole was recorded before the hole was made.
         let ends_in_hole =
             { group[0].site.mask }.unbounded_shr(u32::from(group[0].length).wrapping_sub(1)) == 0;
@@ -255,7 +256,7 @@ impl Search<'_> {
             return;
         }
         let frequency = |site: &Site| self.tokens[site.start as usize].frequency;
-        let sites = group.iter().map(|cursor| cursor.site);
+        let sites = group.iter().map(|found| found.site);
         let sites: Vec<_> =
             sites.filter(|site| self.appraiser.costs.accept_call(saved, frequency(site))).collect();
         if pays(sites.len()) {
@@ -263,63 +264,63 @@ impl Search<'_> {
         }
     }
 
-    fn next_token(&self, cursor: &Cursor) -> &Token {
-        &self.tokens[cursor.site.start as usize + usize::from(cursor.length)]
+    fn next_token(&self, found: &Match) -> &Token {
+        &self.tokens[found.site.start as usize + usize::from(found.length)]
     }
 
     #[inline]
-    fn next_step(&self, cursor: &Cursor, pattern: Pattern) -> Step {
-        let token = self.next_token(cursor);
+    fn next_step(&self, found: &Match, pattern: Pattern) -> Step {
+        let token = self.next_token(found);
         let is_statement = pattern.pending == 0;
-        if cursor.length >= WINDOW || is_statement && cursor.length > 0 && !token.is_root {
+        if found.length >= WINDOW || is_statement && found.length > 0 && !token.is_root {
             return Step::STUCK;
         }
         match token.kind {
             Kind::Constant => Step::new(token, 0, false),
             Kind::Read => {
-                let reader = self.earlier_reads(cursor).find(|&read| cursor.covers(read));
-                Step::new(token, reader.map_or(0, |read| cursor.number_of(read)), false)
+                let reader = self.earlier_reads(found).find(|&read| found.covers(read));
+                Step::new(token, reader.map_or(0, |read| found.number_of(read)), false)
             }
-            Kind::Inst if !token.effects.commutes_with(cursor.skipped) => Step::STUCK,
+            Kind::Inst if !token.effects.commutes_with(found.skipped) => Step::STUCK,
             Kind::Inst if !is_statement => Step::new(token, 0, false),
             Kind::Inst => {
                 // A hole runs first, so it cannot use what the pattern computes.
-                if !self.earlier_reads(cursor).all(|read| cursor.covers(read)) {
+                if !self.earlier_reads(found).all(|read| found.covers(read)) {
                     return Step::STUCK;
                 }
-                let escapes = self.earlier_reads(cursor).count() < token.uses.into();
+                let escapes = self.earlier_reads(found).count() < token.uses.into();
                 if escapes && pattern.results == self.max_results {
                     return Step::STUCK;
                 }
-                let reader = self.earlier_reads(cursor).next();
-                Step::new(token, reader.map_or(0, |read| cursor.number_of(read)), escapes)
+                let reader = self.earlier_reads(found).next();
+                Step::new(token, reader.map_or(0, |read| found.number_of(read)), escapes)
             }
             Kind::Fixed | Kind::End => Step::STUCK,
         }
     }
 
     /// The offsets within the site that read the value of its next token, nearest first.
-    fn earlier_reads(&self, cursor: &Cursor) -> impl Iterator<Item = u8> {
-        let tokens = &self.tokens[cursor.site.start as usize..];
+    fn earlier_reads(&self, found: &Match) -> impl Iterator<Item = u8> {
+        let tokens = &self.tokens[found.site.start as usize..];
         let previous = move |&offset: &u8| {
             let distance = tokens[usize::from(offset)].last_read;
             offset.checked_sub(distance).filter(|_| distance != 0)
         };
-        std::iter::successors(previous(&cursor.length), previous)
+        std::iter::successors(previous(&found.length), previous)
     }
 
-    fn past_hole(&self, mut cursor: Cursor) -> Option<Cursor> {
-        let span = self.next_token(&cursor).span;
-        let length = u8::try_from(u32::from(cursor.length) + span).ok().filter(|&n| n < WINDOW)?;
-        let tokens = &self.tokens[cursor.site.start as usize..];
-        for token in &tokens[cursor.length.into()..length.into()] {
-            cursor.skipped |= token.effects;
+    fn past_hole(&self, mut found: Match) -> Option<Match> {
+        let span = self.next_token(&found).span;
+        let length = u8::try_from(u32::from(found.length) + span).ok().filter(|&n| n < WINDOW)?;
+        let tokens = &self.tokens[found.site.start as usize..];
+        for token in &tokens[found.length.into()..length.into()] {
+            found.skipped |= token.effects;
         }
-        Some(Cursor { length, ..cursor })
+        Some(Match { length, ..found })
     }
 }
 
-impl Cursor {
+impl Match {
     fn advance(&mut self) {
         self.site.mask |= 1 << self.length;
         self.length += 1;

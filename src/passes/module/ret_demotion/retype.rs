@@ -51,11 +51,7 @@ impl Reach {
         let mut note = |space, index| offered.extend((space == Space::Func).then_some(index));
         module.constant_expressions().for_each(|expression| expression.visit_entities(&mut note));
         for (_, func) in module.bodies() {
-            for block in func.blocks() {
-                func.for_each_use(block, |value| {
-                    func.as_const(value).inspect(|constant| constant.visit_entities(&mut note));
-                });
-            }
+            crate::analysis::mentions::in_constants(func, &mut note);
             for inst in func.insts() {
                 match (func.imm(inst), module.called_type(func, inst)) {
                     (Imm::Ref(_) | Imm::Cast(..), _) => reach.has_casts = true,
