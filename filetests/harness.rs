@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use irtool::testing::{files_below, filetest};
+use irtool::internal::{files_below, filetest};
 use libtest_mimic::{Arguments, Trial};
 
 fn main() -> std::io::Result<std::process::ExitCode> {

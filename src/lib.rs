@@ -82,21 +82,17 @@
 
 pub mod analysis;
 mod error;
+#[doc(hidden)]
+pub mod internal;
 pub mod ir;
-#[doc(hidden)]
-pub mod lift;
+mod lift;
 mod limits;
-#[doc(hidden)]
-pub mod lower;
+mod lower;
 mod panics;
-#[doc(hidden)]
-pub mod passes;
-#[doc(hidden)]
-pub mod pipeline;
-#[doc(hidden)]
-pub mod testing;
-#[doc(hidden)]
-pub mod text;
+mod passes;
+mod pipeline;
+mod testing;
+mod text;
 mod validate;
 
 pub use error::{Error, ErrorKind, Location, Warning};

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use irtool::testing::engine::{Stop, Tuning, engine};
-use irtool::testing::wasmtime::{
+use irtool::internal::wasmtime::{
     self, AnyRef, Extern, ExternRef, Instance, Module, Rooted, Store, Val, ValType,
 };
+use irtool::internal::{Stop, Tuning, engine};
 use irtool_v8::{Node, hex};
 use wast::core::WastArgCore;
 

@@ -38,7 +38,7 @@ fn main() -> anyhow::Result<ExitCode> {
     options.verify_each = args.verify_each;
     let mut scripts = Vec::new();
     for path in &args.paths {
-        let found = irtool::testing::files_below(path, "wast");
+        let found = irtool::internal::files_below(path, "wast");
         scripts.extend(found.with_context(|| format!("cannot read {}", path.display()))?);
     }
     let run = |path: &PathBuf| {

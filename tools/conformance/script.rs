@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use irtool::internal::Stop;
 use irtool::ir::Features;
-use irtool::testing::engine::Stop;
 use irtool::{ErrorKind, Level, Options, Pipeline};
 use irtool_v8::Node;
 use wast::lexer::Lexer;

@@ -2,8 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use irtool::testing::compare::{Disagreement, Plan, compare, comparing_engine};
-use irtool::testing::{Random, wasmtime};
+use irtool::internal::{Disagreement, Plan, Random, compare, comparing_engine, wasmtime};
 use irtool_v8::{Node, hex};
 
 use crate::generate::{CALLBACK, Case, ENTRY_TYPES};

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use clap::{Parser, ValueEnum};
 use generate::{Case, Generator};
-use irtool::testing::Random;
+use irtool::internal::Random;
 use irtool_v8::Node;
 use judge::{Judge, Verdict};
 use reduce::Reduction;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use irtool::testing::Random;
+use irtool::internal::Random;
 use irtool::{Error, Level, Options, Pass, Pipeline, find_pass};
 
 #[derive(Clone)]
@@ -22,7 +22,7 @@ const LOWERINGS: [&str; 3] =
 
 /// Every pass but those that lower for a target.
 pub fn transparent_passes() -> Vec<Pass> {
-    irtool::pipeline::OPTIMIZATIONS.to_vec()
+    irtool::internal::OPTIMIZATIONS.to_vec()
 }
 
 impl Treatment {
@@ -42,7 +42,7 @@ impl Treatment {
         let mut pipeline = Pipeline::new(&self.options);
         let mut module = pipeline.read(input)?;
         if self.through_text {
-            module = pipeline.read(irtool::text::print(&module).as_bytes())?;
+            module = pipeline.read(irtool::print_ir(&module).as_bytes())?;
         }
         if self.lowers {
             for name in LOWERINGS {

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use irtool::pipeline::Format;
-use irtool::testing::compare::{Agreement, Disagreement, Plan, compare, comparing_engine};
+use irtool::internal::{Agreement, Disagreement, Format, Plan, compare, comparing_engine};
 use irtool::{Level, Options, Pipeline};
 
 use crate::files::Input;

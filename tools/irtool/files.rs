@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use irtool::pipeline::Format;
+use irtool::internal::Format;
 
 use crate::report::InputError;
 

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use irtool::internal::{Format, all_passes};
 use irtool::ir::Module;
-use irtool::pipeline::{Format, all_passes};
 use irtool::{Error, Level, Options, Pipeline};
 
 use crate::files::{self, Input};
@@ -51,7 +51,7 @@ pub fn print(args: Selection) -> Result<()> {
 }
 
 pub fn cfg(args: Selection) -> Result<()> {
-    args.show(|module, func| listing::each_body(module, func, irtool::text::dot(module)))
+    args.show(|module, func| listing::each_body(module, func, irtool::internal::dot(module)))
 }
 
 pub fn verify(args: VerifyArgs) -> Result<bool> {
@@ -77,7 +77,7 @@ pub fn fmt(args: FmtArgs) -> Result<bool> {
             input.name
         );
         let before = std::str::from_utf8(&input.bytes)?;
-        let after = irtool::text::format(before).map_err(|error| input.blame(error))?;
+        let after = irtool::internal::format(before).map_err(|error| input.blame(error))?;
         if args.check && after != before {
             writer::print(listing::diff(format!("{}\n", input.name).into(), before, &after))?;
             return Ok(false);
@@ -103,10 +103,11 @@ fn for_each_file(paths: &[PathBuf], check: impl Fn(&Path, &Input) -> Result<bool
 
 pub fn passes() -> Result<()> {
     let passes = all_passes().map(|pass| {
-        let per_function = matches!(pass.run, irtool::passes::Run::Function(_));
+        let per_function = matches!(pass.run, irtool::internal::Run::Function(_));
         (pass.name, if per_function { "function" } else { "module" }, pass.summary)
     });
-    let stages = irtool::lower::STAGES.iter().map(|&(name, summary)| (name, "back end", summary));
+    let stages =
+        irtool::internal::STAGES.iter().map(|&(name, summary)| (name, "back end", summary));
     let rows: Vec<_> = passes.chain(stages).collect();
     let width = rows.iter().map(|row| row.0.len()).max().unwrap_or(0);
     let lines =

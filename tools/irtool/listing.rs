@@ -1,7 +1,7 @@
 //! IR as text: a module, one function of it, or a difference.
 
+use irtool::internal::nearest;
 use irtool::ir::{FuncId, Function, Module, Space};
-use irtool::text::nearest;
 use irtool::{Error, ErrorKind};
 use similar::{ChangeTag, TextDiff};
 
@@ -10,13 +10,13 @@ use crate::text::{Style, Text};
 /// The whole module, or only the function `func`.
 pub fn module(module: &Module, func: Option<&str>) -> Result<String, Error> {
     match func {
-        None => Ok(irtool::text::print(module)),
+        None => Ok(irtool::print_ir(module)),
         Some(_) => each_body(module, func, |id, body| function(module, id, body)),
     }
 }
 
 pub fn function(module: &Module, id: FuncId, body: &Function) -> String {
-    irtool::text::print_function(module, id, body)
+    irtool::internal::print_function(module, id, body)
 }
 
 /// What `show` makes of every function with a body, or only of `func`.

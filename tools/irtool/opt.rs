@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use irtool::pipeline::Format;
+use irtool::internal::Format;
 use irtool::{Options, Pipeline};
 
 use crate::files::{self, Input};

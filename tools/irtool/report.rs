@@ -51,7 +51,7 @@ pub fn record_panics() {
 }
 
 pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    irtool::pipeline::catch_panic(|| "irtool".to_owned(), work)?
+    irtool::internal::catch_panic(|| "irtool".to_owned(), work)?
 }
 
 /// Shows an error, and returns the exit status that goes with it.

@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use irtool::lower::STAGES;
-use irtool::pipeline::{Format, all_passes};
-use irtool::text::nearest;
+use irtool::internal::{Format, STAGES, all_passes, nearest};
 use irtool::{Error, Options, Output, Pass, Pipeline, find_pass};
 
 use crate::files::{self, Input};
@@ -125,7 +123,7 @@ fn transform(
         (Some(stage), _) => {
             pipeline.lower_slots(&mut module)?;
             listing::each_body(&module, func, |id, _| {
-                irtool::lower::show_stage(&module, id, stage)
+                irtool::internal::show_stage(&module, id, stage)
             })?
             .into()
         }

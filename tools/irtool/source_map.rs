@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use irtool::Output;
-use irtool::pipeline::Format;
+use irtool::internal::Format;
 use sourcemap::{RawToken, SourceMap};
 use wasm_encoder::{CustomSection, Encode, Section};
 

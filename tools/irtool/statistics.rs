@@ -1,6 +1,6 @@
 //! `--time-passes`, `--stats` and `--bisect-limit`, and how numbers and tables are written.
 
-use irtool::pipeline::Statistics;
+use irtool::internal::Statistics;
 use serde_json::json;
 
 use crate::flags::Probes;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use irtool::testing::{files_below, filetest};
+use irtool::internal::{files_below, filetest};
 use rayon::prelude::*;
 
 use crate::text::{Style, Text};

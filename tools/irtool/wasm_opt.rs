@@ -7,8 +7,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use irtool::internal::Format;
 use irtool::ir::Features;
-use irtool::pipeline::Format;
 use irtool::{Level, Options};
 
 use crate::opt::Job;

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use irtool::Options;
+use irtool::internal::Observer;
 use irtool::ir::{FuncId, Function, Module};
-use irtool::pipeline::Observer;
 
 use crate::flags::Probes;
 use crate::{listing, report};

@@ -6,7 +6,7 @@
 
 use std::fmt::Write;
 
-use irtool::testing::Random;
+use irtool::internal::Random;
 
 use super::ENTRY_TYPES;
 

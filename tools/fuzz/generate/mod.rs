@@ -5,7 +5,7 @@ mod program;
 mod smith;
 
 use clap::ValueEnum;
-use irtool::testing::Random;
+use irtool::internal::Random;
 
 /// The export that each imported function calls back, so that a host sees and changes state.
 pub const CALLBACK: &str = "on_import";

@@ -1,7 +1,7 @@
 //! Small wasm-smith modules: the widest range of features and the strangest shapes.
 
 use arbitrary::Unstructured;
-use irtool::testing::Random;
+use irtool::internal::Random;
 use wasm_smith::{Config, MemoryOffsetChoices, Module};
 
 pub fn generate(random: &mut Random) -> Vec<u8> {

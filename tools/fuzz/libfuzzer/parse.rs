@@ -3,7 +3,8 @@
 #![no_main]
 
 use irtool::analysis::verify_module;
-use irtool::text::{parse, print};
+use irtool::internal::parse;
+use irtool::print_ir as print;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(module) = parse(text) else { return };

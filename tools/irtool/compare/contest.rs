@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
+use irtool::internal::sections;
 use irtool::ir::Module;
-use irtool::pipeline::sections;
 use wait4::Wait4;
 use wasm_encoder::{NameMap, NameSection, Section};
 

@@ -12,8 +12,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use irtool::pipeline::Format;
-use irtool::text::nearest;
+use irtool::internal::{Format, nearest};
 use irtool::{Level, Options, Pipeline};
 
 use crate::files::Input;
@@ -185,7 +184,7 @@ fn load(input: &Input) -> Result<Vec<u8>> {
     options.keep_names = true;
     let convert = || match Format::of(&input.bytes)? {
         Format::Ir => Ok(irtool::optimize(&input.bytes, &options)?.bytes),
-        _ => irtool::pipeline::checked_binary(&input.bytes),
+        _ => irtool::internal::checked_binary(&input.bytes),
     };
     convert().map_err(|error| input.blame(error))
 }

@@ -98,5 +98,5 @@ impl Folder {
 
 /// The names of a binary's custom sections, in order.
 fn custom_sections(binary: &[u8]) -> Vec<&str> {
-    irtool::pipeline::sections(binary).filter_map(|section| section.custom).collect()
+    irtool::internal::sections(binary).filter_map(|section| section.custom).collect()
 }

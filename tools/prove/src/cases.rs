@@ -1,7 +1,7 @@
 //! Splits a hard question into easy ones.
 
+use irtool::internal::{Rule, Term, Variable};
 use irtool::ir::Op::{self, *};
-use irtool::passes::function::peephole::language::{Rule, Term, Variable};
 
 use crate::semantics::{bits, number};
 

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use irtool::passes::function::peephole::language::{self, Rule};
+use irtool::internal::{Rule, language};
 use rayon::prelude::*;
 
 use solver::{EFFORT, Solver, Verdict};

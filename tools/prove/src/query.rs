@@ -8,8 +8,8 @@
 use std::fmt::Write;
 
 use anyhow::Result;
+use irtool::internal::{Fact, Rule, Scope, Term};
 use irtool::ir::{Op, Type};
-use irtool::passes::function::peephole::language::{Fact, Rule, Scope, Term};
 
 use crate::cases::applications;
 use crate::laws::{self, Application};

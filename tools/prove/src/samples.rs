@@ -1,9 +1,8 @@
 //! Tries every rule on edge values with irtool's own evaluator. This needs no solver, and reaches
 //! the rules that z3 leaves open.
 
+use irtool::internal::{Fact, Random, Rule, Scope, Term, language};
 use irtool::ir::{Const, Imm, Type};
-use irtool::passes::function::peephole::language::{self, Fact, Rule, Scope, Term};
-use irtool::testing::Random;
 
 use crate::semantics::bits;
 

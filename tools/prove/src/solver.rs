@@ -1,7 +1,7 @@
 //! Decides a rule, by the cheapest way that works: outright, by [laws](crate::laws), or by cases.
 
 use anyhow::{Context, Result};
-use irtool::passes::function::peephole::language::Rule;
+use irtool::internal::Rule;
 
 use crate::cases::{self, Split};
 use crate::query::Query;

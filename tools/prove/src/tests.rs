@@ -1,7 +1,7 @@
 //! The prover can fail. Tests that need z3 run only when asked for: `cargo test -p irtool-prove -- --ignored`.
 
+use irtool::internal::Random;
 use irtool::ir::{Const, Folded, Imm, Op, Type};
-use irtool::testing::Random;
 
 use super::*;
 use crate::samples::{edges, sample};

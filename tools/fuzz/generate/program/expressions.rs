@@ -1,7 +1,7 @@
 //! Code that leaves one value.
 
+use irtool::internal::Random;
 use irtool::ir::{Effects, Features, ImmKind, Op};
-use irtool::testing::Random;
 
 use super::idioms::COMPARISONS;
 use super::{Program, Ty, spell};

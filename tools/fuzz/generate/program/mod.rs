@@ -11,8 +11,8 @@ mod statements;
 
 use std::fmt::Write;
 
+use irtool::internal::Random;
 use irtool::ir::{Op, Operand};
-use irtool::testing::Random;
 
 use super::CALLBACK;
 

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
+use irtool::internal::Random;
 use irtool::ir::Op;
-use irtool::testing::Random;
 
 use super::{Exceptions, Label, Program, Ty, spell};
 
