@@ -21,7 +21,7 @@ pub use crate::panics::catch as catch_panic;
 pub use input::Format;
 pub use options::{Level, Observer, Options};
 pub use registry::{OPTIMIZATIONS, all_passes, find_pass};
-pub use sections::{Section, sections, size_without_customs};
+pub use sections::{sections, size_without_customs};
 pub use statistics::{PassStatistics, Statistics};
 
 use self::levels::Step;

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 
 use lalrpop_util::ParseError;
-use logos::Logos;
 
 use super::grammar::tokens::{Kind, Span, Token};
 use crate::{Error, ErrorKind, Location};
@@ -56,13 +55,6 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     };
     let (distance, _, best) = candidates.into_iter().filter(comparable).map(score).min()?;
     (distance <= tolerance).then_some(best)
-}
-
-/// The token that starts at a source offset, such as the verifier reports.
-pub fn location(text: &str, offset: u32) -> Location {
-    let start = text.floor_char_boundary(offset as usize);
-    let length = Kind::lexer(&text[start..]).spanned().next().map_or(0, |(_, span)| span.end);
-    Location::Text { start, end: start + length }
 }
 
 /// `1 operand`, `2 operands`

@@ -9,7 +9,7 @@ mod parse;
 mod print;
 mod spelling;
 
-pub use diagnostics::{location, nearest};
+pub use diagnostics::nearest;
 pub use dot::dot;
 pub use format::format;
 pub use parse::parse;
