@@ -3,15 +3,21 @@
 pub use crate::lower::{STAGES, show_stage};
 pub use crate::passes::Run;
 pub use crate::passes::function::peephole::language::{Fact, Rule, Scope, Term, Variable};
-pub use crate::pipeline::{Format, OPTIMIZATIONS, Observer, Statistics, all_passes, catch_panic, checked_binary, sections};
-pub use crate::testing::{Random, files_below};
-#[cfg(feature = "wasmtime")]
-pub use crate::testing::wasmtime;
+pub use crate::pipeline::{
+    Format, OPTIMIZATIONS, Observer, Statistics, all_passes, catch_panic, checked_binary, sections,
+};
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::compare::{Agreement, Disagreement, Plan, compare, comparing_engine};
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::engine::{Stop, Tuning, engine};
+#[cfg(feature = "wasmtime")]
+pub use crate::testing::wasmtime;
+pub use crate::testing::{Random, files_below};
 pub use crate::text::{dot, format, nearest, parse, print_function};
-pub mod language { pub use crate::passes::function::peephole::language::{built_in, compile}; }
+pub mod language {
+    pub use crate::passes::function::peephole::language::{built_in, compile};
+}
 #[cfg(feature = "cli")]
-pub mod filetest { pub use crate::testing::filetest::run; }
+pub mod filetest {
+    pub use crate::testing::filetest::run;
+}

@@ -101,7 +101,10 @@ fn own_summary(module: &Module, func: &Function) -> Summary {
             break;
         }
     }
-    if !effects.contains(Effects::DIVERGE) && Loops::may_exist(func) && !Loops::compute(func, &Cfg::compute(func)).is_empty() {
+    if !effects.contains(Effects::DIVERGE)
+        && Loops::may_exist(func)
+        && !Loops::compute(func, &Cfg::compute(func)).is_empty()
+    {
         effects |= Effects::DIVERGE;
     }
     Summary { effects: effects.without(LOCAL), never_returns }

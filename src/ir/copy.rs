@@ -137,7 +137,9 @@ impl Function {
         for block in self.block_ids() {
             if has_references {
                 map_uses(&mut &mut *self, block, |this, value| match this.as_const(value) {
-                    Some(constant) if constant.ty().is_reference() => this.constant(constant.map_entities(map)),
+                    Some(constant) if constant.ty().is_reference() => {
+                        this.constant(constant.map_entities(map))
+                    }
                     _ => value,
                 });
             }

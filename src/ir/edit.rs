@@ -222,7 +222,11 @@ impl Function {
 }
 
 /// Replaces each operand in `block`, in order, by what `map` returns for it. It keeps no counts.
-pub(crate) fn map_uses<F: DerefMut<Target = Function>>(func: &mut F, block: Block, mut map: impl FnMut(&mut F, Value) -> Value) {
+pub(crate) fn map_uses<F: DerefMut<Target = Function>>(
+    func: &mut F,
+    block: Block,
+    mut map: impl FnMut(&mut F, Value) -> Value,
+) {
     for inst in Values::from_iter(func[block].all_insts()) {
         for index in 0..func.args(inst).len() {
             let old = func.args(inst)[index];

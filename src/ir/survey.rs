@@ -12,11 +12,11 @@ impl Module {
         imports.chain(self.exports.iter().map(|export| (export.space, export.index)))
     }
 
-/// The global that slots are allocated from.
-pub(crate) fn find_stack_pointer(&self) -> Option<GlobalId> {
-    let is_named = |id: &GlobalId| self.globals[*id].name.as_deref() == Some("__stack_pointer");
-    self.stack_pointer.or_else(|| self.globals.keys().find(is_named))
-}
+    /// The global that slots are allocated from.
+    pub(crate) fn find_stack_pointer(&self) -> Option<GlobalId> {
+        let is_named = |id: &GlobalId| self.globals[*id].name.as_deref() == Some("__stack_pointer");
+        self.stack_pointer.or_else(|| self.globals.keys().find(is_named))
+    }
 
     /// Every initialiser, element and segment offset.
     pub(crate) fn constant_expressions(&self) -> impl Iterator<Item = &ConstExpr> {

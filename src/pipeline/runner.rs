@@ -118,10 +118,7 @@ impl Pipeline<'_> {
         }
         if self.options.verify_each {
             let names: Vec<_> = passes.iter().map(|pass| pass.name).collect();
-            check_summaries(
-                module,
-                &names.join(","),
-            )?;
+            check_summaries(module, &names.join(","))?;
         }
         Ok(())
     }

@@ -76,7 +76,11 @@ impl Access {
 
 /// An address as a base, if it is not constant, and a number added to it.
 #[inline]
-pub(super) fn split_address(func: &Function, numbers: &Numbers, address: Value) -> (Option<Value>, u64) {
+pub(super) fn split_address(
+    func: &Function,
+    numbers: &Numbers,
+    address: Value,
+) -> (Option<Value>, u64) {
     let address = numbers.of(address);
     let constant = |value| func.as_int(numbers.of(value)).map(|number| number as u64);
     let split = match (func.op(address), func.args(address)) {

@@ -165,7 +165,8 @@ impl<'a> Cursor<'a> {
 
     /// Inserts an `i32` operator, or its `i64` form if the first operand is one.
     pub fn insert_int(&mut self, op: Op, args: &[Value]) -> Value {
-        let wide = || Op::from_name(&op.name().replace("i32", "i64")).expect("it has an `i64` form");
+        let wide =
+            || Op::from_name(&op.name().replace("i32", "i64")).expect("it has an `i64` form");
         self.insert(if self.func.ty(args[0]) == Type::I64 { wide() } else { op }, args, Imm::None)
     }
 

@@ -99,7 +99,9 @@ fn mark_all_needed_by(mut pending: Vec<Value>, func: &Function, cfg: &Cfg, live:
         };
         if func.op(value) == Op::Param {
             let param = params.get(func, value);
-            cfg.incoming(param.block).iter().for_each(|&edge| need(edge.argument(func, param.index)));
+            cfg.incoming(param.block)
+                .iter()
+                .for_each(|&edge| need(edge.argument(func, param.index)));
         } else {
             func.args(value).iter().copied().for_each(need);
         }

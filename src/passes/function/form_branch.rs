@@ -53,7 +53,13 @@ fn split_call(func: &mut Cursor<'_>, block: Block, position: usize) -> Changed {
     };
     let (rest, _) = func.detach_call();
     let [no, yes] = [(); 2].map(|()| func.add_block_after(block));
-    func.terminate(block, Op::BrIf, &[condition], Imm::None, [yes, no].map(|arm| Edge::new(arm, &[])));
+    func.terminate(
+        block,
+        Op::BrIf,
+        &[condition],
+        Imm::None,
+        [yes, no].map(|arm| Edge::new(arm, &[])),
+    );
     for (arm, callee) in [yes, no].into_iter().zip(callees.map(Imm::Func)) {
         func.continue_in(arm);
         if let Some(rest) = rest {

@@ -21,8 +21,8 @@ use cranelift_entity::packed_option::PackedOption;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::dce;
-use crate::analysis::{Cfg, EdgeRef};
 use crate::analysis::params::{Param, Params};
+use crate::analysis::{Cfg, EdgeRef};
 use crate::ir::{Block, Function, Op, Value};
 use crate::passes::{Changed, Context, Pass};
 
@@ -186,7 +186,10 @@ impl Sweeper<'_> {
             for &(_, index) in &alike[1..] {
                 let pair = [alike[0].1, index].map(|index| index as usize);
                 let [first, second] = pair.map(|index| func[block].params[index]);
-                let agree = |edge: &EdgeRef| input(first, edge.argument(func, pair[0])) == input(second, edge.argument(func, pair[1]));
+                let agree = |edge: &EdgeRef| {
+                    input(first, edge.argument(func, pair[0]))
+                        == input(second, edge.argument(func, pair[1]))
+                };
                 if func.ty(first) == func.ty(second) && incoming.iter().all(agree) {
                     func.replace(second, first);
                     self.changed |= Changed::VALUES;

@@ -94,9 +94,9 @@ impl Mirror<'_> {
             (Op::GlobalSet, Imm::Global(global)) if global == self.global => {
                 Some(self.canonical(func.args(inst)[0]))
             }
-            (Op::GlobalSet, Imm::Global(other)) => {
-                held.filter(|_| !Place::Global(other).may_overlap(Place::Global(self.global), self.module, func))
-            }
+            (Op::GlobalSet, Imm::Global(other)) => held.filter(|_| {
+                !Place::Global(other).may_overlap(Place::Global(self.global), self.module, func)
+            }),
             (op, _) if op.is_call() => {
                 held.filter(|_| !self.module.effects(func, inst).contains(Effects::WRITE_GLOBAL))
             }

@@ -18,7 +18,7 @@ use super::bodies::edit;
 use crate::Error;
 use crate::analysis::value_flow::{Node, Nodes, Source, solve};
 use crate::analysis::{CallGraph, Lists, use_counts};
-use crate::ir::{Block, Const, Cursor, FuncId, Function, GlobalId, Imm, Module, Op, Value};
+use crate::ir::{Block, Cursor, FuncId, Function, GlobalId, Imm, Module, Op, Value};
 use crate::passes::function::sccp::{Lattice, Solver};
 use crate::passes::{Changed, ModuleContext, Pass};
 

@@ -48,7 +48,8 @@ fn copy(cursor: &mut Cursor<'_>, to: Pointer, from: Pointer, length: Value) {
     let ends = [from.1, to.1].map(|address| widen(cursor, address, common));
     let moves_up = cursor.insert_int(Op::I32LtU, &ends);
     let [downwards, upwards] = [(); 2].map(|()| cursor.add_block());
-    cursor.branch(cursor.block(), moves_up, Edge::new(downwards, &[]), Edge::new(upwards, &[]));
+    let here = cursor.block();
+    cursor.branch(here, moves_up, Edge::new(downwards, &[]), Edge::new(upwards, &[]));
     for block in [downwards, upwards] {
         cursor.continue_in(block);
         sweep(cursor, length, block == upwards, |cursor, offset, load, store| {
@@ -84,7 +85,8 @@ fn check_range(cursor: &mut Cursor<'_>, (memory, start): Pointer, length: Value)
     let last = cursor.insert_with_int(Op::I32Sub, end, 1);
     let tests = [cursor.insert_int(Op::I32LtU, &[last, start]), is_non_zero(cursor, length)];
     let wraps = cursor.insert(Op::I32And, &tests, Imm::None);
-    cursor.branch(cursor.block(), wraps, edge(wrapped), edge(unwrapped));
+    let here = cursor.block();
+    cursor.branch(here, wraps, edge(wrapped), edge(unwrapped));
 
     // One past the highest address is outside every memory.
     cursor.continue_in(wrapped);

@@ -9,7 +9,7 @@ use cranelift_entity::SecondaryMap;
 use crate::analysis::host_visible;
 use crate::ir::{
     Cases, Clause, Cursor, Edge, Features, Function, GlobalId, HeapType, Imm, Module, Op, Slot,
-    Space, Type, Value,
+    Type, Value,
 };
 use crate::passes::{ModuleContext, Pass};
 use crate::{Error, ErrorKind};
@@ -49,7 +49,8 @@ fn find_pointer(module: &Module, user: &str) -> Result<GlobalId, Error> {
     };
     let memory = module.memories.values().next().ok_or_else(|| fail("the module has no memory"))?;
     let help = "pass `--stack-pointer NAME` or `--stack-pointer INDEX` to say which global it is";
-    let pointer = module.find_stack_pointer()
+    let pointer = module
+        .find_stack_pointer()
         .ok_or_else(|| fail("no global is named `__stack_pointer`").with_help(help))?;
     let (global, address) = (&module.globals[pointer], memory.limits.address);
     if !global.mutable || global.ty != address {

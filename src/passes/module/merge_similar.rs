@@ -258,7 +258,9 @@ fn build_shared(module: &mut Module, cluster: &Cluster<'_>) -> FuncId {
         };
         match hole {
             Hole::Operand { inst, index } => cursor.set_operand(inst, index, param),
-            Hole::EdgeArgument { block, edge, index } => cursor.set_argument(block, edge, index, param),
+            Hole::EdgeArgument { block, edge, index } => {
+                cursor.set_argument(block, edge, index, param)
+            }
             Hole::Callee(call) => {
                 let args = [cursor.args(call), &[param]].concat();
                 cursor.rewrite(call, Op::Call, &args, Imm::Func(picker.expect("made above")));

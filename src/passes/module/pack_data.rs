@@ -12,8 +12,8 @@ use cranelift_entity::SecondaryMap;
 use crate::analysis::cost::{self, Bytes};
 use crate::analysis::mentions;
 use crate::analysis::segments::{data_may_trap, data_range};
+use crate::ir::Space;
 use crate::ir::{Const, Data, DataId, Function, MemoryId, Mode, Module};
-use crate::ir::{Space, Type};
 use crate::passes::{ModuleContext, Pass};
 use crate::{Error, limits};
 

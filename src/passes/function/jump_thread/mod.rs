@@ -165,7 +165,9 @@ impl Threader<'_, '_> {
         }
         let order = self.order.get_or_insert_with(|| {
             let mut numbers = self.func.block_map(0);
-            (0..).zip(self.cfg.topological_order(&self.func)).for_each(|(n, block)| numbers[block] = n);
+            (0..)
+                .zip(self.cfg.topological_order(&self.func))
+                .for_each(|(n, block)| numbers[block] = n);
             numbers
         });
         let closes_loop = self.context.dominators(&self.func).dominates(exit.target, from);
@@ -181,7 +183,8 @@ impl Threader<'_, '_> {
         let arms = if data.edges().len() == 2 { 0..2 } else { 0..0 };
         let mut live_outs = Vec::new();
         for &value in data.params.iter().chain(data.insts()) {
-            let users = || all_users[value].iter().map(|used| used.block).filter(|&user| user != block);
+            let users =
+                || all_users[value].iter().map(|used| used.block).filter(|&user| user != block);
             if users().any(|user| self.func.is_pad(user)) {
                 return None;
             }
@@ -256,7 +259,11 @@ impl Threader<'_, '_> {
         let remaining = incoming - threads.len();
         let mut gain: Bytes = threads.iter().map(|thread| thread.gain).sum();
         gain += match remaining {
-            0 => LABEL + cost::OPERATOR + data.all_insts().map(|inst| self.size(block, inst)).sum::<Bytes>(),
+            0 => {
+                LABEL
+                    + cost::OPERATOR
+                    + data.all_insts().map(|inst| self.size(block, inst)).sum::<Bytes>()
+            }
             1 => LABEL + LOCAL * Bytes::from(!data.params.is_empty()),
             _ => 0,
         };
@@ -299,7 +306,8 @@ impl Threader<'_, '_> {
             self.repair.redefine(&mut self.func, live_out.value, block, substitute);
         }
         let exit = &self.func[block].edges()[thread.exit];
-        let args: Values = exit.args.iter().map(|&arg| translate(self, &substitutes, arg)).collect();
+        let args: Values =
+            exit.args.iter().map(|&arg| translate(self, &substitutes, arg)).collect();
         let target = exit.target;
         self.func.jump(copy, Edge::new(target, &args));
 

@@ -18,7 +18,13 @@ pub struct Repair {
 impl Repair {
     /// Says that from the cursor on, `substitute` takes the place of `value`, which `home` defines.
     /// No pad may use `value`, since a pad cannot read a variable.
-    pub fn redefine(&mut self, func: &mut Cursor<'_>, value: Value, home: Block, substitute: Value) {
+    pub fn redefine(
+        &mut self,
+        func: &mut Cursor<'_>,
+        value: Value,
+        home: Block,
+        substitute: Value,
+    ) {
         let (var, _) = *self.variables[value].get_or_insert_with(|| {
             self.originals.push(value);
             let ty = func.ty(value);

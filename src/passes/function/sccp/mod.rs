@@ -50,7 +50,9 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 
 /// Replaces `value` by its constant, if that is better code.
 fn substitute(solver: &Solver, func: &mut Function, cx: &Context<'_>, value: Value) -> Changed {
-    let Some(constant) = solver.state(func, value).constant(func.ty(value)) else { return Changed::NOTHING };
+    let Some(constant) = solver.state(func, value).constant(func.ty(value)) else {
+        return Changed::NOTHING;
+    };
     let op = func.op(value);
     if op == Op::Removed || !cx.costs().favour_speed() && is_shorter(func, value, constant) {
         return Changed::NOTHING;

@@ -69,7 +69,8 @@ pub(super) fn edge_taken(
 ) -> Option<u32> {
     let takes_first = match (func.op(terminator.inst), func.imm(terminator.inst), input) {
         (BrIf | BrTable, _, Const::I32(number)) => {
-            return facts::edge_taken(terminator, IntFacts::exactly(number.into())).map(|edge| edge as u32);
+            return facts::edge_taken(terminator, IntFacts::exactly(number.into()))
+                .map(|edge| edge as u32);
         }
         (BrOnNull, ..) => matches!(input, Const::Null(_)),
         (BrOnCast, Imm::Cast(_, to), _) => module.passes_cast(input, to)?,

@@ -191,7 +191,8 @@ impl Simplifier<'_, '_> {
         let skipped = &self.func[edge.target];
         let onward = &skipped.edges()[0];
         let pass_on = |&arg: &Value| {
-            position_in(&skipped.params, &self.position, arg).map_or(arg, |position| edge.args[position])
+            position_in(&skipped.params, &self.position, arg)
+                .map_or(arg, |position| edge.args[position])
         };
         let args = onward.args.iter().map(pass_on).collect();
         Some(Edge { target: onward.target, args, likely: edge.likely })

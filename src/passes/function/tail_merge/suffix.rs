@@ -70,7 +70,10 @@ impl Tails<'_> {
     }
 
     fn values(&self, depth: usize, index: usize) -> Values {
-        self.blocks.iter().filter_map(|&block| operands(self.func, block, depth).nth(index)).collect()
+        self.blocks
+            .iter()
+            .filter_map(|&block| operands(self.func, block, depth).nth(index))
+            .collect()
     }
 
     fn classify(&self, values: &[Value]) -> Column {

@@ -80,8 +80,7 @@ impl Decisions {
 
         let mut decisions = Decisions {
             choices: overheads.values().map(|sites| vec![false; sites.len()]).collect(),
-            /// Whether any call to each function is inlined.
-    pub is_inlined: SecondaryMap::new(),
+            is_inlined: SecondaryMap::new(),
             vanishes: SecondaryMap::new(),
         };
         let mut sizes: PrimaryMap<FuncId, Bytes> = profiles.values().map(|p| p.size).collect();
@@ -138,7 +137,8 @@ impl Decisions {
 }
 
 fn calls_by_callee(module: &Module, graph: &CallGraph) -> Lists<FuncId, Call> {
-    let calls_of = |caller| (0..).zip(graph.sites(caller)).map(move |(i, site)| (site.callee, (caller, i)));
+    let calls_of =
+        |caller| (0..).zip(graph.sites(caller)).map(move |(i, site)| (site.callee, (caller, i)));
     Lists::group(module.funcs.len(), &module.funcs.keys().flat_map(calls_of).collect::<Vec<_>>())
 }
 
