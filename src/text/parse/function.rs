@@ -85,13 +85,8 @@ impl<'a> Builder<'a> {
     }
 
     fn declares_storage(&self, line: &Line) -> bool {
-        match line.kind {
-            LineKind::Label => false,
-            LineKind::Typed => true,
-            LineKind::Statement => {
-                line.bindings.is_empty() && matches!(self.text(line.head), "var" | "slot")
-            }
-        }
+        let is_bare = line.kind == LineKind::Statement && line.bindings.is_empty();
+        line.kind == LineKind::Typed || is_bare && matches!(self.text(line.head), "var" | "slot")
     }
 
     fn bind(&mut self, name: Span, value: Value) -> Parsed<()> {

@@ -25,7 +25,7 @@ pub fn expand(heading: &Heading, text: &'static str, rules: &mut Vec<Rule>) -> R
                 variables: Vec::new(),
                 scope: Scope::Value,
             };
-            rules.push(instance.rule(heading.family, text, &line)?);
+            rules.push(instance.rule(heading.family, &line)?);
             if !instance.used_width {
                 break;
             }
@@ -113,12 +113,7 @@ fn apply<const N: usize>(op: Op, operands: [Term; N]) -> Term {
 }
 
 impl Instance {
-    fn rule(
-        &mut self,
-        family: &'static str,
-        text: &'static str,
-        line: &Line,
-    ) -> Result<Rule, String> {
+    fn rule(&mut self, family: &'static str, line: &Line) -> Result<Rule, String> {
         let ty = self.common_type([&line.pattern]);
         let pattern = self.term(&line.pattern, ty)?;
         self.in_pattern = false;
@@ -134,7 +129,7 @@ impl Instance {
             }
         }
         let result = self.term(&line.result, ty)?;
-        let (variables, scope) = (std::mem::take(&mut self.variables), self.scope);
+        let (text, variables, scope) = (line.text, std::mem::take(&mut self.variables), self.scope);
         let rule =
             Rule { family, text, variables, pattern, guards, result, ty, scope, payoff, fast_math };
         if !matches!(rule.pattern, Term::Apply(..)) {

@@ -86,19 +86,15 @@ pub struct Heading {
 
 /// `pattern if guard && guard => result`
 pub struct Line {
+    pub text: &'static str,
     pub pattern: Tree,
     pub guards: Vec<Tree>,
     pub result: Tree,
 }
 
 pub fn number_type(name: &str) -> Option<Type> {
-    Some(match name {
-        "i32" => Type::I32,
-        "i64" => Type::I64,
-        "f32" => Type::F32,
-        "f64" => Type::F64,
-        _ => return None,
-    })
+    let types = [("i32", Type::I32), ("i64", Type::I64), ("f32", Type::F32), ("f64", Type::F64)];
+    types.into_iter().find_map(|(known, ty)| (known == name).then_some(ty))
 }
 
 pub fn heading(title: &'static str) -> Result<Heading, String> {
@@ -125,7 +121,7 @@ pub fn line(text: &'static str) -> Result<(Box<Line>, usize), String> {
         let kind = kind.map_err(|()| format!("unexpected `{token}`"))?;
         Ok((span.start, Token(kind, token), span.end))
     });
-    let line = grammar::RuleParser::new().parse(tokens).map_err(|fault| match fault {
+    let line = grammar::RuleParser::new().parse(text, tokens).map_err(|fault| match fault {
         ParseError::User { error } => error,
         ParseError::UnrecognizedToken { token, expected } => complaint(&expected, token.1.1),
         ParseError::UnrecognizedEof { expected, .. } => complaint(&expected, ""),
