@@ -7,46 +7,17 @@ use smallvec::SmallVec;
 use super::tokens::{Span, Token};
 use crate::ir::Space;
 
-/// The smallest part of an instruction, a constant expression or a type.
-#[derive(Clone, Copy, Debug)]
-pub struct Atom {
-    pub kind: AtomKind,
-    pub after_comma: bool,
-    pub span: Span,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AtomKind {
-    Value,
-    Name,
-    Word,
-    Number,
-    /// `(ref ...)`. The span is that of the heap type.
-    Ref {
-        nullable: bool,
-        exact: bool,
-    },
-    Open,
-    Close,
-    OpenBracket,
-    CloseBracket,
-    Arrow,
-}
-
-impl Atom {
-    #[inline]
-    pub fn new(kind: AtomKind, token: Token) -> Atom {
-        Atom { kind, after_comma: token.after_comma, span: token.span }
-    }
-}
-
 /// A function body as flat lists, so that a line costs no allocation.
 #[derive(Debug, Default)]
 pub struct Body {
     pub lines: Vec<Line>,
     pub bindings: Vec<Binding>,
-    pub atoms: Vec<Atom>,
+    /// Immediates and operands: values, names, words, numbers and reference types.
+    pub atoms: Vec<Token>,
     pub settings: Vec<Setting>,
+    pub edges: Vec<Edge>,
+    /// The atoms in the parentheses of edges.
+    pub arguments: Vec<Token>,
 }
 
 /// A line, with its shares of the lists of its [`Body`].
@@ -58,6 +29,7 @@ pub struct Line {
     pub bindings: Range<u32>,
     pub atoms: Range<u32>,
     pub settings: Range<u32>,
+    pub edges: Range<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +44,7 @@ pub enum LineKind {
 #[derive(Clone, Copy, Debug)]
 pub struct Binding {
     pub value: Span,
-    pub ty: Option<Atom>,
+    pub ty: Option<Token>,
 }
 
 /// `key=number`
@@ -82,40 +54,50 @@ pub struct Setting {
     pub number: Span,
 }
 
+#[derive(Debug)]
+pub struct Edge {
+    pub label: Span,
+    pub arguments: Range<u32>,
+    pub role: Option<Role>,
+}
+
+/// What stands before an edge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Likely,
+    Clause { tag: Option<Span>, captures: bool },
+}
+
 impl Body {
     /// Makes a line of all that was pushed since the last one.
     #[inline]
     pub fn finish_line(&mut self, kind: LineKind, head: Token) {
-        let ends = |line: &Line| [line.bindings.end, line.atoms.end, line.settings.end];
-        let [bindings, atoms, settings] = self.lines.last().map_or([0; 3], ends);
+        let ends = |l: &Line| [l.bindings.end, l.atoms.end, l.settings.end, l.edges.end];
+        let [bindings, atoms, settings, edges] = self.lines.last().map_or([0; 4], ends);
         self.lines.push(Line {
             kind,
             head: head.span,
             bindings: bindings..self.bindings.len() as u32,
             atoms: atoms..self.atoms.len() as u32,
             settings: settings..self.settings.len() as u32,
+            edges: edges..self.edges.len() as u32,
         });
     }
 
-    #[inline]
-    pub fn push(&mut self, kind: AtomKind, token: Token) {
-        self.atoms.push(Atom::new(kind, token));
+    /// Makes an edge of the arguments that were pushed since the last one.
+    pub fn finish_edge(&mut self, label: Token) {
+        let start = self.edges.last().map_or(0, |edge| edge.arguments.end);
+        let arguments = start..self.arguments.len() as u32;
+        self.edges.push(Edge { label: label.span, arguments, role: None });
     }
 
-    pub fn bindings(&self, line: &Line) -> &[Binding] {
-        share(&self.bindings, &line.bindings)
-    }
-
-    pub fn atoms(&self, line: &Line) -> &[Atom] {
-        share(&self.atoms, &line.atoms)
-    }
-
-    pub fn settings(&self, line: &Line) -> &[Setting] {
-        share(&self.settings, &line.settings)
+    pub fn mark_edge(&mut self, role: Role) {
+        self.edges.last_mut().expect("the edge was just read").role = Some(role);
     }
 }
 
-fn share<'a, T>(list: &'a [T], range: &Range<u32>) -> &'a [T] {
+/// The part of one of a [`Body`]'s lists that belongs to a line or an edge.
+pub fn share<'a, T>(list: &'a [T], range: &Range<u32>) -> &'a [T] {
     &list[range.start as usize..range.end as usize]
 }
 
@@ -123,7 +105,7 @@ fn share<'a, T>(list: &'a [T], range: &Range<u32>) -> &'a [T] {
 #[derive(Debug)]
 pub struct Expr {
     pub span: Span,
-    pub atoms: SmallVec<[Atom; 2]>,
+    pub atoms: SmallVec<[Token; 2]>,
 }
 
 #[derive(Debug)]
@@ -156,11 +138,11 @@ pub enum Link {
 #[derive(Debug)]
 pub enum Entity {
     Func { signature: Signature, ty: Option<Span>, exact: bool, body: Option<Span> },
-    Table { limits: Limits, element: Atom, init: Option<Expr> },
+    Table { limits: Limits, element: Token, init: Option<Expr> },
     Memory { limits: Limits, shared: bool, page_size: Option<Span> },
-    Global { mutable: bool, ty: Atom, init: Option<Expr> },
+    Global { mutable: bool, ty: Token, init: Option<Expr> },
     Tag { signature: Signature, ty: Option<Span> },
-    Elem { ty: Option<Atom>, mode: Mode, items: Vec<Expr> },
+    Elem { ty: Option<Token>, mode: Mode, items: Vec<Expr> },
     Data { mode: Mode, pieces: Vec<Span> },
 }
 
@@ -180,8 +162,8 @@ impl Entity {
 
 #[derive(Debug)]
 pub struct Signature {
-    pub params: Vec<(Option<Span>, Atom)>,
-    pub results: Vec<Atom>,
+    pub params: Vec<(Option<Span>, Token)>,
+    pub results: Vec<Token>,
 }
 
 #[derive(Debug)]
@@ -218,5 +200,5 @@ pub enum Composite {
 #[derive(Debug)]
 pub struct Field {
     pub mutable: bool,
-    pub storage: Atom,
+    pub storage: Token,
 }

@@ -1,8 +1,8 @@
 //! The syntax of the textual IR: tokens, grammars, and the trees that they build.
 //!
-//! There are two grammars. To the one for modules a function body is a single token, so bodies can
-//! be parsed in parallel, by a grammar that has no keywords. Neither knows any operator, and
-//! neither nests, so no input can make a deep tree.
+//! To the grammar for modules a function body is a single token, so bodies can be parsed in parallel,
+//! by a grammar that reserves no word. Neither nests, so no input can make a deep tree. The third
+//! grammar here is that of the peephole rules.
 
 pub mod ast;
 pub mod tokens;

@@ -64,48 +64,66 @@ pub enum Kind {
     Equals,
     #[token("->")]
     Arrow,
-    // The rest come from `Tokens`, not from the lexer.
-    Keyword,
+    // The rest come from `Tokens` or a grammar, not from the lexer.
+    /// A whole `(ref ...)`. The span is that of the heap type.
+    Ref,
     /// A function body with its braces.
     Body,
     Invalid,
 }
 
 macro_rules! keywords {
-    ($($variant:ident $text:literal)*) => {
-        /// A word that is reserved outside function bodies.
+    ($($place:ident { $($variant:ident $($text:literal)|+)* })*) => {
+        /// A word that means something to a grammar where it stands.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Keyword {
-            $($variant,)*
+            $($($variant,)*)*
         }
 
-        impl Keyword {
-            fn from_word(word: &str) -> Option<Keyword> {
-                match word {
-                    $($text => Some(Keyword::$variant),)*
-                    _ => None,
-                }
+        $(fn $place(word: &str) -> Option<Keyword> {
+            match word {
+                $($($text)|+ => Some(Keyword::$variant),)*
+                _ => None,
             }
-        }
+        })*
     };
 }
 
 keywords! {
-    Array "array" At "at" Custom "custom" Data "data" Declare "declare" Describes "describes"
-    Descriptor "descriptor" Elem "elem" Exact "exact" Export "export" Features "features"
-    Final "final" Func "func" Global "global" Import "import" Memory "memory" Module "module"
-    Mut "mut" Null "null" Order "order" PageSize "pagesize" Rec "rec" Shared "shared"
-    StackPointer "stack_pointer" Start "start" Struct "struct" Sub "sub" Table "table" Tag "tag"
-    Type "type"
+    in_module {
+        Array "array" At "at" Custom "custom" Data "data" Declare "declare" Describes "describes"
+        Descriptor "descriptor" Elem "elem" Exact "exact" Export "export" Features "features"
+        Final "final" Func "func" Global "global" Import "import" Memory "memory" Module "module"
+        Mut "mut" Null "null" Order "order" PageSize "pagesize" Rec "rec" Shared "shared"
+        StackPointer "stack_pointer" Start "start" Struct "struct" Sub "sub" Table "table"
+        Tag "tag" Type "type"
+    }
+    as_operator {
+        Jump "jump" BrIf "br_if" BrOnNull "br_on_null" BrTable "br_table" Cast "br_on_cast"
+        CastDesc "br_on_cast_desc_eq" Call "call" | "call_indirect" | "call_ref"
+        Throw "throw" | "throw_ref" | "rethrow" Catch "catch" | "catch_legacy"
+    }
+    among_edges {
+        All "all" Likely "likely" Ref "ref" Unwind "unwind"
+        Constant "i32.const" | "i64.const" | "f32.const" | "f64.const" | "ref.null" | "ref.func"
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token {
     pub kind: Kind,
     pub keyword: Option<Keyword>,
-    pub after_comma: bool,
+    /// Whether a [`Kind::Ref`] is nullable, and whether it is exact.
+    pub flags: (bool, bool),
     pub span: Span,
 }
+
+const START: Token = Token {
+    kind: Kind::Newline,
+    keyword: None,
+    flags: (false, false),
+    span: Span { start: 0, end: 0 },
+};
 
 /// Just enough of the syntax to find where a body ends.
 #[derive(Logos)]
@@ -120,15 +138,16 @@ enum Brace {
 }
 
 /// The tokens that a grammar reads: no comments, no line breaks within brackets, and always a line
-/// break at the end.
+/// break at the end. In a body commas are optional, so only one that separates nothing is passed on.
 pub struct Tokens<'a> {
     lexer: Lexer<'a, Kind>,
     base: u32,
     in_body: bool,
     in_ref: bool,
     depth: u32,
-    previous: Kind,
-    after_rec: bool,
+    pub previous: Token,
+    /// In a body, the word in the operator's place on this line.
+    pub operator: Option<(Option<Keyword>, Span)>,
     finished: bool,
 }
 
@@ -141,8 +160,8 @@ impl<'a> Tokens<'a> {
             in_body: false,
             in_ref: false,
             depth: 0,
-            previous: Kind::Newline,
-            after_rec: false,
+            previous: START,
+            operator: None,
             finished: false,
         }
     }
@@ -165,9 +184,38 @@ impl<'a> Tokens<'a> {
         }
     }
 
-    fn keyword(&self) -> Option<Keyword> {
-        let keyword = Keyword::from_word(self.lexer.slice())?;
-        (!self.in_ref || matches!(keyword, Keyword::Null | Keyword::Exact)).then_some(keyword)
+    fn span(&self) -> Span {
+        let range = self.lexer.span();
+        Span { start: self.base + range.start as u32, end: self.base + range.end as u32 }
+    }
+
+    /// What the current word means. A block may have any name, so in a body that depends on its place.
+    #[inline]
+    fn keyword(&mut self) -> Option<Keyword> {
+        use Keyword::*;
+        let word = self.lexer.slice();
+        if self.in_ref || !self.in_body {
+            return in_module(word).filter(|found| !self.in_ref || matches!(found, Null | Exact));
+        } else if self.depth > 0 {
+            return None;
+        } else if matches!(self.previous.kind, Kind::Newline | Kind::Colon | Kind::Equals) {
+            return self.operator.insert((as_operator(word), self.span())).0;
+        }
+        let (operator, keyword) = (self.operator?.0?, among_edges(word)?);
+        let mut ahead = self.lexer.clone().flatten();
+        let is_in_place = match (operator, keyword) {
+            _ if self.previous.kind == Kind::Arrow => false,
+            _ if matches!(self.previous.keyword, Some(Likely | Unwind)) => false,
+            (BrIf | BrOnNull | BrTable | Cast | CastDesc, Constant) | (Catch, All | Ref) => true,
+            (BrIf, Likely) => ahead.next() == Some(Kind::Word),
+            // Only the last edge follows.
+            (Call | Throw | Catch, Unwind) => {
+                ahead.find(|&kind| kind != Kind::Comma) == Some(Kind::Word)
+                    && !matches!(ahead.next(), Some(Kind::Word | Kind::Comma | Kind::Arrow))
+            }
+            _ => false,
+        };
+        is_in_place.then_some(keyword)
     }
 }
 
@@ -176,39 +224,46 @@ impl Iterator for Tokens<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let mut keyword = None;
+        use Kind::*;
+        let (mut keyword, mut comma) = (None, None);
         let kind = loop {
             let Some(lexed) = self.lexer.next() else {
                 if std::mem::replace(&mut self.finished, true) {
                     return None;
                 }
-                break Kind::Newline;
+                break Newline;
             };
-            let mut kind = lexed.unwrap_or(Kind::Invalid);
+            let mut kind = lexed.unwrap_or(Invalid);
             match kind {
-                Kind::Comment => continue,
-                Kind::Newline if self.depth > 0 || self.previous == Kind::Newline => continue,
-                Kind::Word if self.in_ref || !self.in_body => {
-                    keyword = self.keyword();
-                    kind = keyword.map_or(kind, |_| Kind::Keyword);
+                Comment => continue,
+                Newline if self.depth > 0 || self.previous.kind == Newline => continue,
+                Newline => self.operator = None,
+                Comma if self.in_body && comma.is_none() => {
+                    comma = Some(self.span());
+                    continue;
                 }
-                Kind::Open | Kind::OpenBracket | Kind::OpenRef => {
-                    self.in_ref = kind == Kind::OpenRef;
+                Word => keyword = self.keyword(),
+                Open | OpenBracket | OpenRef => {
+                    self.in_ref = kind == OpenRef;
                     self.depth += 1;
                 }
-                Kind::Close | Kind::CloseBracket => {
+                Close | CloseBracket => {
                     self.in_ref = false;
                     self.depth = self.depth.saturating_sub(1);
                 }
-                Kind::OpenBrace if !self.after_rec => kind = self.skip_body(),
+                OpenBrace if self.previous.keyword != Some(Keyword::Rec) => kind = self.skip_body(),
                 _ => {}
             }
             break kind;
         };
-        let after_comma = std::mem::replace(&mut self.previous, kind) == Kind::Comma;
-        self.after_rec = keyword == Some(Keyword::Rec);
-        let range = self.lexer.span();
-        let (start, end) = (self.base + range.start as u32, self.base + range.end as u32);
-        Some((start, Token { kind, keyword, after_comma, span: Span { start, end } }, end))
+        let is_stray = |_: &Span| {
+            matches!(self.previous.kind, Newline | Open | OpenBracket | OpenRef | Colon | Equals)
+                || matches!(kind, Newline | Open | Close | CloseBracket | Colon | Equals | Comma)
+        };
+        self.previous = match comma.filter(is_stray) {
+            Some(span) => Token { kind: Comma, span, ..START },
+            None => Token { kind, keyword, span: self.span(), ..START },
+        };
+        Some((self.previous.span.start, self.previous, self.previous.span.end))
     }
 }

@@ -76,13 +76,10 @@ pub(super) fn syntax_error(text: &str, fault: ParseError<u32, Token, Infallible>
         ParseError::UnrecognizedToken { token: (_, token, _), expected } => {
             (token.kind, token.span, expected)
         }
-        ParseError::ExtraToken { token: (_, token, _) } => (token.kind, token.span, Vec::new()),
         ParseError::UnrecognizedEof { location: end, expected } => {
             (Kind::Newline, Span { start: end, end }, expected)
         }
-        ParseError::InvalidToken { location: end } => {
-            (Kind::Invalid, Span { start: end, end }, Vec::new())
-        }
+        _ => unreachable!("a grammar that reads a list from an outside lexer has no other errors"),
     };
     let found = match (kind, span.of(text)) {
         (Kind::Invalid, "{") => return error(span, "this `{` is never closed"),
@@ -119,17 +116,22 @@ pub(super) fn syntax_error(text: &str, fault: ParseError<u32, Token, Infallible>
 }
 
 fn alternatives(terminals: &[String]) -> String {
+    let expects = |terminal: &str| terminals.iter().any(|other| other == terminal);
     let describe = |terminal: &String| match terminal.as_str() {
-        "NEWLINE" => "the end of the line".to_owned(),
-        "VALUE" => "a %value".to_owned(),
-        "NAME" => "a $name".to_owned(),
-        "WORD" => "a word".to_owned(),
-        "NUMBER" => "a number".to_owned(),
-        "STRING" => "a string".to_owned(),
-        "BODY" => "`{`".to_owned(),
-        quoted => quoted.replace('"', "`"),
+        "NEWLINE" => Some("the end of the line".to_owned()),
+        "VALUE" => Some("a %value".to_owned()),
+        "NAME" => Some("a $name".to_owned()),
+        // Only a block may be named like a constant.
+        "WORD" if expects("CONSTANT") => Some("a block".to_owned()),
+        "CONSTANT" if !expects("WORD") => Some("a constant".to_owned()),
+        "WORD" => Some("a word".to_owned()),
+        "NUMBER" => Some("a number".to_owned()),
+        "STRING" => Some("a string".to_owned()),
+        "BODY" => Some("`{`".to_owned()),
+        // The terminals for operators are words too.
+        _ => terminal.starts_with('"').then(|| terminal.replace('"', "`")),
     };
-    let mut words: Vec<String> = terminals.iter().map(describe).collect();
+    let mut words: Vec<String> = terminals.iter().filter_map(describe).collect();
     match words.pop() {
         None => "nothing more".to_owned(),
         Some(only) if words.is_empty() => only,

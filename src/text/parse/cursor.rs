@@ -5,8 +5,8 @@ use super::scope::Scope;
 use crate::Error;
 use crate::ir::{Const, Features, Module, Op, Type};
 use crate::text::diagnostics::{Parsed, advise, error, unknown};
-use crate::text::grammar::ast::{Atom, AtomKind, Setting};
-use crate::text::grammar::tokens::Span;
+use crate::text::grammar::ast::Setting;
+use crate::text::grammar::tokens::{Kind, Span, Token};
 
 /// The words that start a constant.
 const CONSTANT_WORDS: [&str; 7] =
@@ -28,6 +28,18 @@ pub fn is_constant_word(word: &str) -> bool {
     CONSTANT_WORDS.contains(&word)
 }
 
+/// The operator that `head` names.
+pub fn operator(text: &str, head: Span) -> Parsed<Op> {
+    let word = head.of(text);
+    Op::from_name(word).ok_or_else(|| {
+        if let Some((_, help)) = REPLACED.iter().find(|row| row.0.contains(&word)) {
+            return advise(head, format!("the IR has no `{word}`"), *help);
+        }
+        let operators = Op::ALL.iter().filter(|op| op.is_instruction()).map(|op| op.name());
+        unknown(text, head, "operator", operators.chain(CONSTANT_WORDS))
+    })
+}
+
 pub struct Cursor<'a> {
     pub scope: &'a Scope<'a>,
     pub module: &'a Module,
@@ -35,7 +47,7 @@ pub struct Cursor<'a> {
     pub head: Span,
     /// The atom taken last, or at first the operator.
     pub last: Span,
-    pub rest: &'a [Atom],
+    pub rest: &'a [Token],
     settings: &'a [Setting],
 }
 
@@ -44,7 +56,7 @@ impl<'a> Cursor<'a> {
         scope: &'a Scope<'a>,
         module: &'a Module,
         head: Span,
-        atoms: &'a [Atom],
+        atoms: &'a [Token],
         settings: &'a [Setting],
     ) -> Cursor<'a> {
         Cursor { scope, module, head, last: head, rest: atoms, settings }
@@ -58,30 +70,26 @@ impl<'a> Cursor<'a> {
         self.rest.is_empty()
     }
 
-    pub fn at(&self, kind: AtomKind) -> bool {
+    pub fn at(&self, kind: Kind) -> bool {
         self.rest.first().is_some_and(|atom| atom.kind == kind)
     }
 
-    pub fn peek_word(&self) -> Option<&'a str> {
-        self.at(AtomKind::Word).then(|| self.text(self.rest[0].span))
+    fn peek_word(&self) -> Option<&'a str> {
+        self.at(Kind::Word).then(|| self.text(self.rest[0].span))
     }
 
-    pub fn take(&mut self, kind: AtomKind) -> Option<Span> {
+    pub fn take(&mut self, kind: Kind) -> Option<Span> {
         self.at(kind).then(|| self.advance().span)
     }
 
-    pub fn take_word(&mut self, word: &str) -> bool {
-        self.peek_word() == Some(word) && self.take(AtomKind::Word).is_some()
-    }
-
     /// Takes the next atom, which must exist.
-    pub fn advance(&mut self) -> Atom {
+    pub fn advance(&mut self) -> Token {
         let atom = self.rest[0];
         (self.last, self.rest) = (atom.span, &self.rest[1..]);
         atom
     }
 
-    pub fn expect(&mut self, kind: AtomKind, wanted: &str) -> Parsed<Span> {
+    pub fn expect(&mut self, kind: Kind, wanted: &str) -> Parsed<Span> {
         self.take(kind).ok_or_else(|| self.expected(wanted))
     }
 
@@ -120,21 +128,9 @@ impl<'a> Cursor<'a> {
         if self.is_done() { Ok(()) } else { Err(self.expected("the end of the line")) }
     }
 
-    /// The operator that `head` names.
-    pub fn operator(&self) -> Parsed<Op> {
-        let word = self.text(self.head);
-        Op::from_name(word).ok_or_else(|| {
-            if let Some((_, help)) = REPLACED.iter().find(|row| row.0.contains(&word)) {
-                return advise(self.head, format!("the IR has no `{word}`"), *help);
-            }
-            let operators = Op::ALL.iter().filter(|op| op.is_instruction()).map(|op| op.name());
-            unknown(self.scope.text, self.head, "operator", operators.chain(CONSTANT_WORDS))
-        })
-    }
-
     /// Whether a bare number is next.
     pub fn at_number(&self) -> bool {
-        self.at(AtomKind::Number) || matches!(self.peek_word(), Some("inf" | "nan"))
+        self.at(Kind::Number) || matches!(self.peek_word(), Some("inf" | "nan"))
     }
 
     pub fn at_constant(&self) -> bool {
@@ -146,12 +142,12 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn unsigned<T: TryFrom<i128>>(&mut self, wanted: &str) -> Parsed<T> {
-        literals::unsigned(self.scope.text, self.expect(AtomKind::Number, wanted)?)
+        literals::unsigned(self.scope.text, self.expect(Kind::Number, wanted)?)
     }
 
-    pub fn type_atom(&mut self) -> Parsed<Atom> {
+    pub fn type_atom(&mut self) -> Parsed<Token> {
         match self.rest.first().map(|atom| atom.kind) {
-            Some(AtomKind::Word | AtomKind::Ref { .. }) => Ok(self.advance()),
+            Some(Kind::Word | Kind::Ref) => Ok(self.advance()),
             _ => Err(self.expected("a type")),
         }
     }
@@ -177,7 +173,7 @@ impl<'a> Cursor<'a> {
             "v128.const" => return self.vector(),
             "ref.null" => return self.null(),
             _ => {
-                let func = self.scope.entity(self.expect(AtomKind::Name, "a $function")?)?;
+                let func = self.scope.entity(self.expect(Kind::Name, "a $function")?)?;
                 self.scope.note_use(Features::REFERENCE_TYPES);
                 return Ok(self.module.func_ref(func));
             }
@@ -186,8 +182,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn null(&mut self) -> Parsed<Const> {
-        let exact = self.take_word("exact");
-        let span = self.take(AtomKind::Name).or_else(|| self.take(AtomKind::Word));
+        let exact = self.peek_word() == Some("exact") && self.take(Kind::Word).is_some();
+        let span = self.take(Kind::Name).or_else(|| self.take(Kind::Word));
         let span = span.ok_or_else(|| self.expected("a heap type"))?;
         let null = Const::Null(self.scope.heap_type(span, exact)?);
         self.scope.note_use(null.ty().features());

@@ -1,6 +1,6 @@
 //! Everything in a module but its types and its bodies.
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, operator};
 use super::function::Source;
 use super::scope::{Scope, debug_name};
 use super::{literals, types};
@@ -10,8 +10,8 @@ use crate::ir::{
     TableId, Tag, Type,
 };
 use crate::text::diagnostics::{Parsed, error};
-use crate::text::grammar::ast::{self, AtomKind, Entity, Expr, Head, Item, Link};
-use crate::text::grammar::tokens::Span;
+use crate::text::grammar::ast::{self, Entity, Expr, Head, Item, Link};
+use crate::text::grammar::tokens::{Kind, Span};
 use crate::text::spelling::keyword;
 
 /// Adds the declarations to the module, and returns the bodies that are still to be read.
@@ -194,7 +194,7 @@ impl<'a> Reader<'a, '_> {
 
     fn expression(&self, expr: &Expr, ty: Type) -> Parsed<ConstExpr> {
         let mut cursor = Cursor::new(self.scope, self.module, expr.span, &expr.atoms, &[]);
-        if let Some(name) = cursor.take(AtomKind::Name) {
+        if let Some(name) = cursor.take(Kind::Name) {
             return Ok(self.module.func_ref(self.scope.entity::<FuncId>(name)?).into());
         }
         // The numbers that go into a struct or an array are not of the type of the whole.
@@ -204,8 +204,8 @@ impl<'a> Reader<'a, '_> {
             steps.push(if cursor.at_constant() {
                 ConstStep::Push(cursor.constant(literal_type)?)
             } else {
-                cursor.head = cursor.expect(AtomKind::Word, "a constant or an operator")?;
-                let op = cursor.operator()?;
+                cursor.head = cursor.expect(Kind::Word, "a constant or an operator")?;
+                let op = operator(self.scope.text, cursor.head)?;
                 self.scope.note_use(op.feature());
                 ConstStep::Apply(op, cursor.immediate(op)?)
             });

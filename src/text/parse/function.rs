@@ -7,7 +7,7 @@
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
-use super::cursor::{Cursor, is_constant_word};
+use super::cursor::{Cursor, is_constant_word, operator};
 use super::inference::{Pending, has_dependent_type};
 use super::scope::{Scope, Symbols};
 use super::{literals, parse_body};
@@ -16,13 +16,13 @@ use crate::ir::{
     SlotData, Terminator, Type, TypeList, Value, Values, Var,
 };
 use crate::text::diagnostics::{Parsed, advise, count, error, unknown};
-use crate::text::grammar::ast::{AtomKind, Binding, Body, Line, LineKind, Signature};
-use crate::text::grammar::tokens::Span;
+use crate::text::grammar::ast::{self, Binding, Body, Line, LineKind, Role, share};
+use crate::text::grammar::tokens::{Kind, Span};
 
 /// A body that is still text.
 pub struct Source<'a> {
     pub id: FuncId,
-    pub signature: &'a Signature,
+    pub signature: &'a ast::Signature,
     pub body: Span,
 }
 
@@ -80,18 +80,13 @@ impl<'a> Builder<'a> {
     }
 
     fn cursor(&self, line: &Line) -> Cursor<'a> {
-        let body = self.body;
-        Cursor::new(self.scope, self.module, line.head, body.atoms(line), body.settings(line))
+        let (atoms, settings) = (&self.body.atoms, share(&self.body.settings, &line.settings));
+        Cursor::new(self.scope, self.module, line.head, share(atoms, &line.atoms), settings)
     }
 
     fn declares_storage(&self, line: &Line) -> bool {
-        match line.kind {
-            LineKind::Label => false,
-            LineKind::Typed => true,
-            LineKind::Statement => {
-                line.bindings.is_empty() && matches!(self.text(line.head), "var" | "slot")
-            }
-        }
+        let is_bare = line.kind == LineKind::Statement && line.bindings.is_empty();
+        line.kind == LineKind::Typed || is_bare && matches!(self.text(line.head), "var" | "slot")
     }
 
     fn bind(&mut self, name: Span, value: Value) -> Parsed<()> {
@@ -128,7 +123,7 @@ impl<'a> Builder<'a> {
             return Err(error(line.head, format!("block `{label}` is defined twice")));
         }
         self.func.names.blocks[block] = Some(label.into());
-        for &Binding { value, ty } in self.body.bindings(line) {
+        for &Binding { value, ty } in share(&self.body.bindings, &line.bindings) {
             if block == self.func.entry() {
                 let help = "its parameters are the function's; name them in the signature";
                 return Err(advise(value, "the first block cannot declare parameters", help));
@@ -144,7 +139,7 @@ impl<'a> Builder<'a> {
     fn declare_storage(&mut self, line: &Line) -> Parsed<()> {
         let text = self.scope.text;
         let mut cursor = self.cursor(line);
-        let name = cursor.expect(AtomKind::Name, "a $name")?;
+        let name = cursor.expect(Kind::Name, "a $name")?;
         let label = Some(self.text(name)[1..].into());
         match (self.text(line.head), line.kind) {
             ("var", LineKind::Typed) => {
@@ -196,9 +191,9 @@ impl<'a> Builder<'a> {
     /// Adds an instruction to `block`, and returns whether that ends it.
     fn statement(&mut self, block: Block, line: &Line) -> Parsed<bool> {
         let mut cursor = self.cursor(line);
-        let bindings = self.body.bindings(line);
+        let bindings = share(&self.body.bindings, &line.bindings);
         self.func.attribute_to(Some(line.head.start));
-        let op = match cursor.operator() {
+        let op = match operator(self.scope.text, line.head) {
             Err(_) if is_constant_word(self.text(line.head)) => {
                 return self.name_constant(cursor, bindings).map(|()| false);
             }
@@ -207,7 +202,10 @@ impl<'a> Builder<'a> {
         self.used |= op.feature();
         let imm = self.immediate(&mut cursor, op)?;
         let args = self.operands(&mut cursor, op, imm)?;
-        let ends_block = op.is_terminator() || (op.is_call() && cursor.at(AtomKind::Word));
+        if op.is_call() && cursor.take(Kind::Word).is_some() {
+            return Err(cursor.expected("`unwind` and a pad"));
+        }
+        let ends_block = op.is_terminator() || !line.edges.is_empty();
         let results = self.result_types(line.head, op, imm, bindings)?;
         let inst = self.func.create(op, &args, imm, &results);
         for (binding, result) in bindings.iter().zip(self.func.results(inst)) {
@@ -217,7 +215,7 @@ impl<'a> Builder<'a> {
             self.pending.infer(block, inst, line.head, bindings);
         }
         if ends_block {
-            self.func[block].terminator = self.terminator(&mut cursor, inst)?;
+            self.func[block].terminator = self.terminator(line, inst)?;
         } else {
             self.func[block].insts.push(inst);
         }
@@ -241,7 +239,7 @@ impl<'a> Builder<'a> {
 
     fn immediate(&self, cursor: &mut Cursor, op: Op) -> Parsed<Imm> {
         let mut find = |symbols: &Symbols, noun| {
-            let name = cursor.expect(AtomKind::Name, "a $name")?;
+            let name = cursor.expect(Kind::Name, "a $name")?;
             symbols.find(self.scope.text, name, noun).map(|index| index as usize)
         };
         match op.imm_kind() {
@@ -283,9 +281,7 @@ impl<'a> Builder<'a> {
         }
         let types = self.module.operand_types(&self.func, op, imm, &[]);
         let mut args = Values::new();
-        self.arguments(cursor, &mut args, |_, index| types.get(index).copied())?;
-        // Once the operands are complete, `nan` and `inf` are labels.
-        while at_operand(cursor) && (args.len() < types.len() || !cursor.at(AtomKind::Word)) {
+        while cursor.at(Kind::Value) || cursor.at_constant() {
             let ty = types.get(args.len()).copied().unwrap_or(Type::NONE);
             args.push(if op == Op::Select && ty == Type::NONE && cursor.at_number() {
                 self.pending.number(cursor.advance().span)
@@ -302,24 +298,8 @@ impl<'a> Builder<'a> {
         Ok(args)
     }
 
-    /// Reads a list in parentheses, if one is next.
-    fn arguments(
-        &mut self,
-        cursor: &mut Cursor<'a>,
-        args: &mut Values,
-        type_at: impl Fn(&Function, usize) -> Option<Type>,
-    ) -> Parsed<()> {
-        if cursor.take(AtomKind::Open).is_some() {
-            while cursor.take(AtomKind::Close).is_none() {
-                let ty = type_at(&self.func, args.len()).unwrap_or(Type::NONE);
-                args.push(self.operand(cursor, ty)?);
-            }
-        }
-        Ok(())
-    }
-
     fn operand(&mut self, cursor: &mut Cursor<'a>, ty: Type) -> Parsed<Value> {
-        if let Some(name) = cursor.take(AtomKind::Value) {
+        if let Some(name) = cursor.take(Kind::Value) {
             let known = self.values.get(self.text(name)).copied();
             Ok(known.unwrap_or_else(|| self.pending.forward(self.scope.text, name)))
         } else if cursor.at_constant() {
@@ -329,81 +309,44 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn edge(&mut self, cursor: &mut Cursor<'a>) -> Parsed<Edge> {
-        let label = cursor.expect(AtomKind::Word, "a block")?;
-        let Some(&target) = self.blocks.get(self.text(label)) else {
-            return Err(unknown(self.scope.text, label, "block", self.blocks.keys().copied()));
+    fn edge(&mut self, edge: &ast::Edge) -> Parsed<Edge> {
+        let Some(&target) = self.blocks.get(self.text(edge.label)) else {
+            return Err(unknown(self.scope.text, edge.label, "block", self.blocks.keys().copied()));
         };
-        let mut edge = Edge::new(target, &[]);
-        let param_type = |func: &Function, index| Some(func.ty(*func[target].params.get(index)?));
-        self.arguments(cursor, &mut edge.args, param_type)?;
-        Ok(edge)
+        let atoms = share(&self.body.arguments, &edge.arguments);
+        let mut cursor = Cursor::new(self.scope, self.module, edge.label, atoms, &[]);
+        let mut built = Edge { likely: edge.role == Some(Role::Likely), ..Edge::new(target, &[]) };
+        while !cursor.is_done() {
+            let param = self.func[target].params.get(built.args.len());
+            let ty = param.map_or(Type::NONE, |&param| self.func.ty(param));
+            built.args.push(self.operand(&mut cursor, ty)?);
+        }
+        Ok(built)
     }
 
-    fn terminator(&mut self, cursor: &mut Cursor<'a>, inst: Value) -> Parsed<Terminator> {
+    fn terminator(&mut self, line: &Line, inst: Value) -> Parsed<Terminator> {
         let op = self.func.op(inst);
         let mut terminator = Terminator::new(inst, []);
-        match op {
-            Op::Jump => terminator.edges.push(self.edge(cursor)?),
-            Op::BrIf | Op::BrOnNull | Op::BrOnCast | Op::BrOnCastDescEq => {
-                for _ in 0..2 {
-                    // With nothing but a space after it, `likely` is not a label.
-                    let second = cursor.rest.get(1).filter(|atom| !atom.after_comma);
-                    let modifies = second.is_some_and(|atom| atom.kind == AtomKind::Word);
-                    let likely = op == Op::BrIf && modifies && cursor.take_word("likely");
-                    terminator.edges.push(Edge { likely, ..self.edge(cursor)? });
-                }
+        let (mut table, mut distinct, mut clauses) = (Vec::new(), FxHashMap::default(), Vec::new());
+        for written in share(&self.body.edges, &line.edges) {
+            if let Some(Role::Clause { tag, captures }) = written.role {
+                let tag = tag.map(|name| self.scope.entity(name)).transpose()?;
+                clauses.push(Clause { tag, captures });
             }
-            Op::BrTable => self.jump_table(cursor, &mut terminator)?,
-            Op::Catch | Op::CatchLegacy => self.clauses(cursor, &mut terminator)?,
-            _ if op.is_call() => terminator.edges.push(self.edge(cursor)?),
-            _ => {}
+            let (edge, next) = (self.edge(written)?, terminator.edges.len() as u32);
+            if op == Op::BrTable {
+                table.push(*distinct.entry((edge.target, edge.args.clone())).or_insert(next));
+            }
+            // Equal cases of a table share an edge.
+            if table.last().is_none_or(|&index| index == next) {
+                terminator.edges.push(edge);
+            }
         }
-        if op.is_call() || ((op.is_throw() || op.is_catch()) && !cursor.is_done()) {
-            if !cursor.take_word("unwind") {
-                return Err(cursor.expected("`unwind` and a pad"));
-            }
-            terminator.edges.push(self.edge(cursor)?);
+        if op == Op::BrTable {
+            terminator.cases = Cases::Table(table.into());
+        } else if op.is_catch() {
+            terminator.cases = Cases::Catch(clauses.into());
         }
         Ok(terminator)
     }
-
-    fn jump_table(&mut self, cursor: &mut Cursor<'a>, terminator: &mut Terminator) -> Parsed<()> {
-        cursor.expect(AtomKind::OpenBracket, "`[`")?;
-        let mut table = Vec::new();
-        let mut distinct = FxHashMap::default();
-        loop {
-            let is_default = cursor.take(AtomKind::CloseBracket).is_some();
-            let edge = self.edge(cursor)?;
-            let key = (edge.target, edge.args.clone());
-            table.push(*distinct.entry(key).or_insert_with(|| {
-                terminator.edges.push(edge);
-                terminator.edges.len() as u32 - 1
-            }));
-            if is_default {
-                terminator.cases = Cases::Table(table.into());
-                return Ok(());
-            }
-        }
-    }
-
-    fn clauses(&mut self, cursor: &mut Cursor<'a>, terminator: &mut Terminator) -> Parsed<()> {
-        let mut clauses = Vec::new();
-        while !cursor.is_done() && cursor.peek_word() != Some("unwind") {
-            let tag = match cursor.take(AtomKind::Name) {
-                Some(name) => Some(self.scope.entity(name)?),
-                None if cursor.take_word("all") => None,
-                None => return Err(cursor.expected("a $tag, `all` or `unwind`")),
-            };
-            clauses.push(Clause { tag, captures: cursor.take_word("ref") });
-            cursor.expect(AtomKind::Arrow, "`->`")?;
-            terminator.edges.push(self.edge(cursor)?);
-        }
-        terminator.cases = Cases::Catch(clauses.into());
-        Ok(())
-    }
-}
-
-fn at_operand(cursor: &Cursor) -> bool {
-    cursor.at(AtomKind::Value) || cursor.at_constant()
 }

@@ -4,7 +4,7 @@ use super::cursor::Cursor;
 use super::literals;
 use crate::ir::{Composite, Imm, ImmKind, MemArg, ModuleEntity, Op, RefType, TypeId};
 use crate::text::diagnostics::{Parsed, count, error};
-use crate::text::grammar::ast::AtomKind;
+use crate::text::grammar::tokens::Kind;
 use crate::text::spelling::keyword;
 
 impl Cursor<'_> {
@@ -55,7 +55,7 @@ impl Cursor<'_> {
     }
 
     pub fn entity<E: ModuleEntity>(&mut self) -> Parsed<E> {
-        match self.take(AtomKind::Name) {
+        match self.take(Kind::Name) {
             Some(name) => self.scope.entity(name),
             None => Err(self.expected(&format!("the $name of a `{}`", keyword(E::SPACE)))),
         }
@@ -63,14 +63,14 @@ impl Cursor<'_> {
 
     /// A memory or table that may be left out, ahead of `required` other names.
     fn optional<E: ModuleEntity>(&mut self, required: usize) -> Parsed<E> {
-        let names = self.rest.iter().take_while(|atom| atom.kind == AtomKind::Name);
+        let names = self.rest.iter().take_while(|atom| atom.kind == Kind::Name);
         let name = (names.count() > required).then(|| self.advance().span);
         self.scope.entity_or_first(name, self.head)
     }
 
     /// A destination and a source: both or neither.
     fn pair<E: ModuleEntity>(&mut self, make: fn(E, E) -> Imm) -> Parsed<Imm> {
-        let is_named = self.at(AtomKind::Name);
+        let is_named = self.at(Kind::Name);
         let to = self.optional(0)?;
         Ok(make(to, if is_named { self.entity()? } else { to }))
     }
@@ -118,7 +118,7 @@ impl Cursor<'_> {
     fn field(&mut self, op: Op) -> Parsed<Imm> {
         let ty = self.defined_type(op)?;
         let type_name = self.last;
-        let index = match self.take(AtomKind::Name) {
+        let index = match self.take(Kind::Name) {
             Some(name) => {
                 self.scope.declared_type(type_name)?.fields.find(self.scope.text, name, "field")?
             }

@@ -21,7 +21,7 @@ pub(super) use self::inference::landings;
 use self::scope::Scope;
 use super::diagnostics::{Parsed, syntax_error};
 use super::grammar::ast::{Body, Item};
-use super::grammar::tokens::{Span, Tokens};
+use super::grammar::tokens::{Kind, Span, Tokens};
 use super::grammar::{body::LinesParser, module::ItemsParser};
 use crate::analysis::features::of_declarations;
 use crate::ir::{Features, Module};
@@ -78,7 +78,13 @@ pub(super) fn parse_body(text: &str, span: Span) -> Parsed<Body> {
     body.lines.reserve(lines);
     body.bindings.reserve(lines);
     body.atoms.reserve(3 * lines);
-    let parsed = LinesParser::new().parse(&mut body, Tokens::of_body(text, span));
-    parsed.map_err(|fault| syntax_error(text, fault))?;
+    let mut tokens = Tokens::of_body(text, span);
+    LinesParser::new().parse(&mut body, &mut tokens).map_err(|fault| {
+        // Only a terminator has these, so the operator may be a misspelling of one.
+        let is_edge = matches!(tokens.previous.kind, Kind::OpenBracket | Kind::Arrow);
+        let head = tokens.operator.filter(|_| is_edge);
+        let misspelt = head.and_then(|(_, head)| cursor::operator(text, head).err());
+        misspelt.unwrap_or_else(|| syntax_error(text, fault))
+    })?;
     Ok(body)
 }

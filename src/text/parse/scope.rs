@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use super::literals;
 use crate::ir::{Features, HeapType, ModuleEntity, RefType, Space, Type, TypeId};
 use crate::text::diagnostics::{Parsed, advise, error, unknown};
-use crate::text::grammar::ast::{Atom, AtomKind, Item};
-use crate::text::grammar::tokens::Span;
+use crate::text::grammar::ast::Item;
+use crate::text::grammar::tokens::{Kind, Span, Token};
 use crate::text::spelling::{REFERENCE_WORDS, TYPE_WORDS, is_number, keyword, spell_name};
 
 /// The `$names` of one kind of thing, each with the position of its declaration.
@@ -169,8 +169,8 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn value_type(&self, atom: Atom) -> Parsed<Type> {
-        let ty = if let AtomKind::Ref { nullable, exact } = atom.kind {
+    pub fn value_type(&self, atom: Token) -> Parsed<Type> {
+        let ty = if let Token { kind: Kind::Ref, flags: (nullable, exact), .. } = atom {
             RefType { nullable, heap: self.heap_type(atom.span, exact)? }.into()
         } else {
             let references = REFERENCE_WORDS.iter().map(|row| (row.0, row.1.nullable().into()));
@@ -183,14 +183,14 @@ impl<'a> Scope<'a> {
     }
 
     /// A type that wasm can spell, as every type in a declaration must be.
-    pub fn wasm_type(&self, atom: Atom) -> Parsed<Type> {
+    pub fn wasm_type(&self, atom: Token) -> Parsed<Type> {
         match self.value_type(atom)? {
             Type::TOKEN => Err(error(atom.span, "a `token` cannot be stored or passed")),
             ty => Ok(ty),
         }
     }
 
-    pub fn reference_type(&self, atom: Atom) -> Parsed<RefType> {
+    pub fn reference_type(&self, atom: Token) -> Parsed<RefType> {
         let ty = self.value_type(atom)?;
         let fault = || error(atom.span, format!("expected a reference type, found `{ty}`"));
         ty.reference().ok_or_else(fault)

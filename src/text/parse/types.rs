@@ -4,7 +4,7 @@ use super::scope::{DeclaredType, Scope, Symbols, debug_name};
 use crate::ir::{Composite, Field, FuncType, Module, Space, Storage, TypeDef, TypeId};
 use crate::text::diagnostics::{Parsed, error};
 use crate::text::grammar::ast::{self, Item, TypeDecl};
-use crate::text::grammar::tokens::Span;
+use crate::text::grammar::tokens::{Kind, Span};
 
 /// Adds the declared types to the module and the scope, a recursion group at a time.
 pub fn define(scope: &mut Scope, module: &mut Module, items: &[Item]) -> Parsed<()> {
@@ -72,8 +72,8 @@ fn definition(scope: &Scope, decl: &TypeDecl, position: usize) -> Parsed<TypeDef
 
 fn field(scope: &Scope, field: &ast::Field) -> Parsed<Field> {
     let storage = match field.storage.span.of(scope.text) {
-        "i8" if field.storage.kind == ast::AtomKind::Word => Storage::I8,
-        "i16" if field.storage.kind == ast::AtomKind::Word => Storage::I16,
+        "i8" if field.storage.kind == Kind::Word => Storage::I8,
+        "i16" if field.storage.kind == Kind::Word => Storage::I16,
         _ => Storage::Value(scope.wasm_type(field.storage)?),
     };
     Ok(Field { storage, mutable: field.mutable })

@@ -3,6 +3,7 @@
 mod diagnostics;
 mod irreducible;
 mod layout;
+mod released;
 mod round_trip;
 mod spec;
 mod tutorial;

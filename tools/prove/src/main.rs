@@ -40,8 +40,7 @@ struct Options {
 
 fn load(path: &Path) -> Result<Vec<Rule>> {
     let source = std::fs::read_to_string(path).with_context(|| path.display().to_string())?;
-    let source = source.leak().trim_start_matches('\u{feff}');
-    language::compile(source).map_err(|why| anyhow!("{}: {why}", path.display()))
+    language::compile(source.leak()).map_err(|why| anyhow!("{}: {why}", path.display()))
 }
 
 fn title(rule: &Rule) -> String {

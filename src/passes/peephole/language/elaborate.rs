@@ -7,14 +7,15 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::syntax::{Heading, Line, Tree, number_type};
+use super::syntax::{self, Heading, Line, Tree, number_type};
 use super::{Fact, Payoff, Rule, Scope, Term, Variable};
 use crate::analysis::bits::width;
 use crate::ir::{Const, Imm, Op, Operand, Type};
 
-/// Adds the rules that `line` stands for.
-pub fn expand(heading: &Heading, line: &Line, rules: &mut Vec<Rule>) -> Result<(), String> {
-    for alternative in 0..line.alternatives {
+/// Adds the rules that a line stands for.
+pub fn expand(heading: &Heading, text: &'static str, rules: &mut Vec<Rule>) -> Result<(), String> {
+    let (line, alternatives) = syntax::line(text)?;
+    for alternative in 0..alternatives {
         for &width in &heading.widths {
             let mut instance = Instance {
                 alternative,
@@ -24,7 +25,7 @@ pub fn expand(heading: &Heading, line: &Line, rules: &mut Vec<Rule>) -> Result<(
                 variables: Vec::new(),
                 scope: Scope::Value,
             };
-            rules.push(instance.rule(heading.family, line)?);
+            rules.push(instance.rule(heading.family, &line)?);
             if !instance.used_width {
                 break;
             }
@@ -128,8 +129,7 @@ impl Instance {
             }
         }
         let result = self.term(&line.result, ty)?;
-        let (variables, scope) = (std::mem::take(&mut self.variables), self.scope);
-        let text = line.text;
+        let (text, variables, scope) = (line.text, std::mem::take(&mut self.variables), self.scope);
         let rule =
             Rule { family, text, variables, pattern, guards, result, ty, scope, payoff, fast_math };
         if !matches!(rule.pattern, Term::Apply(..)) {

@@ -137,15 +137,14 @@ impl Rule {
 pub fn compile(source: &'static str) -> Result<Vec<Rule>, String> {
     let mut rules = Vec::new();
     let mut heading = None;
-    for (number, line) in (1..).zip(source.lines()) {
+    for (number, line) in (1..).zip(source.trim_start_matches('\u{feff}').lines()) {
         let text = line.split('#').next().unwrap_or(line).trim();
         let located = |message| format!("line {number}: {message}, in `{text}`");
         if let Some(title) = text.strip_suffix(':') {
             heading = Some(syntax::heading(title).map_err(located)?);
         } else if !text.is_empty() {
             let heading = heading.as_ref().ok_or_else(|| located("no heading yet".into()))?;
-            let line = syntax::line(text).map_err(located)?;
-            elaborate::expand(heading, &line, &mut rules).map_err(located)?;
+            elaborate::expand(heading, text, &mut rules).map_err(located)?;
         }
     }
     Ok(rules)
@@ -171,6 +170,24 @@ mod tests {
     }
 
     #[test]
+    fn white_space_and_line_ends_do_not_matter() {
+        let meaning = |source: String| {
+            let rules = compile(source.leak()).unwrap().into_iter();
+            format!("{:?}", rules.map(|rule| Rule { text: "", ..rule }).collect::<Vec<_>>())
+        };
+        for (name, source) in TOPICS {
+            let variants = [
+                source.replace('\n', "\r\n"),
+                source.replace(' ', "\t"),
+                format!("\u{feff}{source}"),
+                source.trim_end().to_owned(),
+            ];
+            let expected = meaning(source.to_string());
+            assert!(variants.into_iter().all(|variant| meaning(variant) == expected), "{name}");
+        }
+    }
+
+    #[test]
     fn mistakes_are_reported_with_their_line() {
         for (source, expected) in [
             ("x + 0 => x", "line 1: no heading"),
@@ -180,6 +197,12 @@ mod tests {
             ("a:\n zext(x) => x", "`x` is i32, not i64"),
             ("a:\n frob(x) => x", "no operator `i32.frob`"),
             ("a:\n x {+ -} {0 1 2} => x", "lists differ in length"),
+            ("a:\n (x + 0 => x", "expected `)`"),
+            ("a:\n x + 0", "expected `=>`"),
+            ("a:\n x + 0 => x x", "unexpected `x`"),
+            ("a:\n x {} 0 => x", "unexpected `{}`"),
+            ("a:\n x @ 0 => x", "unexpected `@`"),
+            (format!("a:\n {}x => x", "-".repeat(100_000)).leak(), "at most 250 tokens"),
             ("a:\n x & ones(x) => x", "a pattern holds only"),
         ] {
             let message = compile(source).unwrap_err();

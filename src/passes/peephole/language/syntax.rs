@@ -1,76 +1,81 @@
-//! Reads the lines of a rule file into untyped trees, by precedence climbing.
+//! The tokens that `grammar/rules.lalrpop` reads, and the untyped trees that it builds.
 
+use lalrpop_util::{ParseError, lalrpop_mod};
 use logos::Logos;
 use smallvec::{SmallVec, smallvec};
 
 use crate::ir::Type;
 
+lalrpop_mod!(
+    #[allow(clippy::all, unused)]
+    grammar,
+    "/rules.rs"
+);
+
+/// Bounds the depth of every walk over a rule, and the number of its variables.
+const MAX_TOKENS: usize = 250;
+
 #[derive(Logos, Clone, Copy, Debug, PartialEq)]
 #[logos(skip r"[ \t]+")]
-enum Token {
-    #[regex(r"[A-Za-z][A-Za-z0-9_.]*|[0-9][0-9a-fx_.]*")]
-    Word,
-    #[regex(r"[-+*&|^!~]|==|!=|<<|(>>|[<>]=?|[/%])[su]?")]
-    Operator,
-    #[regex(r"[(){}?:,]|=>|&&")]
-    Punctuation,
+#[rustfmt::skip]
+pub enum Kind {
+    #[regex(r"[A-Za-z][A-Za-z0-9_.]*|[0-9][0-9a-fx_.]*")] Word,
+    #[regex(r"\*|/[su]?|%[su]")] Product,
+    #[regex(r"[-+]")] Sum,
+    #[regex(r"<<|>>[su]")] Shift,
+    #[token("&")] And,
+    #[token("^")] Xor,
+    #[token("|")] Or,
+    #[regex(r"==|!=|[<>]=?[su]?")] Compare,
+    #[regex(r"[()?:,!~]|=>|&&")] Punctuation,
+    /// Alternatives. The grammar sees one token, of the kind of the first.
+    #[regex(r"\{[^{}]*\}")] List,
 }
 
-/// The infix operators from the loosest to the tightest, as in Rust, each with its name in wasm.
-const INFIX: [&[(&str, &str)]; 7] = [
-    &[
-        ("==", "eq"),
-        ("!=", "ne"),
-        ("<s", "lt_s"),
-        ("<u", "lt_u"),
-        ("<", "lt"),
-        (">s", "gt_s"),
-        (">u", "gt_u"),
-        (">", "gt"),
-        ("<=s", "le_s"),
-        ("<=u", "le_u"),
-        ("<=", "le"),
-        (">=s", "ge_s"),
-        (">=u", "ge_u"),
-        (">=", "ge"),
-    ],
-    &[("|", "or")],
-    &[("^", "xor")],
-    &[("&", "and")],
-    &[("<<", "shl"), (">>s", "shr_s"), (">>u", "shr_u")],
-    &[("+", "add"), ("-", "sub")],
-    &[
-        ("*", "mul"),
-        ("/s", "div_s"),
-        ("/u", "div_u"),
-        ("/", "div"),
-        ("%s", "rem_s"),
-        ("%u", "rem_u"),
-    ],
-];
+#[derive(Clone, Copy, Debug)]
+pub struct Token(Kind, &'static str);
 
-/// The precedence and the name of an infix operator.
-fn infix(symbol: &str) -> Option<(usize, &'static str)> {
-    let mut levels = INFIX.into_iter().enumerate();
-    levels.find_map(|(level, rows)| Some((level, rows.iter().find(|row| row.0 == symbol)?.1)))
+/// The name in wasm of an infix operator.
+#[rustfmt::skip]
+fn spelled(symbol: &'static str) -> &'static str {
+    match symbol {
+        "*" => "mul", "/" => "div", "/s" => "div_s", "/u" => "div_u", "%s" => "rem_s", "%u" => "rem_u",
+        "+" => "add", "-" => "sub", "<<" => "shl", ">>s" => "shr_s", ">>u" => "shr_u",
+        "&" => "and", "^" => "xor", "|" => "or", "==" => "eq", "!=" => "ne",
+        "<" => "lt", "<s" => "lt_s", "<u" => "lt_u", "<=" => "le", "<=s" => "le_s", "<=u" => "le_u",
+        ">" => "gt", ">s" => "gt_s", ">u" => "gt_u", ">=" => "ge", ">=s" => "ge_s", ">=u" => "ge_u",
+        name => name,
+    }
 }
 
 /// A name, a number or an operator, applied to its operands if it has any.
 #[derive(Debug)]
 pub struct Tree {
     /// One spelling, or one for each alternative.
-    pub names: SmallVec<[&'static str; 1]>,
+    names: SmallVec<[&'static str; 1]>,
     pub operands: Vec<Tree>,
 }
 
 impl Tree {
-    fn new<const N: usize>(name: &'static str, operands: [Tree; N]) -> Tree {
-        Tree { names: smallvec![name], operands: operands.into() }
+    fn new(token: &'static str, operands: Vec<Tree>) -> Tree {
+        let names =
+            if token.starts_with('{') { members(token).collect() } else { smallvec![token] };
+        Tree { names, operands }
+    }
+
+    fn infix(left: Tree, token: &'static str, right: Tree) -> Tree {
+        let mut tree = Tree::new(token, vec![left, right]);
+        tree.names.iter_mut().for_each(|name| *name = spelled(name));
+        tree
     }
 
     pub fn name(&self, alternative: usize) -> &'static str {
         self.names.get(alternative).unwrap_or(&self.names[0])
     }
+}
+
+fn members(list: &str) -> impl Iterator<Item = &str> {
+    list[1..list.len() - 1].split_ascii_whitespace()
 }
 
 /// `family:` or `family [types]:`
@@ -82,135 +87,54 @@ pub struct Heading {
 /// `pattern if guard && guard => result`
 pub struct Line {
     pub text: &'static str,
-    pub alternatives: usize,
     pub pattern: Tree,
     pub guards: Vec<Tree>,
     pub result: Tree,
 }
 
 pub fn number_type(name: &str) -> Option<Type> {
-    Some(match name {
-        "i32" => Type::I32,
-        "i64" => Type::I64,
-        "f32" => Type::F32,
-        "f64" => Type::F64,
-        _ => return None,
-    })
+    let types = [("i32", Type::I32), ("i64", Type::I64), ("f32", Type::F32), ("f64", Type::F64)];
+    types.into_iter().find_map(|(known, ty)| (known == name).then_some(ty))
 }
 
 pub fn heading(title: &'static str) -> Result<Heading, String> {
-    let (family, widths) = title.split_once(" [").unwrap_or((title, "i32 i64"));
+    let (family, widths) = title.split_once('[').unwrap_or((title, "i32 i64"));
     let width = |name| number_type(name).ok_or_else(|| format!("no type `{name}`"));
-    let widths = widths.trim_end_matches(']').split(' ').map(width).collect::<Result<_, _>>()?;
-    Ok(Heading { family, widths })
+    let widths = widths.trim_end_matches([']', ' ', '\t']).split([' ', '\t']).map(width);
+    Ok(Heading { family: family.trim_end(), widths: widths.collect::<Result<_, _>>()? })
 }
 
-pub fn line(text: &'static str) -> Result<Line, String> {
-    let mut tokens = Vec::with_capacity(text.len());
-    for (token, span) in Token::lexer(text).spanned() {
-        let token = token.map_err(|()| format!("unexpected `{}`", &text[span.clone()]))?;
-        tokens.push((token, &text[span]));
-    }
-    let mut parser = Parser { rest: &tokens, alternatives: 1 };
-    let pattern = parser.expression()?;
-    let mut guards = Vec::new();
-    while parser.accept(if guards.is_empty() { "if" } else { "&&" }) {
-        guards.push(parser.expression()?);
-    }
-    parser.expect("=>")?;
-    let result = parser.expression()?;
-    match parser.rest {
-        [] => Ok(Line { text, alternatives: parser.alternatives, pattern, guards, result }),
-        [(_, extra), ..] => Err(format!("unexpected `{extra}`")),
-    }
-}
-
-struct Parser<'a> {
-    rest: &'a [(Token, &'static str)],
-    alternatives: usize,
-}
-
-impl Parser<'_> {
-    fn accept(&mut self, text: &str) -> bool {
-        let found = self.rest.first().is_some_and(|token| token.1 == text);
-        self.rest = &self.rest[usize::from(found)..];
-        found
-    }
-
-    fn expect(&mut self, text: &str) -> Result<(), String> {
-        if self.accept(text) { Ok(()) } else { Err(format!("expected `{text}`")) }
-    }
-
-    /// The next token, or the first of the list that comes next.
-    fn peek(&self) -> Option<(Token, &'static str)> {
-        match *self.rest {
-            [(_, "{"), first, ..] | [first, ..] => Some(first),
-            [] => None,
-        }
-    }
-
-    /// One token, or a list of them in braces.
-    fn names(&mut self) -> Result<SmallVec<[&'static str; 1]>, String> {
-        let listed = self.accept("{");
-        let plain = self.rest.iter().take_while(|token| token.0 != Token::Punctuation);
-        let count = if listed { usize::MAX } else { 1 };
-        let names: SmallVec<_> = plain.take(count).map(|token| token.1).collect();
-        self.rest = &self.rest[names.len()..];
-        if listed {
-            self.expect("}")?;
-            if ![1, names.len()].contains(&self.alternatives) {
+/// A rule, and how many alternatives it lists.
+pub fn line(text: &'static str) -> Result<(Box<Line>, usize), String> {
+    let mut alternatives = None;
+    let tokens = Kind::lexer(text).spanned().enumerate().map(|(index, (mut kind, span))| {
+        let token = &text[span.clone()];
+        if index == MAX_TOKENS {
+            return Err(format!("a rule has at most {MAX_TOKENS} tokens"));
+        } else if kind == Ok(Kind::List) {
+            let length = members(token).count();
+            if *alternatives.get_or_insert(length) != length {
                 return Err("lists differ in length".into());
             }
-            self.alternatives = names.len();
+            kind = members(token).find_map(|first| Kind::lexer(first).next()).unwrap_or(Err(()));
         }
-        Ok(names)
-    }
+        let kind = kind.map_err(|()| format!("unexpected `{token}`"))?;
+        Ok((span.start, Token(kind, token), span.end))
+    });
+    let line = grammar::RuleParser::new().parse(text, tokens).map_err(|fault| match fault {
+        ParseError::User { error } => error,
+        ParseError::UnrecognizedToken { token, expected } => complaint(&expected, token.1.1),
+        ParseError::UnrecognizedEof { expected, .. } => complaint(&expected, ""),
+        _ => "expected the end of the rule".into(),
+    })?;
+    Ok((line, alternatives.unwrap_or(1)))
+}
 
-    fn expression(&mut self) -> Result<Tree, String> {
-        let first = self.binary(0)?;
-        if !self.accept("?") {
-            return Ok(first);
-        }
-        let taken = self.binary(0)?;
-        self.expect(":")?;
-        Ok(Tree::new("select", [taken, self.binary(0)?, first]))
-    }
-
-    /// A list of operators binds as its first does.
-    fn binary(&mut self, loosest: usize) -> Result<Tree, String> {
-        let mut left = self.unary()?;
-        while let Some((Token::Operator, symbol)) = self.peek()
-            && let Some((level, _)) = infix(symbol).filter(|found| found.0 >= loosest)
-        {
-            let mut names = self.names()?;
-            for name in &mut names {
-                *name = infix(name).ok_or_else(|| format!("`{name}` is not infix"))?.1;
-            }
-            left = Tree { names, operands: vec![left, self.binary(level + 1)?] };
-        }
-        Ok(left)
-    }
-
-    fn unary(&mut self) -> Result<Tree, String> {
-        for (symbol, name) in [("!", "eqz"), ("-", "neg"), ("~", "not")] {
-            if self.accept(symbol) {
-                return Ok(Tree::new(name, [self.unary()?]));
-            }
-        }
-        if self.accept("(") {
-            let inner = self.expression()?;
-            return self.expect(")").map(|()| inner);
-        }
-        let Some((Token::Word, _)) = self.peek() else {
-            return Err("expected an expression".into());
-        };
-        let mut tree = Tree { names: self.names()?, operands: Vec::new() };
-        while self.accept(if tree.operands.is_empty() { "(" } else { "," }) {
-            tree.operands.push(self.expression()?);
-        }
-        if !tree.operands.is_empty() {
-            self.expect(")")?;
-        }
-        Ok(tree)
+fn complaint(expected: &[String], found: &str) -> String {
+    let expects = |terminal: &str| expected.iter().any(|name| name.trim_matches('"') == terminal);
+    match [")", "=>", ":"].into_iter().find(|closer| expects(closer)) {
+        _ if expects("WORD") => "expected an expression".into(),
+        Some(closer) => format!("expected `{closer}`"),
+        None => format!("unexpected `{found}`"),
     }
 }
