@@ -92,10 +92,9 @@ impl Cfg {
         let mut successors = Vec::with_capacity(2 * self.reverse_postorder.len());
         let mut awaited = func.block_map(0u32);
         for &block in &self.reverse_postorder {
-            let forward =
-                self.incoming(block).iter().filter(|edge| !self.is_back_edge(edge.from, block));
+            let forward = self.forward_and_back(block)[0].iter();
             // One more for the block's own turn.
-            awaited[block] = 1 + forward.clone().count() as u32;
+            awaited[block] = 1 + forward.len() as u32;
             successors.extend(forward.map(|edge| (edge.from, block)));
         }
         let successors = Lists::group(func.block_count(), &successors);

@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::Lists;
 use crate::ir::{Composite, Features, FuncId, GlobalId, HeapType, Module, TableId, TagId};
-use crate::ir::{ModuleEntity, Type, TypeId};
+use crate::ir::{ModuleEntity, Space, Type, TypeId};
 
 /// Which entities of one space are imported or exported.
 pub fn host_visible<E: ModuleEntity>(module: &Module) -> SecondaryMap<E, bool> {
@@ -59,16 +59,14 @@ fn reference(id: TypeId) -> Type {
 
 /// The types of the values that imports and exports pass or hold.
 fn boundary_types(module: &Module) -> Vec<Type> {
-    let (funcs, tags) = (host_visible::<FuncId>(module), host_visible::<TagId>(module));
-    let (globals, tables) = (host_visible::<GlobalId>(module), host_visible::<TableId>(module));
-    let funcs = module.funcs.iter().filter(|(id, _)| funcs[*id]).map(|(_, func)| func.ty);
-    let tags = module.tags.iter().filter(|(id, _)| tags[*id]).map(|(_, tag)| tag.ty);
-    let signatures = funcs.chain(tags).map(|ty| module.types.func(ty));
-    let globals = module.globals.iter().filter(|(id, _)| globals[*id]);
-    let tables = module.tables.iter().filter(|(id, _)| tables[*id]);
-    signatures
-        .flat_map(|signature| signature.params.iter().chain(&signature.results).copied())
-        .chain(globals.map(|(_, global)| global.ty))
-        .chain(tables.map(|(_, table)| table.element.into()))
-        .collect()
+    let passed = |ty| module.types.func(ty).params.iter().chain(&module.types.func(ty).results);
+    let mut types = Vec::new();
+    module.interface().for_each(|(space, index)| match space {
+        Space::Func => types.extend(passed(module.funcs[FuncId::from_u32(index)].ty)),
+        Space::Tag => types.extend(passed(module.tags[TagId::from_u32(index)].ty)),
+        Space::Global => types.push(module.globals[GlobalId::from_u32(index)].ty),
+        Space::Table => types.push(module.tables[TableId::from_u32(index)].element.into()),
+        _ => {}
+    });
+    types
 }

@@ -20,6 +20,15 @@ pub fn in_instructions(func: &Function, mut visit: impl FnMut(Value, Space, u32)
     }
 }
 
+/// Each `global.get` and `global.set`, with its global.
+pub fn of_globals(func: &Function) -> Vec<(Value, GlobalId)> {
+    let mut found = Vec::new();
+    in_instructions(func, |inst, space, index| {
+        found.extend((space == Space::Global).then(|| (inst, GlobalId::from_u32(index))));
+    });
+    found
+}
+
 /// Calls `visit` for each mention by a use of a constant.
 pub fn in_constants(func: &Function, mut visit: impl FnMut(Space, u32)) {
     if !func.has_reference_constants() {

@@ -286,9 +286,7 @@ fn share_constants(
     placed.sort();
     for group in placed.chunk_by(|a, b| a.0 == b.0) {
         let home = group[0].0;
-        let start = usize::from(
-            func[home].insts.first().is_some_and(|&first| func.op(first) == Op::Receive),
-        );
+        let start = usize::from(func.receive(home).is_some());
         func[home].insts.splice(start..start, group.iter().map(|entry| entry.1));
     }
     shared

@@ -308,11 +308,13 @@ impl<'a> Facts<'a> {
         let (ty, op, args) = (func.ty(inst), func.op(inst), func.args(inst));
         if is_int(ty) {
             let facts = match op.is_boolean() {
-                true => IntFacts::of_test(self.outcome(func, op, args)),
-                false => self.transfer(func, inst, |index| self.int(func, args[index]))?,
+                true => Some(IntFacts::of_test(self.outcome(func, op, args))),
+                false => self.transfer(func, inst, |index| self.int(func, args[index])),
             };
-            self.set_int(inst, facts);
-            return facts.constant();
+            // The instruction may have been rewritten to give another value.
+            self.ints[inst] = 0;
+            self.set_int(inst, facts?);
+            return facts?.constant();
         }
         let (declared, input) =
             (ty.reference()?, |index| self.reference(func, func.arg(inst, index)));
@@ -326,12 +328,6 @@ impl<'a> Facts<'a> {
         };
         self.references[inst] = self.module.types.meet(declared, derived).into();
         None
-    }
-
-    /// Like [`Facts::define`], for an instruction that now gives another value than it did.
-    pub fn redefine(&mut self, func: &Function, inst: Value) {
-        self.ints[inst] = 0;
-        self.define(func, inst);
     }
 
     /// Works out the facts of what `block` gets from its predecessors: its parameters, and the

@@ -24,7 +24,7 @@ impl Body<'_> {
             self.place_values(block, &mut places)?;
         }
         for block in reachable() {
-            if let Some(receive) = self.receive(block) {
+            if let Some(receive) = self.func.receive(block) {
                 self.at(block, receive, self.check_receive(&cfg, block, receive))?;
             }
             let available = |position, operands: &[Value]| {
@@ -75,10 +75,6 @@ impl Body<'_> {
         Ok(())
     }
 
-    fn receive(self, block: Block) -> Option<Value> {
-        self.func[block].insts.first().copied().filter(|&inst| self.func.op(inst) == Op::Receive)
-    }
-
     /// Whether an edge of `block` hands its target something through a `receive`.
     fn delivers(self, block: Block, edge: usize) -> bool {
         self.func.edge_kind(block, edge) == EdgeKind::Landing
@@ -110,7 +106,7 @@ impl Body<'_> {
                 "the landing {} cannot have parameters",
                 name()
             );
-            let is_served = !self.delivers(from, edge) || self.receive(target).is_some();
+            let is_served = !self.delivers(from, edge) || self.func.receive(target).is_some();
             require!(is_served, "the landing {} must start with `receive`", name());
         }
         Ok(())

@@ -17,9 +17,8 @@
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 
-use crate::analysis::cost;
 use crate::analysis::memory::Place;
-use crate::analysis::{Cfg, EdgeRef};
+use crate::analysis::{Cfg, EdgeRef, cost, mentions};
 use crate::ir::{Block, Cursor, Effects, Function, GlobalId, Imm, Module, Op, Value};
 use crate::passes::{Changed, Context, Pass};
 
@@ -58,14 +57,9 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 /// The mutable global with a one-byte index that is read and written most often.
 fn busiest_global(module: &Module, func: &Function) -> Option<GlobalId> {
     let mut counts = SecondaryMap::<GlobalId, u32>::new();
-    for inst in func.insts().filter(|&inst| matches!(func.op(inst), Op::GlobalGet | Op::GlobalSet))
-    {
-        if let imm @ Imm::Global(global) = func.imm(inst)
-            && cost::operator(Op::GlobalGet, imm) <= cost::LOCAL
-            && module.globals[global].mutable
-        {
-            counts[global] += 1;
-        }
+    for (inst, global) in mentions::of_globals(func) {
+        let is_short = cost::instruction(func, inst) <= cost::LOCAL;
+        counts[global] += u32::from(is_short && module.globals[global].mutable);
     }
     counts.iter().filter(|entry| *entry.1 > 1).max_by_key(|entry| entry.1).map(|entry| entry.0)
 }

@@ -7,11 +7,8 @@ use crate::Error;
 use crate::ir::{Const, Cursor, Edge, Features, Function, Imm, Module, Op, Type};
 use crate::passes::{ModuleContext, Pass};
 
-pub const PASS: Pass = Pass::module(
-    "lower-nontrapping-fptoint",
-    "Turns saturating conversions into guarded ones",
-    run,
-);
+pub const PASS: Pass =
+    Pass::module("lower-nontrapping-fptoint", "Guards conversions instead of saturating", run);
 
 pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let is_lowered = |op| trapping_form(op).is_some();

@@ -8,7 +8,7 @@ use cranelift_entity::PrimaryMap;
 use super::bodies::{edit, set_signature};
 use crate::Error;
 use crate::analysis::value_flow::{Binding, Node, Nodes, Source, solve};
-use crate::analysis::{CallGraph, Cfg, host_visible};
+use crate::analysis::{CallGraph, Cfg, host_visible, mentions};
 use crate::ir::{ConstExpr, ConstStep, Features, FuncId, Function, GlobalId, Imm, Module, Op};
 use crate::ir::{Type, TypeList};
 use crate::passes::{Changed, ModuleContext, Pass};
@@ -105,12 +105,9 @@ fn accesses(
     func: &Function,
 ) -> (Vec<Binding>, Vec<Binding>) {
     let (mut reads, mut writes) = (nodes.reads(graph, id, func), nodes.writes(graph, id, func));
-    for inst in func.insts() {
-        match (func.imm(inst), func.args(inst)) {
-            (Imm::Global(global), &[value]) => writes.push((value, nodes.global(global))),
-            (Imm::Global(global), _) => reads.push((inst, nodes.global(global))),
-            _ => {}
-        }
+    for (inst, global) in mentions::of_globals(func) {
+        let list = if func.op(inst) == Op::GlobalSet { &mut writes } else { &mut reads };
+        list.push((func.args(inst).first().copied().unwrap_or(inst), nodes.global(global)));
     }
     (reads, writes)
 }

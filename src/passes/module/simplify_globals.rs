@@ -8,10 +8,10 @@ use cranelift_entity::SecondaryMap;
 
 use super::bodies::edit;
 use crate::Error;
-use crate::analysis::host_visible;
 use crate::analysis::segments::expr_may_trap;
-use crate::ir::{Const, ConstExpr, ConstStep, Function, GlobalId, Imm, Mentions, Module};
-use crate::ir::{Op, Space, Value};
+use crate::analysis::{host_visible, mentions};
+use crate::ir::{ConstExpr, ConstStep, GlobalId, Imm, Mentions, Module};
+use crate::ir::{Op, Space};
 use crate::passes::{Changed, ModuleContext, Pass};
 
 pub const PASS: Pass =
@@ -25,15 +25,15 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         visible[global] = true;
     }
 
-    let accesses = module.survey(|_, body| accesses(body));
+    let accesses = module.survey(|_, body| mentions::of_globals(body));
     let mut is_read = SecondaryMap::<GlobalId, bool>::new();
     let mut varies = SecondaryMap::<GlobalId, bool>::new();
-    for &(_, global, access) in accesses.values().flatten() {
-        match access {
-            GlobalUse::Read => is_read[global] = true,
-            GlobalUse::Write(value) => {
-                let init = module.globals[global].init.as_ref().and_then(ConstExpr::as_const);
-                varies[global] |= value.is_none() || value != init;
+    for (id, body) in module.bodies() {
+        for &(inst, global) in &accesses[id] {
+            let init = module.globals[global].init.as_ref().and_then(ConstExpr::as_const);
+            match *body.args(inst) {
+                [value] => varies[global] |= init.is_none() || body.as_const(value) != init,
+                _ => is_read[global] = true,
             }
         }
     }
@@ -47,7 +47,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let originals = originals(module);
     edit(module, cx, |module, id, func| {
         let mut changed = Changed::NOTHING;
-        for &(inst, global, _) in &accesses[id] {
+        for &(inst, global) in &accesses[id] {
             if module.globals[global].mutable {
                 continue;
             }
@@ -66,25 +66,6 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     });
     nest_initialisers(module, cx, |global| visible[global] || is_read[global]);
     Ok(())
-}
-
-#[derive(Clone, Copy)]
-enum GlobalUse {
-    Read,
-    /// With the value, if it is a constant.
-    Write(Option<Const>),
-}
-
-fn accesses(func: &Function) -> Vec<(Value, GlobalId, GlobalUse)> {
-    let access = |inst| match (func.imm(inst), func.args(inst)) {
-        (Imm::Global(global), &[value]) => {
-            Some((inst, global, GlobalUse::Write(func.as_const(value))))
-        }
-        (Imm::Global(global), _) => Some((inst, global, GlobalUse::Read)),
-        _ => None,
-    };
-    let insts = func.insts().filter(|&inst| matches!(func.op(inst), Op::GlobalGet | Op::GlobalSet));
-    insts.filter_map(access).collect()
 }
 
 /// For each immutable global that is initialised from another, the first of the chain.

@@ -18,12 +18,9 @@ use crate::analysis::use_counts;
 use crate::ir::{Cursor, Function};
 use crate::passes::{Changed, Context, Pass};
 
-pub const PASS: Pass = Pass::function(
-    "gvn",
-    "Reuse equal values and loads, decide repeated tests, remove dead stores",
-    run,
-)
-.preserving_summaries();
+pub const PASS: Pass =
+    Pass::function("gvn", "Reuse equal values and loads, and decide repeated tests", run)
+        .preserving_summaries();
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let found = cx.number_values(func);

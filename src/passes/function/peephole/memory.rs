@@ -184,7 +184,7 @@ pub fn merge_into_load(rw: &mut Rewriter<'_>, inst: Value, op: Op) -> bool {
     rw.func.set_imm(load, Imm::MemArg(MemArg { align_log2, ..access }));
     let ty = rw.func.ty(inst);
     rw.func.set_type(load, ty);
-    rw.facts.redefine(&rw.func, load);
+    rw.facts.define(&rw.func, load);
     rw.func.replace(inst, load);
     true
 }

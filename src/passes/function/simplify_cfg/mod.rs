@@ -23,12 +23,9 @@ use crate::passes::{Changed, Context, Pass};
 /// How many edge arguments skipping one block may add. This keeps the pass linear.
 const MOST_NEW_ARGUMENTS: usize = 256;
 
-pub const PASS: Pass = Pass::function(
-    "simplify-cfg",
-    "Fold decided branches, skip empty blocks and join straight-line ones",
-    run,
-)
-.preserving_summaries();
+pub const PASS: Pass =
+    Pass::function("simplify-cfg", "Fold decided branches, and skip or join blocks", run)
+        .preserving_summaries();
 
 pub(super) fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     let changed = cut_after_final_calls(&mut Cursor::new(context.module, func));
