@@ -121,9 +121,7 @@ impl Scheduler<'_> {
         delivered.iter().for_each(|&value| self.store(value));
         self.steps[start..].reverse();
 
-        let first =
-            self.func[block].insts.first().filter(|&&first| self.func.op(first) == Op::Receive);
-        let received = first.into_iter().flat_map(|&receive| self.func.results(receive));
+        let received = self.func.receive(block).into_iter().flat_map(|r| self.func.results(r));
         let types = delivered.into_iter().chain(received).map(|value| self.func.ty(value));
         BlockCode {
             steps: start as u32..self.steps.len() as u32,

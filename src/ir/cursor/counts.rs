@@ -39,11 +39,6 @@ impl Counts {
         values.iter().for_each(|&value| self.uses[func.resolve(value)] += 1);
     }
 
-    pub fn hold_edge(&mut self, func: &Function, edge: &Edge) {
-        self.incoming[edge.target] += 1;
-        self.hold(func, &edge.args);
-    }
-
     /// Forgets one use of each value, and removes the instructions that this leaves unused.
     pub fn release(&mut self, module: &Module, func: &mut Function, values: &[Value]) {
         self.released.extend_from_slice(values);

@@ -7,7 +7,7 @@
 
 mod counts;
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, RangeBounds};
 
 use self::counts::Counts;
 use super::{Block, Const, Edge, Effects, Function, Imm, Module, Op, Terminator};
@@ -197,10 +197,9 @@ impl<'a> Cursor<'a> {
         self.func.append_copy(body, self.block)
     }
 
-    /// Moves the first `count` instructions of another block to the position.
-    pub fn hoist(&mut self, from: Block, count: usize) {
-        let mut moved = std::mem::take(&mut self.func[from].insts);
-        self.func[from].insts = moved.split_off(count);
+    /// Moves some of the instructions of another block to the position.
+    pub fn hoist(&mut self, from: Block, positions: impl RangeBounds<usize>) {
+        let mut moved: Vec<Value> = self.func[from].insts.drain(positions).collect();
         moved.retain(|&inst| self.func.op(inst) != Op::Removed);
         moved.into_iter().for_each(|inst| _ = self.place(inst));
     }
@@ -293,7 +292,10 @@ impl<'a> Cursor<'a> {
         }
         if let (Some(counts), Some((operands, edges))) = (&mut self.counts, old) {
             counts.hold(self.func, self.func.args(inst));
-            self.func[block].edges().iter().for_each(|edge| counts.hold_edge(self.func, edge));
+            for edge in self.func[block].edges() {
+                counts.incoming[edge.target] += 1;
+                counts.hold(self.func, &edge.args);
+            }
             counts.release(self.module, self.func, &operands);
             edges.into_iter().for_each(|edge| counts.release_edge(self.module, self.func, edge));
         }
@@ -354,7 +356,7 @@ impl<'a> Cursor<'a> {
             self.replace_uses(param, arg);
         }
         self.release(&args);
-        self.hoist(target, self.func[target].insts.len());
+        self.hoist(target, ..);
         self.func[self.block].terminator = self.func.take_terminator(target);
         self.func.remove_block(target);
         self.counts.iter_mut().for_each(|counts| counts.incoming[target] = 0);

@@ -24,10 +24,7 @@ pub fn edit(
 
 /// Gives a private function the plain type with this signature.
 pub fn set_signature(module: &mut Module, func: FuncId, params: &[Type], results: &[Type]) {
-    let old = module.signature(func);
-    if old.params != params || old.results != results {
-        module.funcs[func].ty = module.types.intern_func(params, results);
-    }
+    module.funcs[func].ty = module.types.intern_func(params, results);
 }
 
 /// Replaces each instruction that `is_lowered` by a call with the same operands. `build` makes the

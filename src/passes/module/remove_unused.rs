@@ -23,7 +23,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let Marks { kept, runs, .. } = Marks::compute(module);
     for id in module.funcs.keys().filter(|&id| !runs[id] && kept[Space::Func as usize][id.index()])
     {
-        if module.funcs[id].body.as_deref().is_some_and(has_code) {
+        if module.funcs[id].body.as_ref().is_some_and(|it| it.any_op(|op| op != Op::Unreachable)) {
             module.take_body(id);
             cx.rewrites += 1;
         }
@@ -41,10 +41,6 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         module.rearrange(&orders);
     }
     Ok(())
-}
-
-fn has_code(func: &Function) -> bool {
-    func.insts().any(|inst| func.op(inst) != Op::Unreachable)
 }
 
 /// Something that live code or a live declaration relies on.

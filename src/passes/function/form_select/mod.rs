@@ -93,11 +93,6 @@ impl Flattener<'_, '_> {
         }
     }
 
-    fn absorb(&mut self, arm: Block) {
-        let count = self.func[arm].insts().len();
-        self.func.hoist(arm, count);
-    }
-
     /// Turns a branch whose sides differ in one value into a `select`.
     fn select(&mut self, block: Block) -> bool {
         let func = &self.func;
@@ -126,7 +121,7 @@ impl Flattener<'_, '_> {
 
         let condition = func.arg(func[block].terminator.inst, 0);
         self.func.goto_end(block);
-        arms.iter().filter_map(|arm| arm.block).for_each(|arm| self.absorb(arm));
+        arms.iter().filter_map(|arm| arm.block).for_each(|arm| self.func.hoist(arm, ..));
         let [Arm { target, mut args, .. }, _] = arms;
         args[position] = self.func.insert(Op::Select, &[yes, no, condition], Imm::None);
         match target {
@@ -195,7 +190,7 @@ impl Flattener<'_, '_> {
             }
         }
         self.func.goto_end(block);
-        self.absorb(second);
+        self.func.hoist(second, ..);
         let joined = self.func.insert(op, &tests.map(|test| test.0), Imm::None);
         let [shared, rest] = pair;
         let pair = if polarity { [shared, rest] } else { [rest, shared] };

@@ -138,7 +138,7 @@ impl Sweep<'_, '_> {
             if budget > 0 && self.narrow(next) {
                 budget -= 1;
                 self.rw.changed |= Changed::VALUES;
-                self.worklist.extend(self.rw.take_fresh());
+                self.worklist.append(&mut self.rw.fresh);
                 let demand = self.demands[next];
                 self.demands[self.rw.func.resolve(next)] |= demand;
                 continue;

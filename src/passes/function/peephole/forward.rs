@@ -45,7 +45,7 @@ fn settle(rw: &mut Rewriter<'_>, inst: Value, worklist: &mut Vec<Value>) {
             budget -= 1;
             rw.changed |= Changed::VALUES;
             worklist.push(next);
-            worklist.extend(rw.take_fresh().rev());
+            worklist.extend(rw.fresh.drain(..).rev());
         } else if next == inst {
             break;
         } else {

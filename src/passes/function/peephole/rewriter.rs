@@ -34,8 +34,9 @@ pub struct Rewriter<'a> {
     /// are in one block, with nothing but reads and traps between them.
     homes: SecondaryMap<Value, (Block, u32)>,
     epoch: u32,
-    /// What the rewrite in progress has created, in the order in which it must run.
-    fresh: Vec<Value>,
+    /// What the rewrite in progress has created, in the order in which it must run. The sweep
+    /// rewrites it in turn, and then places it.
+    pub fresh: Vec<Value>,
     cuts: Vec<(Block, Cut)>,
 }
 
@@ -122,11 +123,6 @@ impl<'a> Rewriter<'a> {
         self.note_definition(inst);
         self.fresh.push(inst);
         inst
-    }
-
-    /// What has been emitted since the last call. The sweep rewrites it in turn, and then places it.
-    pub fn take_fresh(&mut self) -> std::vec::Drain<'_, Value> {
-        self.fresh.drain(..)
     }
 
     /// Schedules a change to how `block` ends. The first one for a block makes the rest moot.

@@ -67,7 +67,7 @@ pub fn hoist_prefixes(func: &mut Function, context: &mut Context<'_>) -> Changed
         }
         if best.1 > 0 {
             func.continue_in(block);
-            func.hoist(arms[0], best.1);
+            func.hoist(arms[0], ..best.1);
         }
     }
     changed
