@@ -2,11 +2,13 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use irtool::ErrorKind;
 use irtool::testing::compare::{Disagreement, Plan, compare, comparing_engine};
 use irtool::testing::{Random, wasmtime};
 use irtool_v8::{Node, hex};
+use wasmparser::{Parser, Payload, TypeRef};
 
-use crate::generate::{CALLBACK, Case, ENTRY_TYPES};
+use crate::generate::{CALLBACK, Case, ENTRY_PREFIX, ENTRY_TYPES, HOST_SLOTS};
 use crate::treatment::Treatment;
 
 /// How many times each entry point is called.
@@ -20,7 +22,9 @@ pub enum Verdict {
     NoResult,
     /// The engine cannot run the module as it was generated. It was optimized and validated only.
     NotRun(String),
-    /// irtool refused the module, panicked, or wrote an invalid one.
+    /// irtool said that the module cannot be made to fit the target.
+    Refused(String),
+    /// irtool refused the module for another reason, panicked, or wrote an invalid one.
     Error(String),
     Mismatch(String),
 }
@@ -41,7 +45,8 @@ impl Verdict {
                 let unquoted = problem.split('`').step_by(2).flat_map(str::chars);
                 Some(unquoted.filter(|c| c.is_alphabetic()).take(60).collect())
             }
-            Verdict::Mismatch(_) => Some("mismatch".to_owned()),
+            // A careless cut makes new traps, which must not pass for the fault.
+            Verdict::Mismatch(problem) => Some(problem.ends_with("trap after").to_string()),
             _ => None,
         }
     }
@@ -62,25 +67,34 @@ impl Judge {
         let input = case.ir.as_ref().map_or(&case.reference[..], String::as_bytes);
         let optimized = match catch_unwind(AssertUnwindSafe(|| treatment.apply(input))) {
             Ok(Ok(optimized)) => optimized,
+            Ok(Err(error)) if error.kind == ErrorKind::Unsupported && treatment.restricts() => {
+                return Verdict::Refused(error.to_string());
+            }
             Ok(Err(error)) => return Verdict::Error(error.to_string()),
             Err(_) => return Verdict::Error("a panic escaped the pipeline".to_owned()),
         };
-        let binaries = [&case.reference[..], &optimized];
-        match &mut self.node {
-            Some(node) if case.suits_node => on_node(node, binaries, seed),
-            _ => self.on_wasmtime(binaries, seed),
+        // Demotion announces each export that the host must now call in another way.
+        if let Some(change) = optimized.warnings.iter().find(|w| w.message.starts_with("export `"))
+        {
+            return Verdict::NotRun(change.message.clone());
         }
-    }
-
-    fn on_wasmtime(&self, binaries: [&[u8]; 2], seed: u64) -> Verdict {
         let plan = Plan {
             seed,
             rounds: ROUNDS,
             fuel: 200_000,
             callback: Some(CALLBACK),
-            ..Plan::default()
+            until_trap: treatment.options().assume.traps_never_happen,
+            scratch: case.scratch.clone(),
         };
-        match compare(&self.engine, binaries, &plan) {
+        let binaries = [&case.reference[..], &optimized.bytes];
+        match &mut self.node {
+            Some(node) if case.suits_node => on_node(node, binaries, &plan),
+            _ => self.on_wasmtime(binaries, &plan),
+        }
+    }
+
+    fn on_wasmtime(&self, binaries: [&[u8]; 2], plan: &Plan) -> Verdict {
+        match compare(&self.engine, binaries, plan) {
             Ok(agreement) if agreement.returned > 0 => Verdict::Result,
             Ok(_) => Verdict::NoResult,
             Err(Disagreement::Unrunnable(0, reason)) => Verdict::NotRun(reason),
@@ -94,37 +108,63 @@ impl Judge {
     }
 }
 
-fn on_node(node: &mut Node, binaries: [&[u8]; 2], seed: u64) -> Verdict {
-    let mut random = Random(seed);
-    let mut steps = Vec::new();
-    for _ in 0..ROUNDS {
+/// The commands that call each entry point of a module, less their arguments.
+fn entry_points(binary: &[u8]) -> Vec<String> {
+    let mut calls = Vec::new();
+    for payload in Parser::new(0).parse_all(binary).map_while(Result::ok) {
+        match payload {
+            Payload::ImportSection(imports) => {
+                let mut types = imports.into_imports().flatten().map(|import| import.ty);
+                if types.any(|ty| matches!(ty, TypeRef::Table(_))) {
+                    calls.extend((0..HOST_SLOTS).map(|slot| format!("slot {slot}")));
+                }
+            }
+            Payload::ExportSection(exports) => {
+                let names = exports.into_iter().flatten().map(|export| export.name);
+                let entries = names.filter(|name| name.starts_with(ENTRY_PREFIX));
+                calls.extend(entries.map(|name| format!("call 0 {}", hex(name))));
+                break;
+            }
+            _ => {}
+        }
+    }
+    calls
+}
+
+fn on_node(node: &mut Node, binaries: [&[u8]; 2], plan: &Plan) -> Verdict {
+    let mut random = Random(plan.seed);
+    let state = format!("state 0 {} {}", plan.scratch.start, plan.scratch.end);
+    let mut steps = vec![state.clone()];
+    let entries = entry_points(binaries[0]);
+    for entry in (0..plan.rounds).flat_map(|_| &entries) {
         let argument = |ty| match ty {
             "i32" => random.integer(32).to_string(),
             _ => format!("{}n", random.integer(64)),
         };
-        steps.push(format!("call 0 {} {}", hex("main"), ENTRY_TYPES.map(argument).join(" ")));
-        steps.push("state 0".to_owned());
+        steps.extend([format!("{entry} {}", ENTRY_TYPES.map(argument).join(" ")), state.clone()]);
     }
-    let script = |binary| {
-        [vec!["reset".to_owned(), format!("new 0 {}", hex(binary))], steps.clone()].concat()
-    };
-    let commands = binaries.map(script).concat();
-    let replies = node.run(&commands).expect("Node keeps running");
-    let (before, after) = replies.split_at(replies.len() / 2);
+    let [reference, mut optimized] = binaries.map(|binary| {
+        [&["reset".to_owned(), format!("new 0 {}", hex(binary))], &steps[..]].concat()
+    });
+    let mut run = |commands: &[String]| node.run(commands).expect("Node keeps running");
+    let before = run(&reference);
     let is_cut_off = |reply: &&String| {
         ["refused", "overflow", "timeout"].iter().any(|stop| reply.starts_with(stop))
     };
     if let Some(reason) = before.iter().find(is_cut_off) {
         return Verdict::NotRun(reason.clone());
     }
-    match (0..before.len()).find(|&step| before[step] != after[step]) {
+    if plan.until_trap {
+        optimized.truncate(before.iter().take_while(|reply| *reply != "trap").count());
+    }
+    let after = run(&optimized);
+    let returned = |reply: &String| reply.starts_with("ok") && reply.ends_with('n');
+    match (0..after.len()).find(|&step| before[step] != after[step]) {
         Some(step) => Verdict::Mismatch(format!(
             "{:.60}: {:.300} before, {:.300} after",
-            commands[step], before[step], after[step]
+            reference[step], before[step], after[step]
         )),
-        None if before[2..].iter().step_by(2).any(|reply| reply.starts_with("ok")) => {
-            Verdict::Result
-        }
+        None if after.iter().skip(1).step_by(2).any(returned) => Verdict::Result,
         None => Verdict::NoResult,
     }
 }

@@ -63,6 +63,7 @@ struct Tally {
     cases: u64,
     results: u64,
     not_run: u64,
+    refused: u64,
     faults: usize,
     time: Duration,
 }
@@ -77,7 +78,9 @@ fn case_for(seed: u64, only: Option<Generator>, has_node: bool) -> (Generator, C
         _ => Generator::Program,
     };
     let generator = only.unwrap_or(drawn);
-    (generator, generator.generate(&mut random), Treatment::choose(&mut random))
+    let treatment = Treatment::choose(&mut random, generator);
+    let terms = treatment.terms(&mut random);
+    (generator, generator.generate(&mut random, terms), treatment)
 }
 
 struct Campaign {
@@ -113,11 +116,13 @@ impl Campaign {
                 tally.cases += 1;
                 tally.results += u64::from(verdict == Verdict::Result);
                 tally.not_run += u64::from(matches!(verdict, Verdict::NotRun(_)));
+                tally.refused += u64::from(matches!(verdict, Verdict::Refused(_)));
                 tally.faults += usize::from(verdict.fault().is_some());
                 tally.time += start.elapsed();
             }
             match &verdict {
                 Verdict::NotRun(reason) if self.args.verbose => println!("not run: {reason}"),
+                Verdict::Refused(reason) if self.args.verbose => println!("refused: {reason}"),
                 _ if verdict.fault().is_some() => {
                     self.report(Reduction { judge: &mut judge, case, treatment, verdict, seed })?
                 }
@@ -184,9 +189,9 @@ fn main() -> anyhow::Result<ExitCode> {
         let per_case = |amount: f64| amount / tally.cases.max(1) as f64;
         let (share, time) =
             (per_case(100.0 * tally.results as f64), per_case(1e3 * tally.time.as_secs_f64()));
-        let Tally { cases, not_run, faults, .. } = tally;
+        let Tally { cases, not_run, refused, faults, .. } = tally;
         println!(
-            "{name:8} {cases:7} modules, {share:5.1}% ran to a result, {not_run} not run, {faults} faults, {time:.1} ms each"
+            "{name:8} {cases:7} modules, {share:5.1}% ran to a result, {not_run} not run, {refused} refused, {faults} faults, {time:.1} ms each"
         );
     };
     for (generator, tally) in campaign.tallies.into_inner()? {
@@ -195,6 +200,7 @@ fn main() -> anyhow::Result<ExitCode> {
             cases: total.cases + tally.cases,
             results: total.results + tally.results,
             not_run: total.not_run + tally.not_run,
+            refused: total.refused + tally.refused,
             faults: total.faults + tally.faults,
             time: total.time + tally.time,
         };

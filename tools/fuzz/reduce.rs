@@ -4,12 +4,13 @@
 
 use std::ops::Range;
 
+use irtool::pipeline::all_passes;
 use irtool::{Level, Options};
 use wasmparser::{Validator, WasmFeatures};
 
 use crate::generate::Case;
 use crate::judge::{Judge, Verdict};
-use crate::treatment::{Treatment, transparent_passes};
+use crate::treatment::Treatment;
 
 pub struct Reduction<'a> {
     pub judge: &'a mut Judge,
@@ -49,7 +50,13 @@ impl Reduction<'_> {
         let features = WasmFeatures::all() - WasmFeatures::CUSTOM_DESCRIPTORS;
         Validator::new_with_features(features).validate_all(&reference).is_ok()
             && self.attempt(
-                Case { reference, wat: None, ir: None, ..self.case },
+                Case {
+                    reference,
+                    wat: None,
+                    ir: None,
+                    scratch: self.case.scratch.clone(),
+                    ..self.case
+                },
                 self.treatment.clone(),
             )
     }
@@ -62,13 +69,15 @@ impl Reduction<'_> {
 
     fn shrink_treatment(&mut self) {
         // The verifier names the pass at fault, where a later stage would only stumble.
-        self.treatment.options.verify_each = true;
+        self.treatment.verify_each = true;
         let verdict = self.judge.judge(&self.case, &self.treatment, self.seed);
         if verdict.fault().is_some() {
             self.verdict = verdict;
         }
         self.try_treatment(|treatment| treatment.through_text = false);
-        self.try_treatment(|treatment| treatment.lowers = false);
+        for index in (0..self.treatment.flags.len()).rev() {
+            self.try_treatment(|treatment| _ = treatment.flags.remove(index));
+        }
         self.try_treatment(|treatment| treatment.passes = Some(Vec::new()));
         match self.treatment.passes.as_ref().map(Vec::len) {
             Some(count) => (0..count).rev().for_each(|index| {
@@ -76,9 +85,9 @@ impl Reduction<'_> {
                     _ = treatment.passes.as_mut().map(|passes| passes.remove(index))
                 });
             }),
-            None => transparent_passes().iter().rev().for_each(|pass| {
+            None => all_passes().for_each(|pass| {
                 self.try_treatment(|treatment| {
-                    treatment.options.skip_passes.push(pass.name.to_owned())
+                    treatment.flags.push(format!("--no-pass={}", pass.name))
                 });
             }),
         }

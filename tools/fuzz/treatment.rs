@@ -1,83 +1,128 @@
-//! What is done to a module: a level, or passes in a random order.
+//! What is done to a module: a level or passes in a random order, a target, and assumptions.
 
 use std::fmt;
 
-use irtool::passes::{control, function, module, peephole, size};
+use irtool::ir::Features;
+use irtool::passes::target;
+use irtool::pipeline::all_passes;
 use irtool::testing::Random;
-use irtool::{Error, Level, Options, Pass, Pipeline, find_pass};
+use irtool::{Error, Level, Options, Output, Pass, Pipeline};
+
+use crate::generate::{Generator, Terms};
 
 #[derive(Clone)]
 pub struct Treatment {
-    pub options: Options,
+    pub level: Level,
+    /// More flags, as the command line spells them.
+    pub flags: Vec<String>,
     /// The passes to run in place of the level's.
     pub passes: Option<Vec<Pass>>,
+    pub verify_each: bool,
     /// Prints the IR and parses it again before optimizing.
     pub through_text: bool,
-    /// Runs the [`LOWERINGS`] before optimizing.
-    pub lowers: bool,
 }
 
-/// The target passes that change neither a module's interface nor what it leaves in memory.
-const LOWERINGS: [&str; 3] =
-    ["lower-sign-ext", "lower-nontrapping-fptoint", "lower-bulk-memory-opt"];
+/// The features that irtool can take out of a module that uses them.
+const LOWERED: [Features; 4] = [
+    Features::MULTI_VALUE,
+    Features::SIGN_EXTENSION,
+    Features::SATURATING_FLOAT_TO_INT,
+    Features::BULK_MEMORY_OPT,
+];
 
-/// Every pass but those that lower for a target.
-pub fn transparent_passes() -> Vec<Pass> {
-    [function::PASSES, control::PASSES, peephole::PASSES, module::PASSES, size::PASSES].concat()
+fn lowers(pass: &Pass) -> bool {
+    target::PASSES.iter().any(|lowering| lowering.name == pass.name)
 }
 
 impl Treatment {
-    pub fn choose(random: &mut Random) -> Treatment {
+    pub fn choose(random: &mut Random, generator: Generator) -> Treatment {
         use Level::*;
-        let mut options = Options::new(random.pick(&[O0, O1, O2, O3, O3, Os, Os, Oz, Oz, Oz]));
-        options.verify_each = random.one_in(4);
-        let all = transparent_passes();
+        let level = random.pick(&[O0, O1, O2, O3, O3, Os, Os, Oz, Oz, Oz]);
+        let may_lower = random.one_in(4);
+        let all = Vec::from_iter(all_passes().copied().filter(|pass| may_lower || !lowers(pass)));
         let passes = random
             .one_in(3)
             .then(|| (0..1 + random.below(12)).map(|_| random.pick(&all)).collect());
-        Treatment { options, passes, through_text: random.one_in(16), lowers: random.one_in(8) }
+
+        let disable = |feature: Features| feature.names().map(|name| format!("--disable-{name}"));
+        let (any, name) = random.pick(Features::NAMED);
+        let mut flags: Vec<String> = match random.below(24) {
+            0 | 1 => vec![format!("--target=wasm{}", random.pick(&[1, 1, 2, 3]))],
+            2 | 3 => disable(Features::MULTI_VALUE).collect(),
+            4 | 5 => LOWERED.into_iter().filter(|_| random.one_in(2)).flat_map(disable).collect(),
+            6 => disable(any).collect(),
+            7 => vec![format!("--enable-{name}")],
+            _ => Vec::new(),
+        };
+        for (flag, rarity, can_be_met) in [
+            ("--traps-never-happen", 8, true),
+            ("--fast-math", 16, generator.follows_terms()),
+            ("--low-memory-unused", 16, generator.follows_terms()),
+        ] {
+            flags.extend((can_be_met && random.one_in(rarity)).then(|| flag.to_owned()));
+        }
+        let (verify_each, through_text) = (random.one_in(4), random.one_in(16));
+        Treatment { level, flags, passes, verify_each, through_text }
+    }
+
+    pub fn options(&self) -> Options {
+        let mut options = Options::new(self.level);
+        options.verify_each = self.verify_each;
+        for flag in &self.flags {
+            options.apply_flag(flag).expect("the fuzzer spells flags right");
+        }
+        options
+    }
+
+    /// Whether this takes features away, so that irtool may refuse a module or give it frames.
+    pub fn restricts(&self) -> bool {
+        let options = self.options();
+        options.target.is_some()
+            || options.disable != Features::MVP
+            || self.passes.iter().flatten().any(lowers)
+    }
+
+    /// Most modules fit the target, and some test how it refuses.
+    pub fn terms(&self, random: &mut Random) -> Terms {
+        let options = self.options();
+        let kept = options.target.unwrap_or(Features::ALL).without(options.disable);
+        let fitting = LOWERED.into_iter().fold(kept, Features::union);
+        let features = if random.one_in(8) { Features::ALL } else { fitting };
+        Terms { features, assume: options.assume, has_stack: self.restricts() || random.one_in(20) }
     }
 
     /// Takes the steps one by one, since `irtool::optimize` hands back the input where that is smaller.
-    pub fn apply(&self, input: &[u8]) -> Result<Vec<u8>, Error> {
-        let mut pipeline = Pipeline::new(&self.options);
+    pub fn apply(&self, input: &[u8]) -> Result<Output, Error> {
+        let options = self.options();
+        let mut pipeline = Pipeline::new(&options);
         let mut module = pipeline.read(input)?;
         if self.through_text {
             module = pipeline.read(irtool::text::print(&module).as_bytes())?;
-        }
-        if self.lowers {
-            for name in LOWERINGS {
-                pipeline.run_passes(&mut module, &[find_pass(name)?])?;
-            }
         }
         match &self.passes {
             Some(passes) => pipeline.run_passes(&mut module, passes)?,
             None => pipeline.optimize(&mut module)?,
         }
-        Ok(pipeline.write(module)?.bytes)
+        pipeline.write(module)
     }
 }
 
 impl fmt::Display for Treatment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.options.level)?;
-        let skipped = &self.options.skip_passes;
+        write!(f, "{}", self.level)?;
+        let mut flags = self.flags.iter().filter(|flag| !flag.starts_with("--no-pass="));
+        flags.try_for_each(|flag| write!(f, " {flag}"))?;
+        let skipped = self.options().skip_passes;
         let names = |passes: &[Pass]| {
-            let kept = passes
-                .iter()
-                .map(|pass| pass.name)
-                .filter(|name| !skipped.iter().any(|skip| skip == name));
-            kept.collect::<Vec<_>>().join(",")
+            let kept = passes.iter().map(|pass| pass.name);
+            Vec::from_iter(kept.filter(|name| !skipped.iter().any(|skip| skip == name))).join(",")
         };
         match &self.passes {
             Some(passes) => write!(f, " pass={}", names(passes))?,
             None if !skipped.is_empty() => {
-                write!(f, " with only [{}]", names(&transparent_passes()))?
+                write!(f, " with only [{}]", names(&Vec::from_iter(all_passes().copied())))?
             }
             None => {}
-        }
-        if self.lowers {
-            write!(f, ", after {}", LOWERINGS.join(","))?;
         }
         f.write_str(if self.through_text { ", printed and parsed first" } else { "" })
     }

@@ -2,14 +2,18 @@
 //!
 //! One process serves many modules. `server.mjs` describes the commands.
 
-use std::fmt::Write as _;
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+/// A batch that takes longer is held to be an endless loop.
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 /// A running Node process. It ends when this is dropped.
 pub struct Node {
     process: Child,
-    replies: BufReader<ChildStdout>,
+    replies: Receiver<String>,
 }
 
 impl Node {
@@ -17,25 +21,41 @@ impl Node {
     pub fn start() -> io::Result<Node> {
         let mut process = Command::new("node")
             .args(["--experimental-wasm-exnref", "--liftoff-only", "--single-threaded"])
+            // Modules are so short-lived that guard pages cost more than bounds checks.
+            .arg("--disable-wasm-trap-handler")
             .args(["--input-type=module", "--eval", include_str!("server.mjs")])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;
-        let replies = BufReader::new(process.stdout.take().expect("it is piped"));
+        let lines = BufReader::new(process.stdout.take().expect("it is piped")).lines();
+        let (sender, replies) = mpsc::channel();
+        std::thread::spawn(move || {
+            lines.map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
         let mut node = Node { process, replies };
-        node.run(&["reset".to_owned()])?;
+        node.send("reset")?;
+        node.replies.recv().map_err(|_| io::Error::other("Node has stopped"))?;
         Ok(node)
     }
 
-    /// Runs the commands in order, and returns a reply to each.
-    pub fn run(&mut self, commands: &[String]) -> io::Result<Vec<String>> {
+    fn send(&mut self, batch: &str) -> io::Result<()> {
         let requests = self.process.stdin.as_mut().expect("it is piped");
-        requests.write_all((commands.join("\t") + "\n").as_bytes())?;
-        let mut line = String::new();
-        if self.replies.read_line(&mut line)? == 0 {
-            return Err(io::Error::other("Node has stopped"));
+        requests.write_all(format!("{batch}\n").as_bytes())
+    }
+
+    /// Runs the commands in order, and returns a reply to each. If they do not end, each reply is
+    /// `timeout` and Node starts afresh.
+    pub fn run(&mut self, commands: &[String]) -> io::Result<Vec<String>> {
+        self.send(&commands.join("\t"))?;
+        match self.replies.recv_timeout(TIME_LIMIT) {
+            Ok(line) => Ok(line.split('\t').map(str::to_owned).collect()),
+            Err(RecvTimeoutError::Disconnected) => Err(io::Error::other("Node has stopped")),
+            Err(RecvTimeoutError::Timeout) => {
+                self.process.kill()?;
+                *self = Node::start()?;
+                Ok(vec!["timeout".to_owned(); commands.len()])
+            }
         }
-        Ok(line.trim_end_matches('\n').split('\t').map(str::to_owned).collect())
     }
 }
 
@@ -48,8 +68,6 @@ impl Drop for Node {
 
 /// How modules and names are written in a command.
 pub fn hex(bytes: impl AsRef<[u8]>) -> String {
-    bytes.as_ref().iter().fold(String::new(), |mut text, byte| {
-        _ = write!(text, "{byte:02x}");
-        text
-    })
+    let digits = bytes.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
 }

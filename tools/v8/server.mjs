@@ -6,11 +6,12 @@
 //   new ID MODULE              instantiates a module
 //   register ID NAME           lets later modules import from an instance
 //   call ID EXPORT NUMBER...   calls a function, or reads a global
-//   state ID                   the calls to `env` since last asked, the globals, and a digest of memory
+//   slot INDEX NUMBER...       calls the function in the table `env.table`, if there is one
+//   state ID FROM TO           the calls to `env` since last asked, the globals, and a digest of memory
+//                              less the bytes in that range
 //
-// A reply is `ok` and any values, `trap`, `throw`, `overflow`, `timeout`, or `refused` and a reason.
+// A reply is `ok` and any values, `trap`, `throw`, `overflow`, or `refused` and a reason.
 import { createInterface } from "node:readline";
-import { Script, createContext } from "node:vm";
 import { crc32 } from "node:zlib";
 
 // Traps are routine here, and their stack traces are most of what they cost.
@@ -22,6 +23,9 @@ const instances = new Map();
 let registered = {};
 /** @type {string[]} */
 let calls = [];
+/** What `env` has handed out. It outlives an instantiation that fails.
+ * @type {{table?: WebAssembly.Table, memory?: WebAssembly.Memory}} */
+let lent = {};
 
 /** @param {string} hex */
 const text = (hex) => Buffer.from(hex, "hex").toString();
@@ -29,6 +33,24 @@ const text = (hex) => Buffer.from(hex, "hex").toString();
 const parse = (word) => (word.endsWith("n") ? BigInt(word.slice(0, -1)) : Number(word));
 /** @param {unknown} value */
 const show = (value) => (Object.is(value, -0) ? "-0" : `${value}${typeof value === "bigint" ? "n" : ""}`);
+
+const PAGE = 65536;
+const ZEROS = Buffer.alloc(8192);
+
+/**
+ * A checksum of a range. Most of memory is zero, which is much quicker to see than to sum.
+ * @param {Buffer} bytes
+ * @param {number} from
+ * @param {number} to
+ */
+function digest(bytes, from, to) {
+  let sum = 0;
+  for (let start = from; start < to; start += ZEROS.length) {
+    const end = Math.min(start + ZEROS.length, to);
+    if (bytes.compare(ZEROS, 0, end - start, start, end)) sum = crc32(bytes.subarray(start, end), (sum ^ start) >>> 0);
+  }
+  return sum;
+}
 
 /**
  * The host of generated modules. Each function logs its argument and calls `on_import` back.
@@ -47,7 +69,16 @@ function host(id) {
     if (log(value) === 1) throw "a foreign exception";
     return value;
   };
-  return { log, risky };
+  return {
+    log,
+    risky,
+    get table() {
+      return (lent.table ??= new WebAssembly.Table({ element: "anyfunc", initial: 2 }));
+    },
+    get memory() {
+      return (lent.memory ??= new WebAssembly.Memory({ initial: 1, maximum: 2 }));
+    },
+  };
 }
 
 /** @type {Record<string, (...words: string[]) => unknown[]>} */
@@ -56,6 +87,7 @@ const commands = {
     instances.clear();
     registered = {};
     calls = [];
+    lent = {};
     return [];
   },
   new(id, bytes) {
@@ -68,16 +100,25 @@ const commands = {
     return [];
   },
   call(id, name, ...args) {
+    if (!instances.has(id)) throw "its instantiation failed";
     const item = instances.get(id)?.[text(name)];
     if (item instanceof WebAssembly.Global) return [item.value];
     if (typeof item !== "function") throw new Error("no such export");
     const results = item(...args.map(parse));
     return results === undefined ? [] : [results].flat();
   },
-  state(id) {
-    const state = Object.entries(instances.get(id) ?? {}).flatMap(([name, item]) => {
+  slot(index, ...args) {
+    const item = lent.table?.get(Number(index));
+    return item ? [item(...args.map(parse))] : [];
+  },
+  state(id, from, to) {
+    const state = Object.entries({ ...instances.get(id), ...lent }).flatMap(([name, item]) => {
       if (item instanceof WebAssembly.Global) return `${name}=${show(item.value)}`;
-      return item instanceof WebAssembly.Memory ? `${name}=${crc32(new Uint8Array(item.buffer))}` : [];
+      if (!(item instanceof WebAssembly.Memory)) return [];
+      const bytes = Buffer.from(item.buffer);
+      const sums = [digest(bytes, 0, Number(from)), digest(bytes, Number(to), bytes.length), bytes.length - PAGE];
+      // A memory that nothing has touched need not even be imported.
+      return sums.some(Boolean) ? `${name}=${sums}` : [];
     });
     return [`calls=${calls.splice(0)}`, ...state.sort()];
   },
@@ -95,18 +136,6 @@ function reply(command) {
   }
 }
 
-// Only a script can be given a time limit, which is what stops a miscompiled loop.
-const context = createContext({ batch: () => {} });
-const script = new Script("batch()");
 for await (const line of createInterface({ input: process.stdin })) {
-  const batch = line.split("\t");
-  /** @type {string[]} */
-  const replies = [];
-  context.batch = () => batch.forEach((command) => replies.push(reply(command)));
-  try {
-    script.runInContext(context, { timeout: 3000 });
-  } catch {
-    replies.push(...batch.slice(replies.length).fill("timeout"));
-  }
-  process.stdout.write(`${replies.join("\t")}\n`);
+  process.stdout.write(`${line.split("\t").map(reply).join("\t")}\n`);
 }

@@ -4,11 +4,35 @@ mod graph;
 mod program;
 mod smith;
 
+use std::ops::Range;
+
 use clap::ValueEnum;
+use irtool::ir::Features;
+use irtool::passes::Assumptions;
 use irtool::testing::Random;
 
 /// The export that each imported function calls back, so that a host sees and changes state.
 pub const CALLBACK: &str = "on_import";
+
+/// How the names of the exports that the host calls begin.
+pub const ENTRY_PREFIX: &str = "main";
+
+/// The size of the host's table. The host calls whatever is left there as an entry point.
+pub const HOST_SLOTS: usize = 2;
+
+/// Where a program's shadow stack lies.
+pub const STACK: Range<usize> = 0x1000..0xf000;
+
+/// What a module must be like for a treatment to leave its behaviour as it is.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// The features that are worth using. Others may be refused.
+    pub features: Features,
+    /// Programs meet those about memory and floats. The judge sees to traps.
+    pub assume: Assumptions,
+    /// Whether a program sets [`STACK`] aside, where memory is then not compared.
+    pub has_stack: bool,
+}
 
 /// The signature of the entry points of programs and graphs, which JavaScript can call.
 pub const ENTRY_TYPES: [&str; 3] = ["i32", "i32", "i64"];
@@ -34,15 +58,22 @@ pub struct Case {
     pub wat: Option<String>,
     /// The same in textual IR, to optimize in its place.
     pub ir: Option<String>,
-    /// Whether its only entry point is `main`, with [`ENTRY_TYPES`].
+    /// Whether all its entry points have [`ENTRY_TYPES`].
     pub suits_node: bool,
+    /// The part of memory that is not compared.
+    pub scratch: Range<usize>,
 }
 
 impl Generator {
-    pub fn generate(self, random: &mut Random) -> Case {
+    /// Whether its modules follow all of [`Terms`].
+    pub fn follows_terms(self) -> bool {
+        matches!(self, Generator::Program | Generator::Legacy)
+    }
+
+    pub fn generate(self, random: &mut Random, terms: Terms) -> Case {
         let (wat, ir) = match self {
-            Generator::Program => (program::generate(random, false), None),
-            Generator::Legacy => (program::generate(random, true), None),
+            Generator::Program => (program::generate(random, false, terms), None),
+            Generator::Legacy => (program::generate(random, true, terms), None),
             Generator::Graph => {
                 let (wat, ir) = graph::generate(random);
                 // The naive translation is how Go compiles jumps, so it is worth optimizing too.
@@ -54,10 +85,12 @@ impl Generator {
                     wat: None,
                     ir: None,
                     suits_node: false,
+                    scratch: 0..0,
                 };
             }
         };
         let reference = wat::parse_str(&wat).unwrap_or_else(|error| panic!("{error}\n{wat}"));
-        Case { reference, wat: Some(wat), ir, suits_node: true }
+        let scratch = if terms.has_stack && self.follows_terms() { STACK } else { 0..0 };
+        Case { reference, wat: Some(wat), ir, suits_node: true, scratch }
     }
 }

@@ -7,7 +7,7 @@ use super::idioms::COMPARISONS;
 use super::{Program, Ty, spell};
 
 /// A random subset of the numeric operators and memory accesses whose types are all in `types`.
-pub fn choose_operators(random: &mut Random, types: &[Ty]) -> Vec<Op> {
+pub fn choose_operators(random: &mut Random, types: &[Ty], allowed: Features) -> Vec<Op> {
     let fits = |op: &Op| {
         let Some(signature) = op.signature() else { return false };
         let mut operands = signature.params.iter().chain(signature.results);
@@ -16,6 +16,7 @@ pub fn choose_operators(random: &mut Random, types: &[Ty]) -> Vec<Op> {
             && (signature.results.len() == 1 || op.access_size().is_some())
             && matches!(op.imm_kind(), ImmKind::None | ImmKind::Lane(_) | ImmKind::MemArg(_))
             && !matches!(op.feature(), Features::RELAXED_SIMD | Features::THREADS)
+            && allowed.contains(op.feature())
             && !is_float_vector
     };
     let all: Vec<Op> = Op::ALL.iter().copied().filter(fits).collect();
@@ -62,6 +63,7 @@ impl Program<'_> {
         let ty = self.random.pick(&[Ty::I32, Ty::I32, Ty::I32, Ty::I64]);
         let test = self.random.pick(&COMPARISONS);
         match self.random.below(8) {
+            5 | 6 if self.has_switches => self.switch_test(),
             0 | 1 => self.expression(Ty::I32, depth),
             2 => format!("(i32.eqz {})", self.condition(depth)),
             3 => format!("(i32.and {} (i32.const 1))", self.expression(Ty::I32, depth)),
@@ -71,6 +73,11 @@ impl Program<'_> {
             }
             _ => format!("({}.{test} {}{})", ty.name(), self.expression(ty, depth), self.leaf(ty)),
         }
+    }
+
+    /// A condition that is constant, which a pass must first find out.
+    pub(super) fn switch_test(&mut self) -> String {
+        self.random.pick(&["(global.get $off)", "(i32.eqz (global.get $off))"]).to_owned()
     }
 
     pub(super) fn local(&mut self, ty: Ty) -> &'static str {
@@ -85,6 +92,10 @@ impl Program<'_> {
             }
             (0, Ty::I64) => "(global.get $wide)".to_owned(),
             (0 | 1, Ty::Object) => "(global.get $kept)".to_owned(),
+            (0 | 1, Ty::Callee(which)) => format!("(global.get $hook{which})"),
+            (4..9, _) if self.non_null.contains(&ty) => {
+                format!("(local.get {})", ty.non_null_local())
+            }
             (0..4, _) => self.constant(ty),
             _ => format!("(local.get {})", self.local(ty)),
         }
@@ -105,6 +116,8 @@ impl Program<'_> {
             Ty::V128 => format!("(v128.const i64x2 {number} {})", self.random.pick(&[0, number])),
             Ty::Object if self.is_reckless() => "(ref.null $base)".to_owned(),
             Ty::Object => "(struct.new_default $base)".to_owned(),
+            Ty::Callee(which) if self.is_reckless() => format!("(ref.null $sig{which})"),
+            Ty::Callee(which) => format!("(ref.func $f{})", self.helper_of_type(which)),
         }
     }
 
@@ -118,7 +131,7 @@ impl Program<'_> {
             0 | 1 => format!("(local.tee {} {})", self.local(ty), self.expression(ty, depth)),
             2 | 3 => format!(
                 "(select {} {}{})",
-                if ty == Ty::Object { &result } else { "" },
+                if ty.is_reference() { &result } else { "" },
                 self.expressions(&[ty, ty], depth),
                 self.condition(depth)
             ),
@@ -149,6 +162,7 @@ impl Program<'_> {
             }
             12..20 if ty == Ty::I32 && self.types.contains(&Ty::Object) => self.object_query(depth),
             _ if ty == Ty::Object => self.object(depth),
+            _ if let Ty::Callee(which) = ty => self.reference(which, depth),
             _ => {
                 let gives = |op: &Op| {
                     op.signature()
@@ -177,6 +191,7 @@ impl Program<'_> {
         }
         let shows_bits =
             ["reinterpret", "copysign", "store"].iter().any(|part| op.name().contains(part));
+        let hides_zero = self.hides_sign_of_zero && (shows_bits || op.name().ends_with("div"));
         let mut previous = String::new();
         for (position, &param) in params.iter().enumerate() {
             let ty = Ty::of(param);
@@ -206,41 +221,16 @@ impl Program<'_> {
             } else if may_trap && is_integer && !is_constant && !self.is_reckless() {
                 operand = format!("({name}.or {operand} ({name}.const 0x1))");
             }
+            if matches!(ty, Ty::F32 | Ty::F64) && hides_zero {
+                let local = ty.locals()[0];
+                let is_fine = format!("({name}.ne (local.get {local}) ({name}.const 0))");
+                operand =
+                    format!("(select (local.tee {local} {operand}) ({name}.const 9) {is_fine})");
+            }
             code += &operand;
             previous = operand;
         }
         code + ")"
-    }
-
-    /// Addresses crowd into a few bytes, so that accesses overlap in every way.
-    pub(super) fn address(&mut self, depth: usize) -> String {
-        match self.random.below(8) {
-            0 if self.is_reckless() => self.expression(Ty::I32, depth),
-            1 if self.is_reckless() => format!("(i32.const {})", 65520 + self.random.below(20)),
-            0 | 1 => format!("(i32.and {} (i32.const 0xf))", self.expression(Ty::I32, depth)),
-            2 => format!("(i32.add (local.get $p) (i32.const {}))", self.random.pick(&[1, 4, 8])),
-            3 if self.is_reckless() => "(i32.add (local.get $p) (i32.const -4))".to_owned(),
-            3..6 => "(local.get $p)".to_owned(),
-            _ => format!("(i32.const {})", self.random.pick(&[0, 0, 4, 4, 8, 2, 5])),
-        }
-    }
-
-    pub(super) fn callee(&mut self, is_wanted: impl Fn(&[Ty]) -> bool) -> Option<usize> {
-        let fitting =
-            (0..self.functions.len()).filter(|&index| is_wanted(&self.functions[index].results));
-        let fitting: Vec<usize> = fitting.collect();
-        (!fitting.is_empty()).then(|| self.random.pick(&fitting))
-    }
-
-    /// A `call` or a `return_call`, now and then through the table.
-    pub(super) fn call(&mut self, keyword: &str, callee: usize, depth: usize) -> String {
-        let signature = self.functions[callee].clone();
-        let args = self.expressions(&signature.params, depth);
-        if self.random.one_in(12) {
-            let types = spell("param", &signature.params) + &spell("result", &signature.results);
-            return format!("({keyword}_indirect {types} {args} (i32.const {callee:#x}))");
-        }
-        format!("({keyword} $f{callee} {args})")
     }
 
     fn object(&mut self, depth: usize) -> String {

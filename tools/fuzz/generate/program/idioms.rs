@@ -45,7 +45,7 @@ impl Program<'_> {
     }
 
     /// Makes the value of `code` count towards the outcome.
-    fn observe(&mut self, ty: Ty, code: &str) -> String {
+    pub(super) fn observe(&mut self, ty: Ty, code: &str) -> String {
         match (ty, self.random.below(3)) {
             (Ty::I32, 0) => format!("(drop (call $log {code}))"),
             (Ty::I32, _) => format!("(global.set $shown (i32.add {code} (global.get $shown)))"),
@@ -96,9 +96,10 @@ impl Program<'_> {
             (format!("(local.get {})", self.local(Ty::I32)), self.expression(Ty::I32, 0));
         let (guard, risky) = match self.random.one_in(2) {
             true => (value.clone(), format!("(i32.rem_u {other} {value})")),
-            false => {
-                (format!("(i32.lt_u {value} (i32.const 0x40))"), format!("(i32.load {value})"))
-            }
+            false => (
+                format!("(i32.lt_u {value} (i32.const 0x40))"),
+                format!("(i32.load {})", self.in_heap(&value)),
+            ),
         };
         self.observe(Ty::I32, &format!("(if (result i32) {guard} (then {risky}) (else {other}))"))
     }

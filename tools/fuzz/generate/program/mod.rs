@@ -2,19 +2,24 @@
 //!
 //! Every function has the same few locals, so a piece of code can be repeated anywhere; repeats are
 //! what merging, outlining and value numbering look for. Each module draws on a small random subset
-//! of the operators, so that they meet in patterns. Loops count their rounds and calls go only to
-//! earlier functions, so every program ends. A NaN is replaced before its bits can be seen.
+//! of the operators, so that they meet in patterns. Loops count their rounds and recursion
+//! spends fuel, so every program ends. A NaN is replaced before its bits can be seen.
 
+mod calls;
 mod expressions;
 mod idioms;
+mod linkage;
+mod memory;
 mod statements;
 
 use std::fmt::Write;
 
-use irtool::ir::{Op, Operand};
+use irtool::ir::{Features, Op, Operand};
 use irtool::testing::Random;
 
-use super::CALLBACK;
+use self::calls::Helper;
+use self::linkage::Failure;
+use super::{CALLBACK, ENTRY_PREFIX, HOST_SLOTS, Terms};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Ty {
@@ -25,17 +30,43 @@ enum Ty {
     V128,
     /// A `$base` or one of its subtypes, or null.
     Object,
+    /// A function of the first or the second signature, or null.
+    Callee(usize),
 }
 
 impl Ty {
+    const ALL: [Ty; 8] =
+        [Ty::I32, Ty::I64, Ty::F32, Ty::F64, Ty::V128, Ty::Object, Ty::Callee(0), Ty::Callee(1)];
+
+    /// The name of the type, and of the locals that have it.
+    fn spelling(self) -> (&'static str, &'static [&'static str]) {
+        match self {
+            Ty::I32 => ("i32", &["$a", "$b", "$c", "$d"]),
+            Ty::I64 => ("i64", &["$x", "$y"]),
+            Ty::F32 => ("f32", &["$s"]),
+            Ty::F64 => ("f64", &["$t"]),
+            Ty::V128 => ("v128", &["$v"]),
+            Ty::Object => ("(ref null $base)", &["$o", "$q"]),
+            Ty::Callee(0) => ("(ref null $sig0)", &["$g"]),
+            Ty::Callee(_) => ("(ref null $sig1)", &["$h"]),
+        }
+    }
+
     fn name(self) -> &'static str {
-        ["i32", "i64", "f32", "f64", "v128", "(ref null $base)"][self as usize]
+        self.spelling().0
     }
 
     fn locals(self) -> &'static [&'static str] {
-        const LOCALS: [&[&str]; 6] =
-            [&["$a", "$b", "$c", "$d"], &["$x", "$y"], &["$s"], &["$t"], &["$v"], &["$o", "$q"]];
-        LOCALS[self as usize]
+        self.spelling().1
+    }
+
+    fn is_reference(self) -> bool {
+        matches!(self, Ty::Object | Ty::Callee(_))
+    }
+
+    /// A local of this reference type that cannot be null. Like a label, it has a scope.
+    fn non_null_local(self) -> String {
+        self.locals()[0].replace('$', "$L")
     }
 
     fn of(operand: Operand) -> Ty {
@@ -73,24 +104,46 @@ struct Label {
 
 struct Program<'a> {
     random: &'a mut Random,
+    allowed: Features,
     types: Vec<Ty>,
     operators: Vec<Op>,
     constants: Vec<i64>,
     exceptions: Exceptions,
     has_tail_calls: bool,
     has_relays: bool,
+    has_recursion: bool,
+    has_table_writes: bool,
+    /// Whether code tests constant globals, as it does the options of a build.
+    has_switches: bool,
+    /// Whether some indirect calls expect a type that is almost right.
+    has_near_misses: bool,
+    has_stack: bool,
+    balances_stack: bool,
+    sets_stack_late: bool,
+    shares_table: bool,
+    hides_sign_of_zero: bool,
+    failure: Option<Failure>,
+    /// Where in memory the program's data starts.
+    heap: usize,
     /// One in this many pieces of code that could trap goes unguarded.
     caution: usize,
+    /// One in this many calls goes through the table.
+    directness: usize,
+    /// How many functions the host calls.
+    entries: usize,
     /// How often each kind of statement is chosen.
     menu: Vec<statements::Kind>,
-    functions: Vec<Signature>,
+    signatures: Vec<Signature>,
+    helpers: Vec<Helper>,
     expressions: Vec<(Ty, String)>,
     statements: Vec<String>,
     /// The rest is about the current function.
     results: Vec<Ty>,
     labels: Vec<Label>,
+    /// The types whose non-null local is set.
+    non_null: Vec<Ty>,
     next_label: usize,
-    loops: usize,
+    counters: usize,
     budget: usize,
 }
 
@@ -98,36 +151,68 @@ fn spell(keyword: &str, types: &[Ty]) -> String {
     types.iter().map(|ty| format!("({keyword} {})", ty.name())).collect()
 }
 
-pub fn generate(random: &mut Random, is_legacy: bool) -> String {
+pub fn generate(random: &mut Random, is_legacy: bool, terms: Terms) -> String {
+    let allowed = terms.features;
+    let mut has = |feature, rarity| allowed.contains(feature) && random.one_in(rarity);
+    let floats = if terms.assume.fast_math { 2 } else { 6 };
+    // Demotion changes function types, which references make visible.
+    let references = if terms.has_stack { 2 } else { 4 };
     let mut types = vec![Ty::I32, Ty::I32, Ty::I32, Ty::I64];
-    for (ty, rarity) in [(Ty::I64, 3), (Ty::F32, 6), (Ty::F64, 6), (Ty::V128, 12), (Ty::Object, 4)]
-    {
-        types.extend(random.one_in(rarity).then_some(ty));
+    for (more, feature, rarity) in [
+        (&[Ty::I64][..], Features::MVP, 3),
+        (&[Ty::F32], Features::MVP, floats),
+        (&[Ty::F64], Features::MVP, floats),
+        (&[Ty::V128], Features::SIMD, 12),
+        (&[Ty::Object], Features::GC, 4),
+        (&[Ty::Callee(0), Ty::Callee(1)], Features::FUNCTION_REFERENCES, references),
+    ] {
+        types.extend(if has(feature, rarity) { more } else { &[] });
     }
     let exceptions = match is_legacy {
         true => Exceptions::Legacy,
-        false if random.one_in(4) => Exceptions::TryTable,
+        false if has(Features::EXCEPTIONS, 4) => Exceptions::TryTable,
         false => Exceptions::None,
     };
+    let has_tail_calls = has(Features::TAIL_CALL, 4);
+    let has_table_writes = has(Features::REFERENCE_TYPES, 6);
+    let shares_table = has(Features::REFERENCE_TYPES, 6);
+    let failures = [Failure::Elements, Failure::Elements, Failure::Data, Failure::Start];
     let mut program = Program {
-        operators: expressions::choose_operators(random, &types),
+        operators: expressions::choose_operators(random, &types, allowed),
         constants: (0..4).map(|_| random.integer(64)).collect(),
-        menu: statements::choose_menu(random, exceptions, types.contains(&Ty::Object)),
-        has_tail_calls: random.one_in(4),
         has_relays: random.one_in(3),
-        caution: random.pick(&[4, 30, 1000]),
+        has_recursion: random.one_in(4),
+        has_switches: random.one_in(3),
+        has_near_misses: random.one_in(references),
+        has_stack: terms.has_stack,
+        balances_stack: random.one_in(2),
+        sets_stack_late: terms.has_stack && random.one_in(4),
+        hides_sign_of_zero: terms.assume.fast_math,
+        failure: (shares_table && random.one_in(2)).then(|| random.pick(&failures)),
+        heap: if terms.assume.low_memory_unused { 0x800 } else { 0 },
+        caution: if terms.assume.traps_never_happen { 1000 } else { random.pick(&[4, 30, 1000]) },
+        directness: random.pick(&[2, 2, 3, 12, 1000]),
+        entries: random.pick(&[1, 1, 2, 3]),
         random,
+        allowed,
         types,
         exceptions,
-        functions: Vec::new(),
+        has_tail_calls,
+        has_table_writes,
+        shares_table,
+        menu: Vec::new(),
+        signatures: Vec::new(),
+        helpers: Vec::new(),
         expressions: Vec::new(),
         statements: Vec::new(),
         results: Vec::new(),
         labels: Vec::new(),
+        non_null: Vec::new(),
         next_label: 0,
-        loops: 0,
+        counters: 0,
         budget: 0,
     };
+    program.choose_menu();
     program.module()
 }
 
@@ -141,59 +226,67 @@ impl Program<'_> {
     }
 
     fn module(&mut self) -> String {
-        let mut text = self.declarations();
-        let mut last = String::new();
-        for index in 0..self.random.below(6) {
-            if index > 0 && self.random.one_in(3) {
-                last = self.near_copy(&last);
-                self.functions.push(self.functions[index - 1].clone());
-            } else {
-                let (params, results) = (self.some_types(3), self.some_types(2));
-                last = self.function(Signature { params, results });
-            }
-            _ = writeln!(text, "(func $f{index} {last})");
+        let most = self.random.pick(&[6, 6, 6, 10, 24]);
+        let count = self.random.below(most);
+        self.choose_signatures(count);
+        let declarations = self.declarations();
+        let (mut code, mut last) = (String::new(), String::new());
+        for index in 0..self.helpers.len() {
+            let ty = self.helpers[index].signature;
+            let is_alike = index > 0 && self.helpers[index - 1].signature == ty;
+            last = match self.random.below(8) {
+                0..3 if is_alike => self.near_copy(&last),
+                0 | 3 | 4 => self.pure_function(self.signature_of(index)),
+                _ => self.function(self.signature_of(index), false),
+            };
+            self.helpers[index].cost = Some(self.cost(&last));
+            _ = writeln!(code, "(func $f{index} (type $sig{ty}) {last})");
         }
-        let callable = self.functions.len();
-        let main = self.function(Signature {
-            params: vec![Ty::I32, Ty::I32, Ty::I64],
-            results: vec![Ty::I64],
-        });
-        _ = writeln!(text, "(func (export \"main\") {main})");
-        if text.contains("call_indirect") {
-            let entries: String = (0..callable).map(|index| format!(" $f{index}")).collect();
-            _ = writeln!(text, "(table funcref (elem{entries}))");
+        for index in 0..self.entries {
+            let (params, results) = (vec![Ty::I32, Ty::I32, Ty::I64], vec![Ty::I64]);
+            let body = self.function(Signature { params, results }, true);
+            let export = match self.shares_table && self.random.one_in(2) {
+                true => String::new(),
+                false => format!("(export \"{ENTRY_PREFIX}{index}\")"),
+            };
+            _ = writeln!(code, "(func $main{index} {export} {body})");
         }
-        text + ")"
+        let linkage = self.linkage(&code);
+        format!("(module\n{declarations}{code}{linkage})")
     }
 
     fn declarations(&mut self) -> String {
         let mut text = String::from(
-            r#"(module
-            (import "env" "log" (func $log (param i32) (result i32)))
+            r#"(import "env" "log" (func $log (param i32) (result i32)))
             (import "env" "risky" (func $risky (param i32) (result i32)))
+            "#,
+        );
+        if self.shares_table {
+            _ = writeln!(text, r#"(import "env" "table" (table $shared {HOST_SLOTS} funcref))"#);
+        }
+        text += match self.random.below(8) {
+            0 => "(memory 1 2)",
+            1 => r#"(import "env" "memory" (memory 1 2))"#,
+            _ => r#"(memory (export "memory") 1 2)"#,
+        };
+        text += r#"
             (global $shown (export "shown") (mut i32) (i32.const 1))
+            (global $zero (export "zero") (mut i32) (i32.const 0))
             (global $hidden (mut i32) (i32.const 2))
             (global $wide (mut i64) (i64.const 3))
             (global $fixed i32 (i32.const 5))
-            "#,
-        );
-        text += if self.random.one_in(8) {
-            "(memory 1 2)\n"
-        } else {
-            "(memory (export \"memory\") 1 2)\n"
-        };
-        for _ in 0..self.random.below(3) {
-            let piece = |random: &mut Random| {
-                random.pick(&[
-                    "\\01",
-                    "\\ff\\80",
-                    "abcd",
-                    "\\00",
-                    "\\00\\00\\00\\00\\00\\00\\00\\00\\00\\00\\00\\00",
-                ])
-            };
-            let bytes: String = (0..self.random.below(8)).map(|_| piece(self.random)).collect();
-            _ = writeln!(text, "(data (i32.const {}) \"{bytes}\")", self.random.below(24));
+            (global $off i32 (i32.const 0))
+            (global $fuel (mut i32) (i32.const 0))
+            "#;
+        if self.heap > 0 {
+            _ = writeln!(
+                text,
+                "(global $heap (export \"heap\") (mut i32) (i32.const {}))",
+                self.heap
+            );
+        }
+        if self.has_stack {
+            text += &self.stack_globals();
         }
         if self.exceptions != Exceptions::None {
             text += "(tag $e0 (param i32)) (tag $e1) (tag $e2 (param i32 i64))\n";
@@ -204,50 +297,87 @@ impl Program<'_> {
                 (type $list (array (mut i32)))
                 (global $kept (mut (ref null $base)) (struct.new_default $base))\n";
         }
+        for (index, Signature { params, results }) in self.signatures.iter().enumerate() {
+            let types = spell("param", params) + &spell("result", results);
+            _ = writeln!(text, "(type $sig{index} (func {types}))");
+        }
+        for ty in (0..2).filter(|_| self.types.contains(&Ty::Callee(0))) {
+            _ = writeln!(text, "(global $hook{ty} (mut (ref null $sig{ty})) (ref.func $f{ty}))");
+        }
         if self.has_relays {
             text += &self.relays();
         }
         if !self.random.one_in(3) {
+            let (first, second) = (self.heap, self.heap + 4);
             _ = writeln!(
                 text,
                 "(func (export \"{CALLBACK}\") (result i32)
-                (i32.add (i32.load (i32.const 0)) (i32.mul (i32.load (i32.const 4)) (global.get $hidden)))
+                (i32.add (i32.load (i32.const {first})) (i32.mul (i32.load (i32.const {second})) (global.get $hidden)))
                 (i32.xor (global.get $shown))
-                (i32.store8 (i32.const 4) (global.get $hidden))
+                (i32.store8 (i32.const {second}) (global.get $hidden))
                 (global.set $hidden (i32.add (global.get $hidden) (i32.const 1))))"
             );
         }
         text
     }
 
-    /// A function's signature, locals and body.
-    fn function(&mut self, signature: Signature) -> String {
-        (self.results, self.loops) = (signature.results.clone(), 0);
-        self.budget = self.random.pick(&[3, 8, 16, 40]);
-        let mut body = String::new();
-        let mut unset: Vec<(Ty, &str)> = Vec::new();
-        for ty in [Ty::I32, Ty::I64, Ty::F32, Ty::F64, Ty::V128, Ty::Object] {
-            unset.extend(
-                ty.locals().iter().filter(|_| self.types.contains(&ty)).map(|&name| (ty, name)),
-            );
-        }
+    /// The parameters and results of a function, and the locals that are not among the parameters.
+    fn header(&self, signature: &Signature) -> (String, Vec<(Ty, &'static str)>) {
+        let types = Ty::ALL.into_iter().filter(|ty| self.types.contains(ty));
+        let mut unset: Vec<_> =
+            types.flat_map(|ty| ty.locals().iter().map(move |&name| (ty, name))).collect();
         let mut header = String::new();
         for &ty in &signature.params {
             let name = unset.iter().position(|local| local.0 == ty).map(|at| unset.remove(at).1);
             _ = write!(header, "(param {} {})", name.unwrap_or(""), ty.name());
         }
         header += &spell("result", &signature.results);
-        for (ty, name) in unset {
-            _ = write!(header, "(local {name} {})", ty.name());
-            if ty == Ty::Object {
-                _ = writeln!(body, "(local.set {name} (struct.new_default $derived))");
-            } else if ty == Ty::I32 && self.random.one_in(2) {
-                _ = writeln!(
-                    body,
-                    "(local.set {name} (i32.load (i32.const {})))",
-                    self.random.below(16)
-                );
+        header.extend(unset.iter().map(|(ty, name)| format!("(local {name} {})", ty.name())));
+        (header, unset)
+    }
+
+    /// A function with no effects, which chance would hardly ever write.
+    fn pure_function(&mut self, signature: Signature) -> String {
+        let result = |&ty: &Ty| match ty {
+            Ty::I32 | Ty::I64 => {
+                let (op, local) = (self.random.pick(&["add", "mul", "xor"]), self.local(ty));
+                format!("({}.{op} (local.get {local}) {})", ty.name(), self.constant(ty))
             }
+            _ => self.constant(ty),
+        };
+        let body: String = signature.results.iter().map(result).collect();
+        self.header(&signature).0 + &body
+    }
+
+    /// A function's signature, locals and body. Only the host calls an entry.
+    fn function(&mut self, signature: Signature, is_entry: bool) -> String {
+        (self.results, self.counters) = (signature.results.clone(), 0);
+        // Many functions get less each, so that modules cost about the same.
+        let budgets = &[3, 3, 8, 16, 40][..if self.helpers.len() > 6 && !is_entry { 3 } else { 5 }];
+        self.budget = self.random.pick(&budgets[usize::from(is_entry)..]);
+        let (mut header, unset) = self.header(&signature);
+        let mut body = String::new();
+        if is_entry {
+            body += "(global.set $fuel (i32.const 0x10))\n";
+            body += &self.stack_setup();
+        } else if self.has_switches && self.random.one_in(2) {
+            _ = writeln!(body, "(if {} (then (unreachable)))", self.switch_test());
+        }
+        if self.types.contains(&Ty::Object) {
+            header += "(local $array (ref null $list))";
+            body += "(local.set $array (array.new $list (local.get $a) (i32.const 0x4)))\n";
+        }
+        for (ty, name) in unset {
+            let value = match ty {
+                Ty::Object => "(struct.new_default $derived)".to_owned(),
+                Ty::Callee(_) => self.constant(ty),
+                Ty::I32 if self.random.one_in(2) => {
+                    let address = format!("(i32.const {})", self.random.below(16));
+                    format!("(i32.load {})", self.in_heap(&address))
+                }
+                _ => continue,
+            };
+            _ = writeln!(body, "(local.set {name} {value})");
         }
         if self.random.one_in(2) {
             body += "(local.set $p (i32.and (local.get $a) (i32.const 0xc)))\n";
@@ -259,16 +389,16 @@ impl Program<'_> {
             self.budget = 2;
             body += &self.summary(ty);
         }
-        self.functions.push(signature);
         header += "(local $p i32) (local $k i32)";
-        if self.types.contains(&Ty::Object) {
-            header += "(local $array (ref null $list))";
-            body.insert_str(
-                0,
-                "(local.set $array (array.new $list (local.get $a) (i32.const 0x4)))\n",
+        header.extend((0..self.counters).map(|index| format!("(local $n{index} i32)")));
+        for ty in self.types.iter().filter(|ty| ty.is_reference()) {
+            _ = write!(
+                header,
+                "(local {} {})",
+                ty.non_null_local(),
+                ty.name().replace(" null", "")
             );
         }
-        header.extend((0..self.loops).map(|index| format!("(local $n{index} i32)")));
         format!("{header}\n{body}")
     }
 

@@ -3,7 +3,6 @@
 use std::fmt::Write;
 
 use irtool::ir::Op;
-use irtool::testing::Random;
 
 use super::{Exceptions, Label, Program, Ty, spell};
 
@@ -21,6 +20,10 @@ pub enum Kind {
     Idiom,
     Exit,
     SetField,
+    SetHook,
+    SetTable,
+    Stack,
+    SwitchedOff,
     Throw,
     // The rest hold other statements.
     If,
@@ -28,32 +31,39 @@ pub enum Kind {
     Loop,
     Switch,
     Cast,
+    NonNull,
     Try,
-}
-
-/// A list in which each kind occurs a random number of times.
-pub fn choose_menu(random: &mut Random, exceptions: Exceptions, has_objects: bool) -> Vec<Kind> {
-    use Kind::*;
-    let mut kinds = vec![
-        Assign, Assign, Shuffle, Log, Discard, SetGlobal, Store, Store, Call, Call, Repeat, Idiom,
-        Idiom, Exit, If, If, Block, Loop, Switch,
-    ];
-    kinds.extend(random.one_in(4).then_some(Bulk));
-    kinds.extend(if has_objects { &[SetField, SetField, Cast][..] } else { &[] });
-    kinds.extend(if exceptions == Exceptions::None {
-        &[][..]
-    } else {
-        &[Throw, Throw, Try, Try, Try]
-    });
-    let mut menu = vec![Assign, Log, Idiom, Idiom];
-    kinds.into_iter().for_each(|kind| menu.extend([kind].repeat(random.pick(&[0, 1, 1, 3]))));
-    menu
 }
 
 /// The tags, and what each carries.
 const TAGS: [(&str, &[Ty]); 3] = [("$e0", &[Ty::I32]), ("$e1", &[]), ("$e2", &[Ty::I32, Ty::I64])];
 
 impl Program<'_> {
+    /// Makes a list in which each kind occurs a random number of times.
+    pub(super) fn choose_menu(&mut self) {
+        use Kind::*;
+        let mut kinds = vec![
+            Assign, Assign, Shuffle, Log, Discard, SetGlobal, Store, Store, Call, Call, Call,
+            Repeat, Idiom, Idiom, Exit, If, If, Block, Loop, Switch,
+        ];
+        for (more, is_wanted) in [
+            (&[Bulk][..], self.random.one_in(4)),
+            (&[Call; 6], self.random.one_in(3)),
+            (&[SetField, SetField, Cast, NonNull], self.types.contains(&Ty::Object)),
+            (&[SetHook, NonNull], self.types.contains(&Ty::Callee(0))),
+            (&[SetTable, SetTable, Call], self.has_table_writes),
+            (&[SwitchedOff, SwitchedOff, SwitchedOff, Call], self.has_switches),
+            (&[Stack, Stack, Call], self.has_stack),
+            (&[Throw, Throw, Try, Try, Try], self.exceptions != Exceptions::None),
+        ] {
+            kinds.extend(if is_wanted { more } else { &[] });
+        }
+        self.menu = vec![Assign, Log, Idiom, Idiom];
+        for kind in kinds {
+            self.menu.extend([kind].repeat(self.random.pick(&[0, 1, 1, 3])));
+        }
+    }
+
     pub(super) fn sequence(&mut self, depth: usize) -> String {
         let count = self.random.pick(&[0, 1, 1, 2, 2, 3]);
         (0..count).map(|_| self.statement(depth)).collect()
@@ -86,7 +96,7 @@ impl Program<'_> {
         (name, code)
     }
 
-    fn fresh_label(&mut self) -> String {
+    pub(super) fn fresh_label(&mut self) -> String {
         self.next_label += 1;
         format!("$L{}", self.next_label)
     }
@@ -153,8 +163,12 @@ impl Program<'_> {
             }
             Kind::Call => {
                 let callee = self.callee(|_| true)?;
-                let results = self.functions[callee].results.clone();
-                format!("(block {}{})", self.call("call", callee, 1), self.consume(&results))
+                let results = self.signature_of(callee).results;
+                let rest = match self.random.one_in(3) {
+                    true => "(drop)".repeat(results.len()),
+                    false => self.consume(&results),
+                };
+                format!("(block {}{rest})", self.call("call", callee, 1))
             }
             Kind::Repeat => {
                 let earlier = self.statements.iter().rev().nth(self.random.below(6))?.clone();
@@ -174,6 +188,19 @@ impl Program<'_> {
                     self.expressions(&[Ty::Object, Ty::I32], 1)
                 ),
             },
+            Kind::SetHook => {
+                let which = self.random.below(2);
+                format!("(global.set $hook{which} {})", self.expression(Ty::Callee(which), 1))
+            }
+            Kind::SetTable => self.table_write()?,
+            // What only dead code refers to stays alive until a pass finds that out.
+            Kind::SwitchedOff => {
+                let directness = std::mem::replace(&mut self.directness, 1);
+                let call = self.simple(Kind::Call);
+                self.directness = directness;
+                format!("(if (global.get $off) (then {}))", call?)
+            }
+            Kind::Stack => self.stack_use(),
             Kind::Throw if self.random.one_in(2) => format!(
                 "(local.set {} (call $risky {}))",
                 self.local(Ty::I32),
@@ -266,15 +293,28 @@ impl Program<'_> {
                     self.expression(Ty::Object, 1)
                 )
             }
+            Kind::NonNull => self.non_null_scope(depth),
             Kind::Try if self.exceptions == Exceptions::Legacy => self.legacy_try(depth),
             Kind::Try => self.try_table(depth),
             _ => return None,
         })
     }
 
+    /// Sets a local that cannot be null, which the rest of the block may then read.
+    fn non_null_scope(&mut self, depth: usize) -> String {
+        let references = Vec::from_iter(self.types.iter().copied().filter(|ty| ty.is_reference()));
+        let ty = self.random.pick(&references);
+        let (local, value) = (ty.non_null_local(), self.expression(ty, 1));
+        self.non_null.push(ty);
+        let body = self.statement(depth) + &self.sequence(depth);
+        self.non_null.pop();
+        let keep = format!("(local.set {} (local.get {local}))", self.local(ty));
+        format!("(block (local.set {local} (ref.as_non_null {value})) {body}{keep})")
+    }
+
     fn counted_loop(&mut self, depth: usize) -> String {
-        let counter = format!("$n{}", self.loops);
-        self.loops += 1;
+        let counter = format!("$n{}", self.counters);
+        self.counters += 1;
         let rounds = 1 + self.random.below(4);
         let step = format!("(local.tee {counter} (i32.add (local.get {counter}) (i32.const 0x1)))");
         let name = self.fresh_label();
