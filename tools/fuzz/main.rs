@@ -238,7 +238,9 @@ mod tests {
             Changed::VALUES
         }
         let mut judge = Judge::new(None);
-        let (_, case, mut treatment) = case_for(0, Some(Generator::Graph), false);
+        // Reducing takes time in the square of the size.
+        let cases = (0..20).map(|seed| case_for(seed, Some(Generator::Graph), false));
+        let (_, case, mut treatment) = cases.min_by_key(|drawn| drawn.1.reference.len()).unwrap();
         treatment.passes = Some(vec![Pass::function("wrong", "", subtract_for_add)]);
         let verdict = judge.judge(&case, &treatment, 0);
         assert!(matches!(verdict, Verdict::Mismatch(_)), "{verdict:?}");

@@ -22,7 +22,7 @@ impl Program<'_> {
     /// can nearly match. The first pair is what references refer to.
     pub(super) fn choose_signatures(&mut self, helpers: usize) {
         let has_references = self.types.contains(&Ty::Callee(0));
-        let pairs = 1 + usize::from(has_references) + self.random.below(1 + helpers / 3);
+        let pairs = 1 + usize::from(has_references) + self.random.pick(&[0, 0, 1, helpers / 3]);
         for pair in 0..pairs {
             let mut choose = |most| {
                 let mut types = self.some_types(most);
@@ -49,11 +49,14 @@ impl Program<'_> {
             }
             self.signatures.extend([Signature { params, results }, twin]);
         }
-        let required = if has_references { 2 } else { 0 };
+        let unused = if self.has_only_nulls { 2 } else { 0 };
+        let required = if has_references { 2 - unused } else { 0 };
         let mut chosen: Vec<usize> = (0..required).collect();
         for _ in 0..helpers {
             let last = chosen.last().copied().filter(|_| self.random.one_in(2));
-            chosen.push(last.unwrap_or_else(|| self.random.below(self.signatures.len())));
+            chosen.push(
+                last.unwrap_or_else(|| unused + self.random.below(self.signatures.len() - unused)),
+            );
         }
         self.helpers = chosen.iter().map(|&signature| Helper { signature, cost: None }).collect();
     }
@@ -98,26 +101,27 @@ impl Program<'_> {
     pub(super) fn call(&mut self, keyword: &str, callee: usize, depth: usize) -> String {
         let mut ty = self.helpers[callee].signature;
         let mut is_free = self.is_free(callee);
-        let (operator, target) = if self.random.one_in(self.directness) {
-            is_free &= !self.has_table_writes;
-            let index = self.table_index(callee);
-            let twin = ty ^ 1;
-            let is_alike = self.signatures[twin].results == self.signatures[ty].results;
-            if is_alike && self.has_near_misses && self.random.one_in(2) {
-                ty = twin;
-            }
-            (format!("_indirect $own (type $sig{ty})"), index)
-        } else if self.types.contains(&Ty::Callee(0)) && self.random.one_in(2) {
-            let is_known = ty > 1 || self.random.one_in(4);
-            is_free &= is_known;
-            let target = match is_known {
-                true => format!("(ref.func $f{callee})"),
-                false => self.expression(Ty::Callee(ty), depth),
+        let (operator, target) =
+            if self.always_direct >> ty & 1 == 0 && self.random.one_in(self.directness) {
+                is_free &= !self.has_table_writes;
+                let index = self.table_index(callee);
+                let twin = ty ^ 1;
+                let is_alike = self.signatures[twin].results == self.signatures[ty].results;
+                if is_alike && self.has_near_misses && self.random.one_in(2) {
+                    ty = twin;
+                }
+                (format!("_indirect $own (type $sig{ty})"), index)
+            } else if self.types.contains(&Ty::Callee(0)) && self.random.one_in(2) {
+                let is_known = ty > 1 || self.random.one_in(4);
+                is_free &= is_known;
+                let target = match is_known {
+                    true => format!("(ref.func $f{callee})"),
+                    false => self.expression(Ty::Callee(ty), depth),
+                };
+                (format!("_ref $sig{ty}"), target)
+            } else {
+                (format!(" $f{callee}"), String::new())
             };
-            (format!("_ref $sig{ty}"), target)
-        } else {
-            (format!(" $f{callee}"), String::new())
-        };
         let Signature { params, results } = self.signatures[ty].clone();
         let call = format!("({keyword}{operator} {}{target})", self.expressions(&params, depth));
         if is_free {
@@ -151,6 +155,7 @@ impl Program<'_> {
     /// A reference to a function of the signature `ty`, which is 0 or 1.
     pub(super) fn reference(&mut self, ty: usize, depth: usize) -> String {
         match self.random.below(3) {
+            _ if self.has_only_nulls => self.constant(Ty::Callee(ty)),
             0 if self.types.contains(&Ty::Object) => {
                 let index = self.helper_of_type(ty);
                 format!("(ref.cast (ref null $sig{ty}) (table.get $own (i32.const {index:#x})))")

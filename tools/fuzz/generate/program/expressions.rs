@@ -116,7 +116,9 @@ impl Program<'_> {
             Ty::V128 => format!("(v128.const i64x2 {number} {})", self.random.pick(&[0, number])),
             Ty::Object if self.is_reckless() => "(ref.null $base)".to_owned(),
             Ty::Object => "(struct.new_default $base)".to_owned(),
-            Ty::Callee(which) if self.is_reckless() => format!("(ref.null $sig{which})"),
+            Ty::Callee(which) if self.has_only_nulls || self.is_reckless() => {
+                format!("(ref.null $sig{which})")
+            }
             Ty::Callee(which) => format!("(ref.func $f{})", self.helper_of_type(which)),
         }
     }

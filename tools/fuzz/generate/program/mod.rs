@@ -117,6 +117,8 @@ struct Program<'a> {
     has_switches: bool,
     /// Whether some indirect calls expect a type that is almost right.
     has_near_misses: bool,
+    /// Whether no function has a type that references refer to, so that they are only passed on.
+    has_only_nulls: bool,
     has_stack: bool,
     balances_stack: bool,
     sets_stack_late: bool,
@@ -129,6 +131,8 @@ struct Program<'a> {
     caution: usize,
     /// One in this many calls goes through the table.
     directness: usize,
+    /// A bit for each signature that only code which is switched off calls through the table.
+    always_direct: u64,
     /// How many functions the host calls.
     entries: usize,
     /// How often each kind of statement is chosen.
@@ -184,6 +188,7 @@ pub fn generate(random: &mut Random, is_legacy: bool, terms: Terms) -> String {
         has_recursion: random.one_in(4),
         has_switches: random.one_in(3),
         has_near_misses: random.one_in(references),
+        has_only_nulls: types.contains(&Ty::Callee(0)) && random.one_in(3),
         has_stack: terms.has_stack,
         balances_stack: random.one_in(2),
         sets_stack_late: terms.has_stack && random.one_in(4),
@@ -192,6 +197,7 @@ pub fn generate(random: &mut Random, is_legacy: bool, terms: Terms) -> String {
         heap: if terms.assume.low_memory_unused { 0x800 } else { 0 },
         caution: if terms.assume.traps_never_happen { 1000 } else { random.pick(&[4, 30, 1000]) },
         directness: random.pick(&[2, 2, 3, 12, 1000]),
+        always_direct: if random.one_in(2) { random.bits() } else { 0 },
         entries: random.pick(&[1, 1, 2, 3]),
         random,
         allowed,
@@ -227,7 +233,7 @@ impl Program<'_> {
 
     fn module(&mut self) -> String {
         let most = self.random.pick(&[6, 6, 6, 10, 24]);
-        let count = self.random.below(most);
+        let count = self.random.below(most) + if self.has_switches { 3 } else { 0 };
         self.choose_signatures(count);
         let declarations = self.declarations();
         let (mut code, mut last) = (String::new(), String::new());
@@ -301,8 +307,10 @@ impl Program<'_> {
             let types = spell("param", params) + &spell("result", results);
             _ = writeln!(text, "(type $sig{index} (func {types}))");
         }
-        for ty in (0..2).filter(|_| self.types.contains(&Ty::Callee(0))) {
-            _ = writeln!(text, "(global $hook{ty} (mut (ref null $sig{ty})) (ref.func $f{ty}))");
+        let hooks = if self.types.contains(&Ty::Callee(0)) { 2 } else { 0 };
+        for ty in 0..hooks {
+            let first = self.constant(Ty::Callee(ty));
+            _ = writeln!(text, "(global $hook{ty} (mut (ref null $sig{ty})) {first})");
         }
         if self.has_relays {
             text += &self.relays();
@@ -353,7 +361,7 @@ impl Program<'_> {
     fn function(&mut self, signature: Signature, is_entry: bool) -> String {
         (self.results, self.counters) = (signature.results.clone(), 0);
         // Many functions get less each, so that modules cost about the same.
-        let budgets = &[3, 3, 8, 16, 40][..if self.helpers.len() > 6 && !is_entry { 3 } else { 5 }];
+        let budgets = &[3, 3, 8, 16, 40][..if self.helpers.len() > 9 && !is_entry { 3 } else { 5 }];
         self.budget = self.random.pick(&budgets[usize::from(is_entry)..]);
         let (mut header, unset) = self.header(&signature);
         let mut body = String::new();

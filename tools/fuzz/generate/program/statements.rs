@@ -50,7 +50,7 @@ impl Program<'_> {
             (&[Bulk][..], self.random.one_in(4)),
             (&[Call; 6], self.random.one_in(3)),
             (&[SetField, SetField, Cast, NonNull], self.types.contains(&Ty::Object)),
-            (&[SetHook, NonNull], self.types.contains(&Ty::Callee(0))),
+            (&[SetHook, NonNull], self.types.contains(&Ty::Callee(0)) && !self.has_only_nulls),
             (&[SetTable, SetTable, Call], self.has_table_writes),
             (&[SwitchedOff, SwitchedOff, SwitchedOff, Call], self.has_switches),
             (&[Stack, Stack, Call], self.has_stack),
@@ -195,9 +195,10 @@ impl Program<'_> {
             Kind::SetTable => self.table_write()?,
             // What only dead code refers to stays alive until a pass finds that out.
             Kind::SwitchedOff => {
-                let directness = std::mem::replace(&mut self.directness, 1);
+                let usual = (self.directness, self.always_direct);
+                (self.directness, self.always_direct) = (1, 0);
                 let call = self.simple(Kind::Call);
-                self.directness = directness;
+                (self.directness, self.always_direct) = usual;
                 format!("(if (global.get $off) (then {}))", call?)
             }
             Kind::Stack => self.stack_use(),
