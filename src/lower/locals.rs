@@ -2,7 +2,7 @@
 //!
 //! Registers take the first local that is free over their ranges, in the order in which they start;
 //! dead parameters count as locals. Declarations are then grouped by type, with the most used locals
-//! below index 128, where an index is one byte.
+//! below index 128, where an index is one byte. [`colour`](super::colour) may later choose other locals.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -11,6 +11,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::coalesce::Classes;
 use super::code::{Reg, Step, Structured};
+use super::colour::{Colouring, Range, SHORT_INDICES};
 use super::ranges::{Point, Span};
 use super::storage::{Storage, spellable};
 use crate::analysis::cost::SHORT_INDICES;
@@ -26,6 +27,51 @@ pub struct Locals {
     pub of_reg: SecondaryMap<Reg, Option<u32>>,
     pub of_var: SecondaryMap<Var, Option<u32>>,
     pub hit_budget: bool,
+}
+
+/// Which range of a [`Colouring`] each register and variable belongs to.
+#[derive(Default)]
+pub struct Members {
+    pub of_reg: SecondaryMap<Reg, Option<Range>>,
+    pub of_var: SecondaryMap<Var, Option<Range>>,
+}
+
+impl Locals {
+    /// States the assignment so that it can be changed once the function is gone. It lists no accesses
+    /// yet. Where some index is long, another one could change the code's length, so nothing is listed.
+    pub fn colouring(&self, param_count: usize, classes: &Classes) -> (Colouring, Members) {
+        if self.types.len() > SHORT_INDICES {
+            return Default::default();
+        }
+        let mut colouring =
+            Colouring { param_count, types: self.types.clone(), ..Colouring::default() };
+        let mut members = Members::default();
+        let mut first_in = [None; SHORT_INDICES];
+        for (reg, local) in self.of_reg.iter().filter_map(|(reg, &local)| Some((reg, local?))) {
+            // The reads of one register may owe their validity to the write of another.
+            let first = &mut first_in[local as usize];
+            let joined = first.filter(|_| self.types[local as usize].is_non_null());
+            let range = joined.unwrap_or_else(|| colouring.colours.push(local as u8));
+            *first = Some(range);
+            members.of_reg[reg] = Some(range);
+            let spans = classes.ranges[reg].spans();
+            colouring.spans.extend(spans.iter().map(|span| (span.start, span.end, range)));
+        }
+        for (var, local) in self.of_var.iter().filter_map(|(var, &local)| Some((var, local?))) {
+            let range = colouring.colours.push(local as u8);
+            members.of_var[var] = Some(range);
+            colouring.spans.push((0, Point::MAX, range));
+        }
+        colouring.spans.sort_unstable();
+        (colouring, members)
+    }
+
+    /// Takes over what has become of [`Locals::colouring`].
+    pub fn follow(&mut self, colouring: &Colouring, members: &Members) {
+        for (reg, range) in members.of_reg.iter() {
+            range.inspect(|&range| self.of_reg[reg] = Some(colouring.colours[range].into()));
+        }
+    }
 }
 
 struct Local {

@@ -1,11 +1,14 @@
-//! From SSA to wasm. Each stage is a file, and `lower_function` lists them in order.
+//! From SSA to wasm. Each stage is a file. `lower_function` lists those that work on one function, and
+//! `lower` those that then work on all the encoded bodies.
 
 mod check;
 mod coalesce;
 mod code;
+mod colour;
 mod copies;
 mod encode;
 mod flow;
+mod layout;
 mod liveness;
 mod locals;
 mod moves;
@@ -16,20 +19,40 @@ mod regions;
 mod rewrite;
 mod schedule;
 mod show;
+mod similar;
 mod stackify;
 mod storage;
 mod structure;
-
-use std::sync::atomic::{AtomicUsize, Ordering};
+#[cfg(test)]
+mod tests;
 
 use cranelift_entity::SecondaryMap;
+use rayon::prelude::*;
 
-use self::code::{BlockCode, Structured};
+use self::check::Evidence;
+use self::code::{BlockCode, StackCode, Structured};
+use self::colour::{Colouring, Sheet};
+use self::encode::body::{Body, declare, encode};
 use self::encode::types::TypeIndices;
-use self::locals::Locals;
+use self::locals::{Locals, Members};
+use self::prepare::Margins;
 use self::show::Listing;
 use crate::ir::{Block, FuncId, Function, Module};
 use crate::{Error, ErrorKind, panics};
+
+/// How hard the back end works to make a module compress well.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effort {
+    /// Each function is written without regard to the others.
+    #[default]
+    None,
+    /// Locals follow earlier code that looks alike.
+    Low,
+    /// They are then recoloured once.
+    Medium,
+    /// Several times the work of `Medium`. Only this one also spends raw bytes.
+    High,
+}
 
 /// How to write a module.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,6 +63,10 @@ pub struct LowerOptions {
     pub prune_types: bool,
     /// Saves bytes even where the code may run slower for it.
     pub min_size: bool,
+    /// How hard to work for the compressor.
+    pub effort: Effort,
+    /// Renumbers the functions so that similar bodies lie together. No index changes its length.
+    pub order_functions: bool,
     /// Runs the allocation checker, as debug builds always do.
     pub check: bool,
     /// Fills [`Lowered::positions`].
@@ -52,6 +79,8 @@ pub struct Lowered {
     pub bytes: Vec<u8>,
     /// For each instruction that has a source offset: its offset in `bytes`, and that source offset.
     pub positions: Vec<(u32, u32)>,
+    /// For each body in `bytes`, its function's index in the input.
+    pub origins: Vec<Option<u32>>,
     /// On how many functions some stage ran out of work budget.
     pub budget_hits: usize,
 }
@@ -62,7 +91,7 @@ pub const STAGES: &[(&str, &str)] = &[
     ("coalesce", "Show which local every value got, and the copies that are left"),
     ("structure", "Show the blocks nested in `if`, `loop` and labels"),
     ("stackify", "Show the code once values stay on the stack across statements"),
-    ("assign-locals", "Show the final code, with its locals"),
+    ("assign-locals", "Show the code with the locals that it first gets"),
 ];
 
 /// Lowers every function, in parallel, and encodes the module. No function may have slots.
@@ -70,37 +99,82 @@ pub fn lower(mut module: Module, options: LowerOptions) -> Result<Lowered, Error
     encode::put_imports_first(&mut module);
     let types = TypeIndices::assign(&mut module, options.prune_types);
     let options = LowerOptions { check: options.check || cfg!(debug_assertions), ..options };
-    let budget_hits = AtomicUsize::new(0);
     let results = module.for_each_body(|module, id, body| {
         // Taking the body frees it as soon as its bytes exist.
-        let mut func = std::mem::replace(body, Function::new(&[], &[]));
-        let culprit = || format!("`lower` on function `{}`", module.func_label(id));
-        let encoded = panics::catch(culprit, || {
-            let finished = lower_function(module, &mut func, options, &mut Trace::default())?;
-            budget_hits.fetch_add(finished.hit_budget.into(), Ordering::Relaxed);
-            Ok(encode::body::encode(module, &types, &func, &finished, options.track_positions))
-        })?;
-        encoded.map_err(|fault: String| {
-            Error::new(
-                ErrorKind::Internal,
-                format!("{} allocated locals wrongly: {fault}", culprit()),
-            )
-        })
+        let func = std::mem::replace(body, Function::new(&[], &[]));
+        panics::catch(|| culprit(module, id), || Draft::new(module, &types, id, func, options))
     });
-    let bodies =
-        results.into_iter().map(|(id, body)| Ok((id, body?))).collect::<Result<Vec<_>, Error>>()?;
-    let lowered = encode::assemble(&module, &types, &bodies, options.keep_names);
-    Ok(Lowered { budget_hits: budget_hits.into_inner(), ..lowered })
+    let mut drafts = results.into_iter().map(|result| result.1).collect::<Result<Vec<_>, _>>()?;
+    let budget_hits = drafts.iter().filter(|draft| draft.hit_budget).count();
+    let suit_compressor = || {
+        if options.order_functions {
+            layout::order_functions(&mut module, &mut drafts);
+        }
+        if options.effort > Effort::None {
+            reassign_locals(&module, &types, &mut drafts, options.effort);
+        }
+    };
+    panics::catch(|| "`lower`".into(), suit_compressor)?;
+    let checked: Vec<_> = drafts.into_par_iter().map(|draft| draft.check(&module)).collect();
+    let bodies = checked.into_iter().collect::<Result<Vec<_>, _>>()?;
+    Ok(Lowered { budget_hits, ..encode::assemble(&module, &types, &bodies, options.keep_names) })
+}
+
+fn culprit(module: &Module, id: FuncId) -> String {
+    format!("`lower` on function `{}`", module.func_label(id))
+}
+
+/// An encoded function whose index and locals may still change.
+struct Draft {
+    id: FuncId,
+    body: Body,
+    hit_budget: bool,
+    evidence: Option<Box<Evidence>>,
+}
+
+impl Draft {
+    fn new(
+        module: &Module,
+        types: &TypeIndices,
+        id: FuncId,
+        mut func: Function,
+        options: LowerOptions,
+    ) -> Draft {
+        let (finished, colouring) =
+            lower_function(module, &mut func, options, &mut Trace::default());
+        let body = encode(module, types, &func, &finished, colouring, options.track_positions);
+        Draft { id, body, hit_budget: finished.hit_budget, evidence: finished.into_evidence() }
+    }
+
+    fn check(self, module: &Module) -> Result<(FuncId, Body), Error> {
+        let Draft { id, body, evidence, .. } = self;
+        match evidence.and_then(|evidence| evidence.check(&body.colouring).err()) {
+            Some(fault) => Err(Error::new(
+                ErrorKind::Internal,
+                format!("{} allocated locals wrongly: {fault}", culprit(module, id)),
+            )),
+            None => Ok((id, body)),
+        }
+    }
+}
+
+fn reassign_locals(module: &Module, types: &TypeIndices, drafts: &mut [Draft], effort: Effort) {
+    let bodies = drafts.iter_mut().map(|draft| &mut draft.body);
+    let mut sheets: Vec<_> = bodies
+        .map(|body| Sheet { code: &mut body.bytes, colouring: &mut body.colouring })
+        .collect();
+    colour::improve(&mut sheets, effort);
+    for Draft { body, .. } in drafts.iter_mut().filter(|d| !d.body.colouring.types.is_empty()) {
+        body.locals = declare(module, types, &body.colouring.types[body.colouring.param_count..]);
+    }
 }
 
 /// The size of a function's encoded body.
 pub fn encoded_size(module: &Module, func: &Function) -> u32 {
     let mut func = func.clone();
-    let finished =
-        lower_function(module, &mut func, LowerOptions::default(), &mut Trace::default())
-            .expect("only the checker fails");
-    encode::body::encode(module, &TypeIndices::default(), &func, &finished, false).bytes.len()
-        as u32
+    let (finished, colouring) =
+        lower_function(module, &mut func, LowerOptions::default(), &mut Trace::default());
+    encode(module, &TypeIndices::default(), &func, &finished, colouring, false).size() as u32
 }
 
 /// What the back end has made of a function by the end of the named stage, as text.
@@ -108,7 +182,8 @@ pub fn show_stage(module: &Module, id: FuncId, stage: &str) -> String {
     let Some(mut func) = module.funcs[id].body.clone() else { return String::new() };
     let mut trace = Trace { stage, text: String::new() };
     let options = LowerOptions { check: true, ..LowerOptions::default() };
-    let fault = lower_function(module, &mut func, options, &mut trace).err();
+    let (finished, colouring) = lower_function(module, &mut func, options, &mut trace);
+    let fault = finished.into_evidence().and_then(|evidence| evidence.check(&colouring).err());
     let fault = fault.map_or(String::new(), |fault| format!("; wrong allocation: {fault}\n"));
     format!("func ${} {{\n{}{fault}}}\n", module.func_label(id), trace.text)
 }
@@ -133,7 +208,17 @@ struct Finished {
     code: Structured,
     blocks: SecondaryMap<Block, BlockCode>,
     locals: Locals,
+    members: Members,
     hit_budget: bool,
+    /// The function as it left SSA, if it is to be checked.
+    out_of_ssa: Option<(Function, StackCode)>,
+}
+
+impl Finished {
+    fn into_evidence(self) -> Option<Box<Evidence>> {
+        let (func, code) = self.out_of_ssa?;
+        Some(Box::new(Evidence { func, code, locals: self.locals, members: self.members }))
+    }
 }
 
 /// Runs the stages. `func` is used up: afterwards it only serves to look things up in.
@@ -142,8 +227,9 @@ fn lower_function(
     func: &mut Function,
     options: LowerOptions,
     trace: &mut Trace<'_>,
-) -> Result<Finished, String> {
-    let prepared = prepare::prepare(module, func);
+) -> (Finished, Colouring) {
+    let margins = if options.effort == Effort::High { Margins::WIDE } else { Margins::TIGHT };
+    let prepared = prepare::prepare(module, func, margins);
     let (mut blocks, registers) = schedule::schedule(module, func, &prepared);
     trace.after("schedule", || Listing { func, locals: None }.blocks(&blocks));
 
@@ -177,9 +263,12 @@ fn lower_function(
             let listing = Listing { func, locals: Some(&locals) };
             listing.homes(&homes) + &listing.blocks(blocks)
         });
-        check::check_allocation(func, blocks, &locals)?;
     }
+    let (colouring, members) = match options.effort {
+        Effort::None => Default::default(),
+        _ => locals.colouring(func.params().len(), &classes),
+    };
     let hit_budget =
         liveness.hit_budget || classes.hit_budget || copies.hit_budget || locals.hit_budget;
-    Ok(Finished { code, blocks: blocks.blocks, locals, hit_budget })
+    (Finished { code, blocks: blocks.blocks, locals, members, hit_budget, out_of_ssa }, colouring)
 }

@@ -28,7 +28,22 @@ impl Prepared {
     }
 }
 
-pub fn prepare(module: &Module, func: &mut Function) -> Prepared {
+/// How many bytes a less usual form must save. The usual one compresses better.
+#[derive(Clone, Copy)]
+pub struct Margins {
+    /// For a parameter to travel on the stack.
+    carrying: i32,
+    /// For a constant to be read from a local.
+    sharing: u32,
+}
+
+impl Margins {
+    pub const TIGHT: Margins = Margins { carrying: 0, sharing: 4 };
+    /// For when only the compressed size counts.
+    pub const WIDE: Margins = Margins { carrying: 3, sharing: 24 };
+}
+
+pub fn prepare(module: &Module, func: &mut Function, margins: Margins) -> Prepared {
     func.remove_unreachable_blocks();
     func.commit();
     split_long_tables(func);
@@ -39,12 +54,12 @@ pub fn prepare(module: &Module, func: &mut Function) -> Prepared {
         uses = use_counts(func);
     }
     drop_unused(module, func, &cfg, &mut uses);
-    let carried = choose_carried(func, &cfg, &uses);
+    let carried = choose_carried(func, &cfg, &uses, margins.carrying);
     if isolate_carrying_edges(func, &carried) {
         cfg = Cfg::compute(func);
     }
     let dominators = Dominators::compute(func, &cfg);
-    let shared = share_constants(func, &dominators, &uses);
+    let shared = share_constants(func, &dominators, &uses, margins.sharing);
     Prepared { cfg, dominators, uses, carried, shared }
 }
 
@@ -127,6 +142,7 @@ fn choose_carried(
     func: &Function,
     cfg: &Cfg,
     uses: &SecondaryMap<Value, u32>,
+    margin: i32,
 ) -> SecondaryMap<Block, Option<u32>> {
     let mut carried = SecondaryMap::<Block, Option<u32>>::new();
     let homes = defining_blocks(func);
@@ -162,7 +178,7 @@ fn choose_carried(
             at_target + edges.sum::<Bytes>()
         };
         let best = (0..data.params.len()).map(|position| (price(position), position as u32)).min();
-        carried[block] = best.filter(|best| best.0 < 0).map(|best| best.1);
+        carried[block] = best.filter(|best| best.0 < -margin).map(|best| best.1);
     }
     carried
 }
@@ -230,6 +246,7 @@ fn share_constants(
     func: &mut Function,
     dominators: &Dominators,
     uses: &SecondaryMap<Value, u32>,
+    margin: u32,
 ) -> SecondaryMap<Value, bool> {
     #[derive(Clone, Copy)]
     struct Candidate {
@@ -275,7 +292,7 @@ fn share_constants(
         let set_up = cost::LOCAL * if candidate.used_at_home { 1 } else { 2 };
         if constant.is_zero() {
             shared[value] = true;
-        } else if saved > set_up + SHARING_MARGIN {
+        } else if saved > set_up + margin {
             ranked.push((std::cmp::Reverse(saved - set_up), candidate.home, value));
         }
     }
@@ -292,7 +309,5 @@ fn share_constants(
     shared
 }
 
-/// What sharing a constant must save, for the index at its write and at its reads.
-const SHARING_MARGIN: Bytes = cost::compression_margin(2);
 /// Each one is live for long, and takes one of the 128 short indices.
 const MAX_SHARED: usize = 32;

@@ -8,7 +8,7 @@ use super::sections::{HEADER, Section, sections};
 use super::{Level, Options, Output, Pipeline, customs};
 use crate::ir::{Features, Module};
 use crate::limits::{self, Limit};
-use crate::lower::{LowerOptions, Lowered, lower};
+use crate::lower::{Effort, LowerOptions, Lowered, lower};
 use crate::passes::module::lower_slots;
 use crate::validate::validate_declarations;
 use crate::{Error, ErrorKind};
@@ -48,11 +48,17 @@ impl Pipeline<'_> {
             keep_names: self.options.keep_names && !self.options.strip.iter().any(|s| s == "name"),
             prune_types: self.options.level != Level::O0,
             min_size: self.options.level == Level::Oz,
+            effort: match self.options.level {
+                Level::O0 | Level::O1 => Effort::None,
+                Level::O2 | Level::O3 | Level::Os => Effort::Low,
+                Level::Oz => Effort::Medium,
+            },
+            order_functions: self.options.level == Level::Oz
+                && !self.options.skip_passes.iter().any(|name| name == "order"),
             check: self.options.verify_each,
             track_positions: self.options.track_positions,
         };
-        let origins: Vec<_> = module.bodies().map(|(id, _)| module.funcs[id].input_index).collect();
-        let Lowered { bytes, mut positions, budget_hits } =
+        let Lowered { bytes, mut positions, origins, budget_hits } =
             self.stage("lower", |_| lower(module, options))?;
         self.statistics.note_budget_hits("lower", budget_hits);
         if let excesses @ [first, ..] = &limits::excesses(&bytes)[..] {

@@ -8,19 +8,44 @@ use crate::ir::{
     Block, Const, FuncId, Function, HeapType, Imm, MemArg, Module, Op, Type, TypeList, Value,
 };
 use crate::lower::Finished;
-use crate::lower::code::{Construct, ScopeData, Step, Yield};
+use crate::lower::code::{Construct, Reg, ScopeData, Step, Yield};
+use crate::lower::colour::{Colouring, Range};
 use crate::lower::storage::spellable;
 
 /// A body without its size prefix, and what the rest of the module must know about it.
 #[derive(Default)]
 pub struct Body {
+    /// The declarations of the locals.
+    pub locals: Vec<u8>,
+    /// The instructions.
     pub bytes: Vec<u8>,
+    pub colouring: Colouring,
     /// Offsets in `bytes`, each with a source offset.
     pub positions: Vec<(u32, u32)>,
     /// Offsets in `bytes` of branches, each with whether it is usually taken.
     pub hints: Vec<(u32, bool)>,
+    /// Offsets in `bytes` of function indices, each with its function.
+    pub funcs: Vec<(u32, FuncId)>,
     pub referenced_funcs: Vec<FuncId>,
     pub names_data: bool,
+}
+
+impl Body {
+    pub fn size(&self) -> usize {
+        self.locals.len() + self.bytes.len()
+    }
+}
+
+/// Encodes the declarations of locals with these types.
+pub fn declare(module: &Module, types: &TypeIndices, locals: &[Type]) -> Vec<u8> {
+    let mut sink = Sink { module, types, bytes: Vec::new() };
+    let groups = locals.chunk_by(|a, b| a == b);
+    sink.number(groups.clone().count() as u32);
+    for group in groups {
+        sink.number(group.len() as u32);
+        sink.value_type(group[0]);
+    }
+    sink.bytes
 }
 
 /// Writes instructions that need no context but the type indices.
@@ -155,19 +180,15 @@ pub fn encode(
     types: &TypeIndices,
     func: &Function,
     finished: &Finished,
+    colouring: Colouring,
     track_positions: bool,
 ) -> Body {
     let sink =
         Sink { module, types, bytes: Vec::with_capacity(2 * finished.code.steps.len() + 16) };
-    let (body, levels) = (Body::default(), func.block_map(0));
+    let locals = declare(module, types, &finished.locals.types[func.params().len()..]);
+    let (body, levels) = (Body { locals, colouring, ..Body::default() }, func.block_map(0));
     let mut encoder =
         Encoder { sink, func, finished, body, track_positions, levels, open: Vec::new() };
-    let groups = finished.locals.types[func.params().len()..].chunk_by(|a, b| a == b);
-    encoder.sink.number(groups.clone().count() as u32);
-    for group in groups {
-        encoder.sink.number(group.len() as u32);
-        encoder.sink.value_type(group[0]);
-    }
     finished.code.steps.iter().for_each(|&step| encoder.step(step));
     encoder.sink.bytes.push(END);
     Body { bytes: encoder.sink.bytes, ..encoder.body }
@@ -178,18 +199,34 @@ impl Encoder<'_> {
         self.open.len() as u32 - self.levels[label]
     }
 
+    /// Records that the next instruction is a one-byte opcode and the index of `func`.
+    fn note_function(&mut self, func: FuncId) {
+        self.body.funcs.push((self.sink.bytes.len() as u32 + 1, func));
+    }
+
+    #[inline]
+    fn local(&mut self, opcode: u8, local: Option<u32>, range: Option<Range>) {
+        let offset = self.sink.bytes.len() as u32 + 1;
+        self.body.colouring.accesses.extend(range.map(|range| (offset, range)));
+        self.sink.indexed(opcode, local.expect("what is accessed has a local"));
+    }
+
+    #[inline]
+    fn register(&mut self, opcode: u8, reg: Reg) {
+        self.local(opcode, self.finished.locals.of_reg[reg], self.finished.members.of_reg[reg]);
+    }
+
     #[inline]
     fn step(&mut self, step: Step) {
-        let local =
-            |reg| self.finished.locals.of_reg[reg].expect("an accessed register has a local");
         match step {
-            Step::Get(access) => self.sink.indexed(LOCAL_GET, local(access.reg)),
-            Step::Set(access) => self.sink.indexed(LOCAL_SET, local(access.reg)),
-            Step::Tee(access) => self.sink.indexed(LOCAL_TEE, local(access.reg)),
+            Step::Get(access) => self.register(LOCAL_GET, access.reg),
+            Step::Set(access) => self.register(LOCAL_SET, access.reg),
+            Step::Tee(access) => self.register(LOCAL_TEE, access.reg),
             Step::Const(value) => {
                 let constant = self.func.as_const(value).expect("a constant");
                 if let Const::Func(func, _) = constant {
                     self.body.referenced_funcs.push(func);
+                    self.note_function(func);
                 }
                 self.sink.constant(constant);
             }
@@ -236,9 +273,9 @@ impl Encoder<'_> {
         }
         match (self.func.op(inst), self.func.imm(inst)) {
             (op, Imm::Var(var)) => {
-                let local =
-                    self.finished.locals.of_var[var].expect("an accessed variable has a local");
-                self.sink.indexed(if op == Op::VarGet { LOCAL_GET } else { LOCAL_SET }, local);
+                let Finished { locals, members, .. } = self.finished;
+                let opcode = if op == Op::VarGet { LOCAL_GET } else { LOCAL_SET };
+                self.local(opcode, locals.of_var[var], members.of_var[var]);
             }
             (Op::Select, _) if self.func.ty(inst).is_reference() => {
                 self.sink.indexed(0x1c, 1);
@@ -247,6 +284,9 @@ impl Encoder<'_> {
             (op, imm) => {
                 self.body.names_data |=
                     matches!(imm, Imm::Data(_) | Imm::MemoryData(..) | Imm::TypeData(..));
+                if let Imm::Func(func) = imm {
+                    self.note_function(func);
+                }
                 self.sink.instruction(op, imm);
             }
         }

@@ -76,7 +76,8 @@ pub fn assemble(
     }
     this.customs(|name| name == "producers");
     this.customs(|name| name == "target_features");
-    Lowered { bytes: this.out.finish(), positions, budget_hits: 0 }
+    let origins = bodies.iter().map(|&(id, _)| module.funcs[id].input_index).collect();
+    Lowered { bytes: this.out.finish(), positions, origins, budget_hits: 0 }
 }
 
 /// The targets of `ref.func` in code that nothing outside the code mentions.
@@ -301,7 +302,7 @@ impl Assembler<'_> {
         let mut section = wasm::BranchHints::new();
         for (func, body) in bodies.iter().filter(|(_, body)| !body.hints.is_empty()) {
             let hint = |&(offset, taken): &(u32, bool)| wasm::BranchHint {
-                branch_func_offset: offset,
+                branch_func_offset: body.locals.len() as u32 + offset,
                 branch_hint_value: taken.into(),
             };
             section.function_hints(func.as_u32(), body.hints.iter().map(hint));
@@ -314,8 +315,10 @@ impl Assembler<'_> {
         let (mut data, mut positions) = (Vec::new(), Vec::new());
         bodies.len().encode(&mut data);
         for (_, body) in bodies {
-            body.bytes.encode(&mut data);
-            let start = (data.len() - body.bytes.len()) as u32;
+            body.size().encode(&mut data);
+            data.extend(&body.locals);
+            let start = data.len() as u32;
+            data.extend(&body.bytes);
             positions
                 .extend(body.positions.iter().map(|&(offset, source)| (start + offset, source)));
         }
