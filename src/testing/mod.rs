@@ -9,11 +9,13 @@ pub mod filetest;
 mod random;
 #[cfg(feature = "wasmtime")]
 mod sandbox;
+mod tables;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use random::Random;
+pub use tables::table;
 #[cfg(feature = "wasmtime")]
 pub use wasmtime;
 
@@ -35,4 +37,13 @@ pub fn files_below(path: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
     }
     found.sort();
     Ok(found)
+}
+
+/// What gzip and Brotli make of `bytes` at their best.
+#[cfg(test)]
+pub(crate) fn download_sizes(bytes: &[u8]) -> [i64; 2] {
+    let mut gzip = flate2::read::GzEncoder::new(bytes, flate2::Compression::best());
+    let mut brotli = brotli::CompressorReader::new(bytes, 4096, 11, 22);
+    [io::copy(&mut gzip, &mut io::sink()), io::copy(&mut brotli, &mut io::sink())]
+        .map(|size| size.unwrap() as i64)
 }

@@ -1,5 +1,7 @@
 //! The one cost model: what code takes in bytes, and what each goal gives for time.
 
+pub mod compression;
+
 use super::Frequency;
 use crate::ir::{Const, Function, Imm, Op, Value};
 
