@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
+use cranelift_entity::SecondaryMap;
+
 use crate::ir::{
     Const, ConstExpr, ConstStep, Data, Effects, Elem, ElemId, Mode, Module, Op, SMALL_ARRAY,
 };
+use crate::ir::{DataId, MemoryId};
 
 /// The value of an address or index constant.
 pub fn as_address(constant: Const) -> Option<u64> {
@@ -19,6 +22,17 @@ fn place(module: &Module, offset: &ConstExpr, length: usize, size: u128) -> Opti
     let start = as_address(module.fold_const_expr(offset)?)?;
     let end = start.checked_add(length as u64)?;
     (u128::from(end) <= size).then_some(start..end)
+}
+
+/// The active data segments of each memory, in the order in which they are copied.
+pub fn active_data(module: &Module) -> SecondaryMap<MemoryId, Vec<DataId>> {
+    let mut segments = SecondaryMap::<MemoryId, Vec<DataId>>::new();
+    for (id, data) in &module.datas {
+        if let Mode::Active(memory, _) = data.mode {
+            segments[memory].push(id);
+        }
+    }
+    segments
 }
 
 /// The addresses that an active data segment fills, if they are known and within bounds.
@@ -57,12 +71,17 @@ pub fn expr_may_trap(expr: &ConstExpr) -> bool {
     })
 }
 
+/// Whether instantiation copies this segment to a table that the host already has.
+pub fn reaches_host(module: &Module, elem: &Elem) -> bool {
+    matches!(elem.mode, Mode::Active(table, _) if module.tables[table].import.is_some())
+}
+
 /// The first element segment that may be missing when the module's code runs.
 ///
 /// A failed instantiation leaves in the host's tables what earlier segments put there, and the host
 /// can call it. Neither the segment that trapped nor any later one has then been copied.
 pub fn first_uncertain_elem(module: &Module) -> Option<ElemId> {
-    let reaches_host = |elem: &Elem| matches!(elem.mode, Mode::Active(table, _) if module.tables[table].import.is_some());
-    let mut after_leak = module.elems.iter().skip_while(|(_, elem)| !reaches_host(elem)).skip(1);
+    let mut after_leak =
+        module.elems.iter().skip_while(|(_, elem)| !reaches_host(module, elem)).skip(1);
     after_leak.find(|(_, elem)| elem_may_trap(module, elem)).map(|(id, _)| id)
 }

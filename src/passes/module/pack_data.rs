@@ -1,4 +1,4 @@
-//! Rewrites the active data segments of a memory as the fewest bytes that give the same image.
+//! Rewrites the active data segments of a memory as fewer bytes that give the same image.
 //!
 //! A memory that the module defines starts as zeros, so segments can overlap less, join across short
 //! gaps and skip long runs of zeros. Nothing changes if a segment might trap, since the writes before
@@ -9,16 +9,20 @@ use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 
+use crate::analysis::cost::compression::compressed;
 use crate::analysis::cost::{self, Bytes};
 use crate::analysis::mentions;
-use crate::analysis::segments::{data_may_trap, data_range};
-use crate::ir::Space;
-use crate::ir::{Const, Data, DataId, Function, MemoryId, Mode, Module};
+use crate::analysis::segments::{active_data, data_may_trap, data_range};
+use crate::ir::{Const, Data, DataId, Function, Mode, Module};
+use crate::ir::{Space, Type};
 use crate::passes::{ModuleContext, Pass};
 use crate::{Error, limits};
 
-/// What a split must save, for the two bytes of its address and the one of its length.
-const MARGIN: Bytes = cost::compression_margin(3);
+/// What a split must save where raw bytes count. Zeros compress to next to nothing and a header does
+/// not, so each split costs the download a few bytes; narrower gaps are so many that this shows.
+const MARGIN: Bytes = 32;
+/// How many times larger the segments may get for the download's sake.
+const GROWTH: Bytes = 2;
 
 /// Bytes and the address of the first.
 struct Piece {
@@ -37,21 +41,16 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let mut is_named = SecondaryMap::<DataId, bool>::new();
     let named = module.survey(|_, body| named_segments(body));
     named.values().flatten().for_each(|&data| is_named[data] = true);
-    let mut segments = SecondaryMap::<MemoryId, Vec<DataId>>::new();
-    for (id, data) in &module.datas {
-        if let Mode::Active(memory, _) = data.mode {
-            segments[memory].push(id);
-        }
-    }
+    let download_margin = cx.costs().favour_download().then(download_margin);
 
     let mut count = module.datas.len();
     let mut is_replaced = SecondaryMap::<DataId, bool>::new();
-    for (memory, old) in segments.iter() {
+    for (memory, old) in active_data(module).iter() {
         if module.memories[memory].import.is_some() || old.iter().any(|&data| is_named[data]) {
             continue;
         }
         let room = old.len() + limits::HOSTED_DATA_SEGMENTS.max.saturating_sub(count);
-        let Some(pieces) = repack(module, old, room) else { continue };
+        let Some(pieces) = repack(module, old, room, download_margin) else { continue };
         count = count - old.len() + pieces.len();
         old.iter().for_each(|&data| is_replaced[data] = true);
         for Piece { start, bytes } in pieces {
@@ -80,22 +79,41 @@ fn named_segments(func: &Function) -> Vec<DataId> {
     named
 }
 
-/// At most `room` segments that replace `old`, if they are smaller.
-fn repack(module: &Module, old: &[DataId], room: usize) -> Option<Vec<Piece>> {
+/// About how many zeros compress to more than the header that would skip them.
+fn download_margin() -> Bytes {
+    let header = cost::segment(u32::MAX.into(), 0);
+    let mut widths = (0..).map(|doublings| MARGIN << doublings);
+    widths.find(|&width| compressed(&vec![0; width as usize]) > header).expect("zeros are not free")
+}
+
+/// At most `room` segments that replace `old`, if they are better.
+fn repack(
+    module: &Module,
+    old: &[DataId],
+    room: usize,
+    download_margin: Option<Bytes>,
+) -> Option<Vec<Piece>> {
     let placed = |&id: &DataId| {
         let data = &module.datas[id];
         Some((data_range(module, data)?, &data.bytes[..]))
     };
     let writes: Vec<_> = old.iter().map(placed).collect::<Option<_>>()?;
-    let old_size: Bytes =
-        writes.iter().map(|(range, bytes)| cost::segment(range.start, bytes.len())).sum();
-    let image = image(&writes);
-    // No margin gives the fewest bytes.
-    let mut candidates = [MARGIN, 0].into_iter().map(|margin| cut(&image, margin, room));
-    candidates.find(|pieces| {
-        pieces.iter().map(|piece| cost::segment(piece.start, piece.bytes.len())).sum::<Bytes>()
-            < old_size
-    })
+    let size = |range: &Range<u64>| cost::segment(range.start, (range.end - range.start) as usize);
+    let old_size: Bytes = writes.iter().map(|(range, _)| size(range)).sum();
+    let is_better = |ranges: &Vec<Range<u64>>| {
+        let new_size: Bytes = ranges.iter().map(size).sum();
+        let saves_headers = download_margin.is_some() && ranges.len() < old.len();
+        new_size < old_size || saves_headers && new_size <= GROWTH * old_size
+    };
+
+    // The widest margin compresses best. A narrower one is only for keeping splits that were there.
+    let (image, widest) = (image(&writes), download_margin.unwrap_or(MARGIN));
+    let margins = std::iter::successors(Some(widest), |&margin| (margin > 0).then_some(margin / 4));
+    let room = |margin| if margin == widest { room } else { old.len() };
+    let ranges = margins.map(|margin| cut(&image, margin, room(margin))).find(is_better)?;
+    let mut pieces: Vec<Piece> = ranges.iter().map(Piece::blank).collect();
+    write(&mut pieces, image.iter().flat_map(Piece::non_zero_runs));
+    Some(pieces)
 }
 
 /// What the writes leave in memory, as disjoint pieces in address order.
@@ -109,22 +127,23 @@ fn image(writes: &[(Range<u64>, &[u8])]) -> Vec<Piece> {
         }
         touches
     });
-    let blank = |range: &Range<u64>| Piece {
-        start: range.start,
-        bytes: vec![0; (range.end - range.start) as usize],
-    };
-    let mut pieces: Vec<Piece> = ranges.iter().map(blank).collect();
-    for (range, bytes) in writes {
-        let index = pieces.partition_point(|piece| piece.start <= range.start) - 1;
-        let Piece { start, bytes: target } = &mut pieces[index];
-        target[(range.start - *start) as usize..][..bytes.len()].copy_from_slice(bytes);
-    }
+    let mut pieces: Vec<Piece> = ranges.iter().map(Piece::blank).collect();
+    write(&mut pieces, writes.iter().map(|(range, bytes)| (range.start, *bytes)));
     pieces
 }
 
-/// The non-zero bytes of `image`, in at most `room` pieces: split at the widest gaps, wherever that
+/// Copies bytes to addresses, each within one of `pieces`.
+fn write<'a>(pieces: &mut [Piece], writes: impl Iterator<Item = (u64, &'a [u8])>) {
+    for (address, bytes) in writes {
+        let index = pieces.partition_point(|piece| piece.start <= address) - 1;
+        let Piece { start, bytes: target } = &mut pieces[index];
+        target[(address - *start) as usize..][..bytes.len()].copy_from_slice(bytes);
+    }
+}
+
+/// At most `room` ranges that cover the non-zero bytes of `image`: split at the widest gaps, wherever that
 /// saves more than `margin`.
-fn cut(image: &[Piece], margin: Bytes, room: usize) -> Vec<Piece> {
+fn cut(image: &[Piece], margin: Bytes, room: usize) -> Vec<Range<u64>> {
     let runs = || image.iter().flat_map(Piece::non_zero_runs);
     let gaps = runs().zip(runs().skip(1)).filter_map(|((before, bytes), (start, _))| {
         let width = start - before - bytes.len() as u64;
@@ -135,20 +154,22 @@ fn cut(image: &[Piece], margin: Bytes, room: usize) -> Vec<Piece> {
     splits.truncate(room.saturating_sub(1));
     splits.sort_unstable_by_key(|&(_, start)| Reverse(start));
 
-    let mut pieces: Vec<Piece> = Vec::new();
+    let mut ranges: Vec<Range<u64>> = Vec::new();
     for (start, run) in runs() {
-        match (pieces.last_mut(), splits.pop_if(|split| split.1 == start)) {
-            (Some(last), None) => {
-                last.bytes.resize((start - last.start) as usize, 0);
-                last.bytes.extend_from_slice(run);
-            }
-            _ => pieces.push(Piece { start, bytes: run.to_vec() }),
+        let end = start + run.len() as u64;
+        match (ranges.last_mut(), splits.pop_if(|split| split.1 == start)) {
+            (Some(last), None) => last.end = end,
+            _ => ranges.push(start..end),
         }
     }
-    pieces
+    ranges
 }
 
 impl Piece {
+    fn blank(range: &Range<u64>) -> Piece {
+        Piece { start: range.start, bytes: vec![0; (range.end - range.start) as usize] }
+    }
+
     /// Each run of bytes other than zero, with its address.
     fn non_zero_runs(&self) -> impl Iterator<Item = (u64, &[u8])> {
         let mut address = self.start;
@@ -156,5 +177,31 @@ impl Piece {
             address += run.len() as u64;
             (run[0] != 0).then_some((address - run.len() as u64, run))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Options, Pipeline};
+
+    /// How many segments the download gets for 100 runs of 100 bytes, each followed by this gap.
+    fn segments_for_download(gap: impl Fn(usize) -> usize) -> Option<usize> {
+        let (mut text, mut at) = (String::from("memory 200\n"), 0);
+        for index in 0..100 {
+            text += &format!("data at {at} = \"{}\"\n", "x".repeat(100));
+            at += 100 + gap(index);
+        }
+        let module = Pipeline::new(&Options::default()).read(text.as_bytes()).unwrap();
+        let old = Vec::from_iter(module.datas.keys());
+        repack(&module, &old, 1000, Some(download_margin())).map(|pieces| pieces.len())
+    }
+
+    #[test]
+    fn the_download_spends_raw_bytes_on_fewer_headers_within_bounds() {
+        assert_eq!(segments_for_download(|_| 90), Some(1));
+        assert_eq!(segments_for_download(|index| if index == 50 { 9000 } else { 0 }), Some(2));
+        assert_eq!(segments_for_download(|index| [60, 400][index % 2]), Some(50));
+        assert_eq!(segments_for_download(|_| 400), None);
     }
 }
