@@ -29,7 +29,7 @@ pub enum Level {
 
 impl Level {
     /// Each level, with what follows `-O` to choose it.
-    pub(super) const NAMED: [(Level, &str); 6] = [
+    pub(crate) const NAMED: [(Level, &str); 6] = [
         (Level::O0, "0"),
         (Level::O1, "1"),
         (Level::O2, "2"),

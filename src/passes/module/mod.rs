@@ -7,6 +7,7 @@ mod bodies;
 pub mod dead_args;
 pub mod direct_calls;
 mod families;
+pub mod filter_data;
 pub mod inline;
 pub mod ipsccp;
 pub mod lower_bulk_memory_opt;
