@@ -8,11 +8,13 @@ pub use crate::pipeline::{
 };
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::compare::{Agreement, Disagreement, Plan, compare, comparing_engine};
+#[cfg(any(test, feature = "cli"))]
+pub use crate::testing::compressors::{brotli_size, gzip_size};
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::engine::{Stop, Tuning, engine};
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::wasmtime;
-pub use crate::testing::{Random, files_below};
+pub use crate::testing::{Random, files_below, table};
 pub use crate::text::{dot, format, nearest, parse, print_function};
 pub mod language {
     pub use crate::passes::function::peephole::language::{built_in, compile};

@@ -5,9 +5,10 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::DfsPostOrder;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::{host_visible, mentions};
-use crate::ir::{Block, FuncId, Function, Imm, ImmKind, Module, Space, Value};
+use crate::ir::{Block, FuncId, Function, Imm, ImmKind, Module, Space, TypeId, Value};
 
 /// A `call` or a `return_call`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +100,35 @@ impl CallGraph {
         graph
     }
 
+    /// The graph with the indirect calls too. One may reach any function that is not private, and
+    /// whose type has the same top supertype as its own.
+    pub fn with_indirect_calls(&self, module: &Module) -> FullCallGraph {
+        let mut calls = self.to_graph().map_owned(|_, func| Some(func), |_, edge| edge);
+        let called = module.survey(|_, func| {
+            Vec::from_iter(func.insts().filter_map(|inst| called_type(module, func, inst)))
+        });
+        let mut hubs = FxHashMap::default();
+        for (caller, types) in &called {
+            for &ty in types {
+                let hub = *hubs.entry(ty).or_insert_with(|| calls.add_node(None));
+                calls.add_edge(node(caller), hub, ());
+            }
+        }
+        for (id, func) in module.funcs.iter().filter(|(id, _)| !self.is_private(*id)) {
+            hubs.get(&top_supertype(module, func.ty)).map(|&hub| calls.add_edge(hub, node(id), ()));
+        }
+        let mut is_recursive = SecondaryMap::new();
+        for component in kosaraju_scc(&calls) {
+            if component.len() > 1 || calls.contains_edge(component[0], component[0]) {
+                component
+                    .iter()
+                    .filter_map(|&node| calls[node])
+                    .for_each(|id| is_recursive[id] = true);
+            }
+        }
+        FullCallGraph { calls, hubs, is_recursive }
+    }
+
     /// The groups of functions that call each other, callees first.
     pub fn components(&self) -> Vec<Vec<FuncId>> {
         let graph = self.to_graph();
@@ -127,4 +157,37 @@ impl CallGraph {
 
 fn node(func: FuncId) -> NodeIndex {
     NodeIndex::new(func.index())
+}
+
+/// Who may call whom. The node of each function is at that function's index. Indirect calls go through
+/// one more node for each type, which keeps the graph linear.
+pub struct FullCallGraph {
+    pub calls: DiGraph<Option<FuncId>, ()>,
+    hubs: FxHashMap<TypeId, NodeIndex>,
+    is_recursive: SecondaryMap<FuncId, bool>,
+}
+
+impl FullCallGraph {
+    /// Whether `func` may be called while it runs, other than by the host.
+    pub fn is_recursive(&self, func: FuncId) -> bool {
+        self.is_recursive[func]
+    }
+
+    /// The node that `inst` leads to, if it is a call.
+    pub fn callee(&self, module: &Module, func: &Function, inst: Value) -> Option<NodeIndex> {
+        match func.imm(inst) {
+            Imm::Func(callee) => Some(node(callee)),
+            _ => called_type(module, func, inst).map(|ty| self.hubs[&ty]),
+        }
+    }
+}
+
+fn called_type(module: &Module, func: &Function, inst: Value) -> Option<TypeId> {
+    let ty =
+        module.called_type(func, inst).filter(|_| func.op(inst).imm_kind() != ImmKind::Func)?;
+    Some(top_supertype(module, ty))
+}
+
+fn top_supertype(module: &Module, ty: TypeId) -> TypeId {
+    std::iter::successors(Some(ty), |&ty| module.types[ty].supertype).last().unwrap_or(ty)
 }

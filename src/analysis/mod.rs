@@ -17,12 +17,13 @@ mod numbering;
 pub(crate) mod params;
 mod promote;
 pub(crate) mod segments;
+pub(crate) mod similarity;
 pub(crate) mod summaries;
 mod uses;
 pub(crate) mod value_flow;
 mod verify;
 
-pub(crate) use call_graph::{CallGraph, CallSite, direct_calls};
+pub(crate) use call_graph::{CallGraph, CallSite, FullCallGraph, direct_calls};
 pub use cfg::{Cfg, EdgeRef};
 pub use dominators::Dominators;
 pub(crate) use escape::{escaping_types, host_visible};

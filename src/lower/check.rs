@@ -108,7 +108,7 @@ mod tests {
         func.branch(head, next, Edge::new(head, &[next]), Edge::new(done, &[]));
 
         let module = Module::default();
-        let prepared = prepare::prepare(&module, &mut func, prepare::Margins::TIGHT);
+        let prepared = prepare::prepare(&module, &mut func, Default::default());
         let (code, registers) = schedule::schedule(&module, &mut func, &prepared);
         let mut locals = Locals::default();
         for (value, local) in [(start, 0), (step, 1), (i, i_local), (next, next_local)] {

@@ -7,16 +7,23 @@ use rayon::prelude::*;
 use wasm_encoder::Encode;
 
 use super::Draft;
+use super::colour::{hash, word};
 use super::encode::body::Body;
-use super::similar::{Sketch, chain};
+use crate::analysis::similarity::{Sketch, chain};
 use crate::ir::{FuncId, Module, Space};
+
+/// How many bytes make a feature: the shortest repeat that gains much in code.
+const RUN_LENGTH: u32 = 5;
 
 /// Renumbers the functions of `module`, whose imports come first, and sorts `drafts` to match.
 pub fn order_functions(module: &mut Module, drafts: &mut [Draft]) {
     let sketch = |Draft { body, .. }: &Draft| {
         let mut text = Vec::with_capacity(body.bytes.len() + 8);
         body.colouring.blank(&body.bytes, &mut text);
-        Sketch::new(text)
+        let length = text.len();
+        text.extend([0; 8]);
+        let starts = 0..(length + 1).saturating_sub(RUN_LENGTH as usize);
+        Sketch::new(length, starts.map(|at| hash(word(&text, at), RUN_LENGTH)).collect())
     };
     let mut order: Vec<u32> = (0..(module.funcs.len() - drafts.len()) as u32).collect();
     for tier in drafts.chunk_by(|a, b| index_length(a.id) == index_length(b.id)) {

@@ -11,7 +11,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::coalesce::Classes;
 use super::code::{Reg, Step, Structured};
-use super::colour::{Colouring, Range, SHORT_INDICES};
+use super::colour::{Colouring, Range};
 use super::ranges::{Point, Span};
 use super::storage::{Storage, spellable};
 use crate::analysis::cost::SHORT_INDICES;

@@ -19,7 +19,6 @@ mod regions;
 mod rewrite;
 mod schedule;
 mod show;
-mod similar;
 mod stackify;
 mod storage;
 mod structure;
@@ -35,8 +34,8 @@ use self::colour::{Colouring, Sheet};
 use self::encode::body::{Body, declare, encode};
 use self::encode::types::TypeIndices;
 use self::locals::{Locals, Members};
-use self::prepare::Margins;
 use self::show::Listing;
+use crate::analysis::cost::Costs;
 use crate::ir::{Block, FuncId, Function, Module};
 use crate::{Error, ErrorKind, panics};
 
@@ -50,7 +49,7 @@ pub enum Effort {
     Low,
     /// They are then recoloured once.
     Medium,
-    /// Several times the work of `Medium`. Only this one also spends raw bytes.
+    /// Several times the work of `Medium`.
     High,
 }
 
@@ -61,8 +60,8 @@ pub struct LowerOptions {
     pub keep_names: bool,
     /// Leaves out unused types, and gives the most used ones the shortest indices.
     pub prune_types: bool,
-    /// Saves bytes even where the code may run slower for it.
-    pub min_size: bool,
+    /// How bytes trade against time and against compressed bytes.
+    pub(crate) costs: Costs,
     /// How hard to work for the compressor.
     pub effort: Effort,
     /// Renumbers the functions so that similar bodies lie together. No index changes its length.
@@ -228,8 +227,7 @@ fn lower_function(
     options: LowerOptions,
     trace: &mut Trace<'_>,
 ) -> (Finished, Colouring) {
-    let margins = if options.effort == Effort::High { Margins::WIDE } else { Margins::TIGHT };
-    let prepared = prepare::prepare(module, func, margins);
+    let prepared = prepare::prepare(module, func, options.costs);
     let (mut blocks, registers) = schedule::schedule(module, func, &prepared);
     trace.after("schedule", || Listing { func, locals: None }.blocks(&blocks));
 
@@ -245,8 +243,11 @@ fn lower_function(
     let reads = flow::count_reads(func, &blocks, &copies.read_by_edge);
     let exit = flow::settle(func, &mut blocks, &reads);
     let order = order::compute(func, exit, &prepared.uses);
-    let dead_ends =
-        if options.min_size { flow::dead_ends(module, func) } else { SecondaryMap::new() };
+    let dead_ends = if options.costs.ignore_speed() {
+        flow::dead_ends(module, func)
+    } else {
+        SecondaryMap::new()
+    };
     let mut code = structure::structure(func, &blocks, &order, &prepared.uses, &dead_ends);
     trace.after("structure", || Listing { func, locals: None }.nested(&code));
 

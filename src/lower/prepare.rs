@@ -4,7 +4,7 @@
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 
-use crate::analysis::cost::{self, Bytes};
+use crate::analysis::cost::{self, Bytes, Costs, Size};
 use crate::analysis::{Cfg, Dominators, EdgeRef, defining_blocks, use_counts};
 use crate::ir::{Block, Const, Edge, Function, Imm, Module, Op, Type, Value};
 use crate::limits;
@@ -28,22 +28,7 @@ impl Prepared {
     }
 }
 
-/// How many bytes a less usual form must save. The usual one compresses better.
-#[derive(Clone, Copy)]
-pub struct Margins {
-    /// For a parameter to travel on the stack.
-    carrying: i32,
-    /// For a constant to be read from a local.
-    sharing: u32,
-}
-
-impl Margins {
-    pub const TIGHT: Margins = Margins { carrying: 0, sharing: 4 };
-    /// For when only the compressed size counts.
-    pub const WIDE: Margins = Margins { carrying: 3, sharing: 24 };
-}
-
-pub fn prepare(module: &Module, func: &mut Function, margins: Margins) -> Prepared {
+pub fn prepare(module: &Module, func: &mut Function, costs: Costs) -> Prepared {
     func.remove_unreachable_blocks();
     func.commit();
     split_long_tables(func);
@@ -54,12 +39,12 @@ pub fn prepare(module: &Module, func: &mut Function, margins: Margins) -> Prepar
         uses = use_counts(func);
     }
     drop_unused(module, func, &cfg, &mut uses);
-    let carried = choose_carried(func, &cfg, &uses, margins.carrying);
+    let carried = choose_carried(func, &cfg, &uses);
     if isolate_carrying_edges(func, &carried) {
         cfg = Cfg::compute(func);
     }
     let dominators = Dominators::compute(func, &cfg);
-    let shared = share_constants(func, &dominators, &uses, margins.sharing);
+    let shared = share_constants(func, costs, &dominators, &uses);
     Prepared { cfg, dominators, uses, carried, shared }
 }
 
@@ -142,7 +127,6 @@ fn choose_carried(
     func: &Function,
     cfg: &Cfg,
     uses: &SecondaryMap<Value, u32>,
-    margin: i32,
 ) -> SecondaryMap<Block, Option<u32>> {
     let mut carried = SecondaryMap::<Block, Option<u32>>::new();
     let homes = defining_blocks(func);
@@ -178,7 +162,7 @@ fn choose_carried(
             at_target + edges.sum::<Bytes>()
         };
         let best = (0..data.params.len()).map(|position| (price(position), position as u32)).min();
-        carried[block] = best.filter(|best| best.0 < -margin).map(|best| best.1);
+        carried[block] = best.filter(|best| best.0 < 0).map(|best| best.1);
     }
     carried
 }
@@ -244,9 +228,9 @@ const MAX_CLIMB: usize = 64;
 /// Puts each wide constant that is used often enough at the start of a block above its uses.
 fn share_constants(
     func: &mut Function,
+    costs: Costs,
     dominators: &Dominators,
     uses: &SecondaryMap<Value, u32>,
-    margin: u32,
 ) -> SecondaryMap<Value, bool> {
     #[derive(Clone, Copy)]
     struct Candidate {
@@ -290,9 +274,11 @@ fn share_constants(
         let (Some(candidate), Some(constant)) = (candidate, func.as_const(value)) else { continue };
         let saved = (candidate.count - 1) * (cost::constant(constant) - cost::LOCAL);
         let set_up = cost::LOCAL * if candidate.used_at_home { 1 } else { 2 };
+        let indices = Size::INDEX_SURPRISE * (candidate.count - 1);
+        let gain = Size::within_repeat(saved) - indices - Size::novel(set_up);
         if constant.is_zero() {
             shared[value] = true;
-        } else if saved > set_up + margin {
+        } else if costs.worth(gain) > 0 {
             ranked.push((std::cmp::Reverse(saved - set_up), candidate.home, value));
         }
     }

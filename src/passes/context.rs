@@ -18,6 +18,8 @@ pub struct Assumptions {
     pub fast_math: bool,
     /// No access touches the first 1,024 bytes of memory, so a small add can become an offset.
     pub low_memory_unused: bool,
+    /// A path that can only end in a trap may trap at once, without printing a message first.
+    pub silent_traps: bool,
 }
 
 impl Assumptions {

@@ -25,6 +25,10 @@ pub fn schedule(level: Level) -> Vec<Step> {
         Level::O3 => &[PRUNE, ACROSS_CALLS, SWEEP, ACROSS_CALLS, FINISH, FOR_SPEED, LAY_OUT],
         Level::Os => &[PRUNE, ACROSS_CALLS, FINISH, MERGE, LAY_OUT],
         Level::Oz => &[PRUNE, ACROSS_CALLS, SWEEP, ACROSS_CALLS, FINISH, MERGE, SHARE, LAY_OUT],
+        #[rustfmt::skip]
+        Level::Od => &[
+            PRUNE, ACROSS_CALLS, SWEEP, ACROSS_CALLS, SWEEP, ACROSS_CALLS, FINISH, MERGE, SHARE, FILTER, LAY_OUT,
+        ],
     };
     phases.concat()
 }
@@ -38,7 +42,8 @@ pub const CLEAN_UP: &[Pass] = &[
 ];
 
 /// Drops what is dead or duplicated before any time is spent on it.
-const PRUNE: &[Step] = &[Run(remove_unused::PASS), Run(merge_functions::PASS)];
+const PRUNE: &[Step] =
+    &[Run(silence_traps::PASS), Run(remove_unused::PASS), Run(merge_functions::PASS)];
 
 /// Makes all the changes across calls in one batch, so that a body is optimized only once for them.
 #[rustfmt::skip]
@@ -63,6 +68,8 @@ const SHARE: &[Step] = &[
     Run(outline::PASS), Run(pool_constants::PASS),
 ];
 
+const FILTER: &[Step] = &[Run(filter_data::PASS)];
+
 const LAY_OUT: &[Step] = &[Run(order::PASS), Run(summarize_effects::PASS)];
 
 #[cfg(test)]
@@ -72,6 +79,7 @@ mod tests {
     /// The last run of the first pass comes before the last run of the second, for this reason.
     const ORDER: &[(Pass, Pass, &str)] = &[
         (direct_calls::PASS, inline::PASS, "only direct calls are inlined"),
+        (silence_traps::PASS, remove_unused::PASS, "the formatting code is left unused"),
         (ipsccp::PASS, dead_args::PASS, "a constant parameter is left unused"),
         (inline::PASS, sccp::PASS, "constant arguments fold in the copy"),
         (inline::PASS, remove_unused::PASS, "callees are left behind"),
@@ -87,6 +95,12 @@ mod tests {
         (reread_globals::PASS, dce::PASS, "the old copies are left dead"),
         (sccp::PASS, pool_constants::PASS, "it would fold the pooled constants again"),
         (merge_functions::PASS, merge_similar::PASS, "identical functions need no parameters"),
+        (
+            pack_data::PASS,
+            filter_data::PASS,
+            "segments must not overlap, and must stay as filtered",
+        ),
+        (filter_data::PASS, order::PASS, "the decoder competes for short indices"),
         (outline::PASS, order::PASS, "the new functions compete for short indices"),
         (pool_constants::PASS, order::PASS, "the new globals compete for short indices"),
     ];

@@ -21,6 +21,7 @@ pub use crate::panics::catch as catch_panic;
 pub use input::Format;
 pub use options::{Level, Observer, Options};
 pub use registry::{OPTIMIZATIONS, all_passes, find_pass};
+use sections::download_size;
 pub use sections::{sections, size_without_customs};
 pub use statistics::{PassStatistics, Statistics};
 
@@ -96,7 +97,7 @@ fn optimize_module(input: &[u8], options: &Options) -> Result<Output, Error> {
 }
 
 /// One run, which leaves the `spared` functions to the back end. The levels that promise small code
-/// never make a binary larger.
+/// never make a binary larger, by their own measure.
 fn attempt(
     input: &[u8],
     options: &Options,
@@ -104,15 +105,16 @@ fn attempt(
 ) -> Result<Result<Output, Overflow>, Error> {
     let mut pipeline = Pipeline { spared, ..Pipeline::new(options) };
     let mut module = pipeline.read(input)?;
-    let may_keep_input =
-        pipeline.format == Format::Wasm && matches!(options.level, Level::Os | Level::Oz);
+    let may_keep_input = pipeline.format == Format::Wasm
+        && matches!(options.level, Level::Os | Level::Oz | Level::Od);
     module.funcs.iter_mut().for_each(|(id, func)| func.input_index = Some(id.as_u32()));
     pipeline.optimize(&mut module)?;
     let permitted = options.features(Features::ALL);
+    let weigh = if options.level == Level::Od { download_size } else { size_without_customs };
     let mut result = pipeline.encode(module)?;
     if let Ok(output) = &mut result
         && may_keep_input
-        && size_without_customs(&output.bytes) > size_without_customs(input)
+        && weigh(&output.bytes) > weigh(input)
         && output::validate(input, permitted).is_ok()
         && crate::limits::excesses(input).is_empty()
     {

@@ -25,17 +25,20 @@ pub enum Level {
     Os,
     /// The smallest code.
     Oz,
+    /// The smallest download: the module that gzip and Brotli make smallest.
+    Od,
 }
 
 impl Level {
     /// Each level, with what follows `-O` to choose it.
-    pub(crate) const NAMED: [(Level, &str); 6] = [
+    pub(crate) const NAMED: [(Level, &str); 7] = [
         (Level::O0, "0"),
         (Level::O1, "1"),
         (Level::O2, "2"),
         (Level::O3, "3"),
         (Level::Os, "s"),
         (Level::Oz, "z"),
+        (Level::Od, "d"),
     ];
 }
 
@@ -47,7 +50,7 @@ impl std::str::FromStr for Level {
             (_, Some(named)) => Ok(named.0),
             ("", _) => Ok(Level::Os),
             ("4", _) => Ok(Level::O3),
-            _ => Err(usage(format!("unknown level `-O{text}`; use 0, 1, 2, 3, s or z"))),
+            _ => Err(usage(format!("unknown level `-O{text}`; use 0, 1, 2, 3, s, z or d"))),
         }
     }
 }
@@ -128,6 +131,7 @@ impl Options {
             ("--traps-never-happen", "") => self.assume.traps_never_happen = true,
             ("--fast-math", "") => self.assume.fast_math = true,
             ("--low-memory-unused", "") => self.assume.low_memory_unused = true,
+            ("--silent-traps", "") => self.assume.silent_traps = true,
             ("--no-inline", pattern) => self.no_inline.push(pattern.to_owned()),
             ("--no-pass", name) => self.skip_passes.push(name.to_owned()),
             ("--stack-pointer", global) => self.stack_pointer = Some(global.to_owned()),
@@ -159,6 +163,7 @@ impl Options {
             Level::O2 | Level::O3 => Goal::Speed,
             Level::O0 | Level::O1 | Level::Os => Goal::Size,
             Level::Oz => Goal::MinSize,
+            Level::Od => Goal::Download,
         };
         Settings { goal, assume: self.assume, no_inline: self.no_inline.clone() }
     }

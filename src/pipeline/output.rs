@@ -6,10 +6,11 @@ use wasmparser::{Parser, Payload};
 
 use super::sections::{HEADER, Section, sections};
 use super::{Level, Options, Output, Pipeline, customs};
+use crate::analysis::cost::Costs;
 use crate::ir::{Features, Module};
 use crate::limits::{self, Limit};
 use crate::lower::{Effort, LowerOptions, Lowered, lower};
-use crate::passes::module::lower_slots;
+use crate::passes::module::{lower_slots, order};
 use crate::validate::validate_declarations;
 use crate::{Error, ErrorKind};
 
@@ -47,14 +48,15 @@ impl Pipeline<'_> {
         let options = LowerOptions {
             keep_names: self.options.keep_names && !self.options.strip.iter().any(|s| s == "name"),
             prune_types: self.options.level != Level::O0,
-            min_size: self.options.level == Level::Oz,
+            costs: Costs(self.settings.goal),
             effort: match self.options.level {
                 Level::O0 | Level::O1 => Effort::None,
                 Level::O2 | Level::O3 | Level::Os => Effort::Low,
                 Level::Oz => Effort::Medium,
+                Level::Od => Effort::High,
             },
-            order_functions: self.options.level == Level::Oz
-                && !self.options.skip_passes.iter().any(|name| name == "order"),
+            order_functions: Costs(self.settings.goal).ignore_speed()
+                && !self.options.skip_passes.iter().any(|name| name == order::PASS.name),
             check: self.options.verify_each,
             track_positions: self.options.track_positions,
         };

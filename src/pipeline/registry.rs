@@ -13,7 +13,7 @@ pub const OPTIMIZATIONS: &[Pass] = &[
     peephole::PASS, remove_unused::PASS, summarize_effects::PASS, simplify_globals::PASS,
     direct_calls::PASS, ipsccp::PASS, dead_args::PASS, refine_types::PASS,
     inline::PASS, pack_data::PASS, merge_functions::PASS, merge_similar::PASS,
-    filter_data::PASS, outline::PASS, pool_constants::PASS, order::PASS,
+    filter_data::PASS, outline::PASS, pool_constants::PASS, silence_traps::PASS, order::PASS,
 ];
 
 #[rustfmt::skip]

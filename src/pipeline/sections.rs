@@ -1,5 +1,7 @@
 //! The outermost structure of a binary module or component.
 
+use crate::analysis::cost::compression::compressed;
+use rayon::prelude::*;
 use wasmparser::BinaryReader;
 
 /// The length of the magic number and the version.
@@ -39,4 +41,10 @@ pub fn sections(binary: &[u8]) -> impl Iterator<Item = Section<'_>> {
 pub fn size_without_customs(binary: &[u8]) -> usize {
     let customs = sections(binary).filter(|section| section.custom.is_some());
     binary.len() - customs.map(|section| section.bytes.len()).sum::<usize>()
+}
+
+/// About what the sections take once compressed, custom ones aside.
+pub fn download_size(binary: &[u8]) -> usize {
+    let own = Vec::from_iter(sections(binary).filter(|section| section.custom.is_none()));
+    own.par_iter().map(|section| compressed(section.bytes) as usize).sum()
 }

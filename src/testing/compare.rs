@@ -26,6 +26,8 @@ pub struct Plan {
     pub callback: Option<&'static str>,
     /// Compares no call in which the first module traps, since the second may assume that none does.
     pub until_trap: bool,
+    /// Ends at the first trap, which the second module may take before it changes its state.
+    pub early_traps: bool,
     /// Bytes of memory that may differ, as those of a shadow stack do.
     pub scratch: Range<usize>,
 }
@@ -195,6 +197,9 @@ impl Pair<'_> {
             Err(stop) => stop.to_string(),
         });
         same(|| format!("the outcome of {step}"), shown)?;
+        if self.plan.early_traps && matches!(outcomes[0], Err(Stop::Trap)) {
+            return Ok(false);
+        }
         self.same_state(step).map(|()| true)
     }
 

@@ -2,20 +2,22 @@
 
 #[cfg(feature = "wasmtime")]
 pub mod compare;
+#[cfg(any(test, feature = "cli"))]
+pub mod compressors;
 #[cfg(feature = "wasmtime")]
 pub mod engine;
 #[cfg(feature = "cli")]
 pub mod filetest;
 mod random;
+pub(crate) mod samples;
 #[cfg(feature = "wasmtime")]
 mod sandbox;
-mod tables;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use random::Random;
-pub use tables::table;
+pub use samples::table;
 #[cfg(feature = "wasmtime")]
 pub use wasmtime;
 
@@ -37,13 +39,4 @@ pub fn files_below(path: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
     }
     found.sort();
     Ok(found)
-}
-
-/// What gzip and Brotli make of `bytes` at their best.
-#[cfg(test)]
-pub(crate) fn download_sizes(bytes: &[u8]) -> [i64; 2] {
-    let mut gzip = flate2::read::GzEncoder::new(bytes, flate2::Compression::best());
-    let mut brotli = brotli::CompressorReader::new(bytes, 4096, 11, 22);
-    [io::copy(&mut gzip, &mut io::sink()), io::copy(&mut brotli, &mut io::sink())]
-        .map(|size| size.unwrap() as i64)
 }

@@ -83,6 +83,7 @@ impl Judge {
             fuel: 200_000,
             callback: Some(CALLBACK),
             until_trap: treatment.options().assume.traps_never_happen,
+            early_traps: treatment.options().assume.silent_traps,
             scratch: case.scratch.clone(),
         };
         let binaries = [&case.reference[..], &optimized.bytes];
@@ -153,8 +154,11 @@ fn on_node(node: &mut Node, binaries: [&[u8]; 2], plan: &Plan) -> Verdict {
     if let Some(reason) = before.iter().find(is_cut_off) {
         return Verdict::NotRun(reason.clone());
     }
+    let first_trap = before.iter().take_while(|reply| *reply != "trap").count();
     if plan.until_trap {
-        optimized.truncate(before.iter().take_while(|reply| *reply != "trap").count());
+        optimized.truncate(first_trap);
+    } else if plan.early_traps {
+        optimized.truncate(first_trap + 1);
     }
     let after = run(&optimized);
     let returned = |reply: &String| reply.starts_with("ok") && reply.ends_with('n');

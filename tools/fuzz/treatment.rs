@@ -35,7 +35,7 @@ fn lowers(pass: &Pass) -> bool {
 impl Treatment {
     pub fn choose(random: &mut Random, generator: Generator) -> Treatment {
         use Level::*;
-        let level = random.pick(&[O0, O1, O2, O3, O3, Os, Os, Oz, Oz, Oz]);
+        let level = random.pick(&[O0, O1, O2, O3, O3, Os, Os, Oz, Oz, Od, Od]);
         let may_lower = random.one_in(4);
         let all = Vec::from_iter(all_passes().copied().filter(|pass| may_lower || !lowers(pass)));
         let passes = random
@@ -54,6 +54,7 @@ impl Treatment {
         };
         for (flag, rarity, can_be_met) in [
             ("--traps-never-happen", 8, true),
+            ("--silent-traps", 12, true),
             ("--fast-math", 16, generator.follows_terms()),
             ("--low-memory-unused", 16, generator.follows_terms()),
         ] {

@@ -10,7 +10,8 @@ use crate::statistics::StatisticsFormat;
 /// What the optimizer aims for, may assume and must produce.
 #[derive(clap::Args, Clone, Debug)]
 pub struct Tuning {
-    /// 0: no passes; 1: quick; 2, 3: fast code; s: small code that is no slower; z: smallest code
+    /// 0: no passes; 1: quick; 2, 3: fast code; s: small code that is no slower; z: smallest code;
+    /// d: smallest download
     #[arg(short = 'O', value_name = "LEVEL", default_value = "s", overrides_with = "level")]
     pub level: Level,
     /// Keep the names of functions and the rest, for stack traces
@@ -35,6 +36,9 @@ pub struct Tuning {
     /// Nothing accesses the first 1,024 bytes of memory
     #[arg(long, help_heading = "Assumptions")]
     low_memory_unused: bool,
+    /// A path that can only trap may do so at once, without printing its message
+    #[arg(long, help_heading = "Assumptions")]
+    silent_traps: bool,
 
     /// Use the features of this edition, and lower the others [default: those of the input]
     #[arg(long, help_heading = "Target", value_parser = ["wasm1", "wasm2", "wasm3"])]
@@ -61,6 +65,7 @@ impl Tuning {
         options.assume.traps_never_happen = self.traps_never_happen;
         options.assume.fast_math = self.fast_math;
         options.assume.low_memory_unused = self.low_memory_unused;
+        options.assume.silent_traps = self.silent_traps;
         let target = self.target.iter().map(|name| format!("--target={name}"));
         let enable = self.enable.iter().map(|name| format!("--enable-{name}"));
         let disable = self.disable.iter().map(|name| format!("--disable-{name}"));

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use irtool::internal::Format;
-use irtool::{Options, Pipeline};
+use irtool::internal::{Format, gzip_size};
+use irtool::{Level, Options, Pipeline};
 
 use crate::files::{self, Input};
 use crate::flags::{Probes, Tuning};
@@ -38,6 +38,7 @@ pub struct Args {
 const EXAMPLES: &str = "\
 Examples:
   irtool opt app.wasm -o app.wasm                  Shrink a module in place
+  irtool opt -Od app.wasm -o web.wasm              Make the smallest download
   irtool opt -O3 -g app.wasm -o fast.wasm          Optimize for speed, and keep names
   irtool opt --target wasm1 app.wasm -o old.wasm   Make it load on a Wasm 1.0 engine";
 
@@ -66,6 +67,7 @@ impl Job {
         let input = Input::read(&self.input)?;
         let rewriter = Rewriter::new(&self.maps, &input, self.format)?;
         self.options.track_positions = rewriter.is_some();
+        let is_for_download = self.options.level == Level::Od;
         let result = watch::watch(self.options, &self.probes, !self.quiet, |options| {
             if self.format != Format::Ir {
                 return irtool::optimize(&input.bytes, options);
@@ -88,20 +90,23 @@ impl Job {
         shown.for_each(|warning| report::warning(&input, warning));
         statistics::report(&output.statistics, &self.probes);
         if !self.quiet && self.probes.stats != Some(StatisticsFormat::Json) {
-            let (before, after) = (input.bytes.len(), output.bytes.len());
-            let sizes = match (self.format, input.is_binary()) {
-                (Format::Ir, _) => format!("{} bytes of IR", grouped(after)),
-                (_, false) => format!("{} bytes as binary", grouped(after)),
-                (_, true) => {
-                    let change = percent_change(before as f64, after as f64);
-                    format!("{} -> {} bytes ({change})", grouped(before), grouped(after))
+            let sizes = |unit: &str, size: fn(&[u8]) -> usize| {
+                let after = size(&output.bytes);
+                match (self.format, input.is_binary().then(|| size(&input.bytes))) {
+                    (Format::Ir, _) => format!("{} {unit} of IR", grouped(after)),
+                    (_, None) => format!("{} {unit} as binary", grouped(after)),
+                    (_, Some(before)) => {
+                        let change = percent_change(before as f64, after as f64);
+                        format!("{} -> {} {unit} ({change})", grouped(before), grouped(after))
+                    }
                 }
             };
-            report::note(format_args!(
-                "{}: {sizes} in {:.2} s",
-                input.name,
-                start.elapsed().as_secs_f64()
-            ));
+            let (seconds, mut summary) =
+                (start.elapsed().as_secs_f64(), sizes("bytes", <[u8]>::len));
+            if is_for_download && self.format != Format::Ir {
+                summary += &format!(", {}", sizes("gzipped", gzip_size));
+            }
+            report::note(format_args!("{}: {summary} in {seconds:.2} s", input.name));
         }
         Ok(())
     }

@@ -155,6 +155,7 @@ impl Compressor {
         }
     }
 
+    #[inline]
     fn literal_price(&self, at: usize) -> Information {
         self.codes.literals[self.context(at)].price(self.stream[at].into()).max(BIT)
     }
@@ -244,7 +245,8 @@ fn log2(number: u32) -> Information {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{Random, download_sizes, table};
+    use crate::testing::compressors::download_sizes;
+    use crate::testing::{Random, samples::code, table};
 
     const LENGTH: usize = 24_000;
 
@@ -260,20 +262,6 @@ mod tests {
         let tables = (0..8).flat_map(|_| table(random, LENGTH / 8)).collect();
         let sparse = noise.iter().map(|&byte| if random.one_in(20) { byte } else { 0 }).collect();
 
-        let mut statement = || {
-            let [a, b, c] = [0; 3].map(|_| random.below(8));
-            let (op, number) = (random.pick(&["add", "add", "and", "shl"]), random.integer(32));
-            match random.below(3) {
-                0 => format!("(local.set {a} (i32.{op} (local.get {b}) (i32.const {number})))"),
-                1 => format!("(local.set {a} (i32.load offset={} (local.get {b})))", 4 * c),
-                _ => format!(
-                    "(if (local.get {a}) (then (i32.store (local.get {b}) (local.get {c}))))"
-                ),
-            }
-        };
-        let body: String = (0..LENGTH / 8).map(|_| statement()).collect();
-        let code = format!("(module (memory 1) (func (local{}) {body}))", " i32".repeat(8));
-
         vec![
             ("text", text),
             ("tables", tables),
@@ -281,7 +269,7 @@ mod tests {
             ("sparse", sparse),
             ("repeated noise", noise[..LENGTH / 12].repeat(12)),
             ("noise", noise),
-            ("code", wat::parse_str(code).unwrap()),
+            ("code", code(random, LENGTH)),
         ]
     }
 

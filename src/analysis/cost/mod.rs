@@ -1,7 +1,11 @@
-//! The one cost model: what code takes in bytes, and what each goal gives for time.
+//! The one cost model: what code takes in bytes, what those come to once compressed, and what each
+//! goal gives for time.
 
 pub mod compression;
 
+mod size;
+
+pub use self::size::{Bits, Size};
 use super::Frequency;
 use crate::ir::{Const, Function, Imm, Op, Value};
 
@@ -129,13 +133,6 @@ pub fn sharing_pays(size: Bytes, uses: u32) -> bool {
     Bytes::from(uses.saturating_sub(1)).saturating_mul(size - LOCAL) > LOCAL
 }
 
-/// What a rewrite must save beyond its own size, if it trades repeats or zeros, which a compressor
-/// gets nearly free, for this many new indices, addresses and lengths, which it cannot predict.
-pub const fn compression_margin(new_numbers: Bytes) -> Bytes {
-    const PER_NUMBER: Bytes = 2;
-    PER_NUMBER * new_numbers
-}
-
 /// How many plain operators take as long as a mispredicted branch, or as a slow operator.
 pub const MISPREDICTION: u32 = 12;
 
@@ -158,6 +155,8 @@ pub enum Goal {
     Size,
     /// Smallest.
     MinSize,
+    /// Smallest once compressed.
+    Download,
 }
 
 /// The trades between bytes and time that a goal makes.
@@ -165,6 +164,15 @@ pub enum Goal {
 pub struct Costs(pub Goal);
 
 impl Costs {
+    /// What a saving is worth: positive if the rewrite pays. Where raw bytes are the goal, people
+    /// still ship compressed ones, so what a rewrite loses there counts against it.
+    pub fn worth(self, Size { raw, compressed }: Size) -> Bits {
+        match self.0 {
+            Goal::Download => compressed,
+            _ => 8 * raw + compressed.min(0),
+        }
+    }
+
     /// Whether a rewrite that saves time is made whatever its few bytes.
     #[inline]
     pub fn favour_speed(self) -> bool {
@@ -173,7 +181,12 @@ impl Costs {
 
     /// Whether a byte is worth saving even where the engine then makes worse code.
     pub fn ignore_speed(self) -> bool {
-        self.0 == Goal::MinSize
+        matches!(self.0, Goal::MinSize | Goal::Download)
+    }
+
+    /// Whether raw bytes are spent for compressed ones.
+    pub fn favour_download(self) -> bool {
+        self.0 == Goal::Download
     }
 
     /// The bytes that it is worth to spare a path one branch: two copied instructions and a jump.

@@ -16,10 +16,8 @@ use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use rayon::prelude::*;
 
 use super::Effort;
+use crate::analysis::cost::SHORT_INDICES;
 use crate::ir::Type;
-
-/// How many indices fit in one byte.
-pub const SHORT_INDICES: usize = 128;
 
 /// How far back gzip finds a match.
 const GZIP_WINDOW: usize = 32 << 10;

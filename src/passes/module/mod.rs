@@ -26,6 +26,7 @@ pub mod refine_types;
 pub mod remove_unused;
 pub mod ret_demotion;
 pub mod retarget;
+pub mod silence_traps;
 pub mod simplify_globals;
 pub mod summarize_effects;
 mod thunks;

@@ -13,8 +13,7 @@ use crate::analysis::cost::compression::compressed;
 use crate::analysis::cost::{self, Bytes};
 use crate::analysis::mentions;
 use crate::analysis::segments::{active_data, data_may_trap, data_range};
-use crate::ir::{Const, Data, DataId, Function, Mode, Module};
-use crate::ir::{Space, Type};
+use crate::ir::{Const, Data, DataId, Function, Mode, Module, Space};
 use crate::passes::{ModuleContext, Pass};
 use crate::{Error, limits};
 

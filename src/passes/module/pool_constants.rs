@@ -10,13 +10,10 @@ use rustc_hash::FxHashMap;
 
 use crate::Error;
 use crate::analysis::Frequency;
-use crate::analysis::cost::{self, Bytes, LOCAL, SHORT_INDICES};
+use crate::analysis::cost::{self, Bytes, Costs, LOCAL, SHORT_INDICES, Size};
 use crate::analysis::mentions::Usage;
 use crate::ir::{Block, Const, Cursor, Function, Global, GlobalId, Imm, Module, Op, Value};
 use crate::passes::{ModuleContext, Pass};
-
-/// What a global must save: its constant stays, and its index is new at each of its reads.
-const MIN_GAIN: Bytes = cost::compression_margin(8);
 
 pub const PASS: Pass = Pass::module("pool-constants", "Keeps wide constants in globals", run);
 
@@ -29,7 +26,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         (savings_in(func, &blocks), blocks)
     });
     let mut pool = FxHashMap::default();
-    for constant in choose(module, found.values().flat_map(|(savings, _)| savings)) {
+    for constant in choose(module, cx.costs(), found.values().flat_map(|(savings, _)| savings)) {
         let mut global = Global::new(constant.ty(), false);
         global.init = Some(constant.into());
         pool.insert(constant, module.globals.push(global));
@@ -47,19 +44,21 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
 }
 
 /// The constants to pool, best first.
-fn choose<'a>(module: &Module, found: impl Iterator<Item = &'a (Const, Bytes)>) -> Vec<Const> {
+fn choose<'a>(
+    module: &Module,
+    costs: Costs,
+    found: impl Iterator<Item = &'a (Const, Size)>,
+) -> Vec<Const> {
     let mut positions = FxHashMap::default();
-    let mut savings: Vec<(Const, Bytes)> = Vec::new();
+    let mut savings: Vec<(Const, Size)> = Vec::new();
     for &(constant, saving) in found {
         let position = *positions.entry(constant).or_insert(savings.len());
-        savings.resize(savings.len().max(position + 1), (constant, 0));
-        savings[position].1 += saving;
+        let declaration = Size::novel(cost::GLOBAL) + Size::repeated(cost::constant(constant));
+        savings.resize(savings.len().max(position + 1), (constant, declaration * -1));
+        savings[position].1 = savings[position].1 + saving;
     }
-    for (constant, saving) in &mut savings {
-        *saving -= cost::constant(*constant) + cost::GLOBAL;
-    }
-    savings.retain(|&(_, gain)| gain >= MIN_GAIN);
-    savings.sort_by_key(|&(_, gain)| Reverse(gain));
+    savings.retain(|&(_, gain)| costs.worth(gain) > 0);
+    savings.sort_by_key(|&(_, gain)| Reverse(costs.worth(gain)));
     if module.globals.len() + savings.len() <= SHORT_INDICES {
         return savings.into_iter().map(|(constant, _)| constant).collect();
     }
@@ -72,12 +71,13 @@ fn choose<'a>(module: &Module, found: impl Iterator<Item = &'a (Const, Bytes)>) 
     rivals.sort_unstable_by_key(|&uses| Reverse(uses));
     rivals.resize(SHORT_INDICES, 0);
     let contests = savings.into_iter().zip(rivals.into_iter().rev());
-    let winners = contests.take_while(|&((_, gain), loss)| gain - Bytes::from(loss) >= MIN_GAIN);
+    let winners =
+        contests.take_while(|&((_, gain), loss)| costs.worth(gain - Size::novel(loss.into())) > 0);
     winners.map(|((constant, _), _)| constant).collect()
 }
 
 /// What pooling each wide constant would save in this function.
-fn savings_in(func: &Function, blocks: &[Block]) -> Vec<(Const, Bytes)> {
+fn savings_in(func: &Function, blocks: &[Block]) -> Vec<(Const, Size)> {
     let mut uses = Vec::new();
     for &block in blocks {
         for inst in func[block].all_insts() {
@@ -93,8 +93,8 @@ fn savings_in(func: &Function, blocks: &[Block]) -> Vec<(Const, Bytes)> {
         let constant = wide(func, same[0])?;
         let (count, size) = (same.len() as Bytes, cost::constant(constant));
         // The back end would keep a repeated constant in a local.
-        let now = (count * size).min(size + count * LOCAL);
-        Some((constant, now - count * LOCAL))
+        let saved = ((count * size).min(size + count * LOCAL) - count * LOCAL).max(0);
+        Some((constant, Size::within_repeat(saved)))
     };
     uses.chunk_by(Value::eq).filter_map(saving).collect()
 }

@@ -8,11 +8,11 @@ mod profile;
 mod render;
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use irtool::internal::{Format, nearest};
+use irtool::internal::{brotli_size, gzip_size};
 use irtool::{Level, Options, Pipeline};
 
 use crate::files::Input;
@@ -286,14 +286,4 @@ impl Comparison {
             format!("{}: neither side has a function `{name}`{hint}", self.file)
         })
     }
-}
-
-fn gzip_size(bytes: &[u8]) -> usize {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
-    encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("a Vec takes any bytes").len()
-}
-
-fn brotli_size(mut bytes: &[u8]) -> usize {
-    brotli::BrotliCompress(&mut bytes, &mut std::io::sink(), &Default::default())
-        .expect("a sink takes any bytes")
 }

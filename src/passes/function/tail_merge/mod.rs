@@ -26,7 +26,7 @@ use rustc_hash::FxHasher;
 use self::suffix::{Tails, inst_at, is_movable, operands};
 use super::simplify_cfg;
 use crate::analysis::Cfg;
-use crate::analysis::cost::{BRANCH, Bytes, LABEL};
+use crate::analysis::cost::{BRANCH, Bytes, Costs, LABEL};
 use crate::ir::{Block, Cursor, Edge, Function, Op, Value};
 use crate::passes::{Changed, Context, Pass};
 
@@ -52,7 +52,7 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     context.tidy(func, changed);
     for number in 1..=ROUNDS {
         let cfg = context.cfg(func);
-        let mut merger = Merger::new(Cursor::new(context.module, func), &cfg);
+        let mut merger = Merger::new(Cursor::new(context.module, func), &cfg, context.costs());
         merger.merge_all(Likeness::Exact);
         if !context.costs().favour_speed() {
             merger.merge_all(Likeness::Operators);
@@ -83,6 +83,7 @@ enum Likeness {
 struct Merger<'a> {
     func: Cursor<'a>,
     cfg: &'a Cfg,
+    costs: Costs,
     positions: SecondaryMap<Value, u32>,
     /// Source order. A shared block has the rank of the block that it follows.
     rank: SecondaryMap<Block, u32>,
@@ -96,7 +97,7 @@ struct Merger<'a> {
 }
 
 impl<'a> Merger<'a> {
-    fn new(func: Cursor<'a>, cfg: &'a Cfg) -> Merger<'a> {
+    fn new(func: Cursor<'a>, cfg: &'a Cfg, costs: Costs) -> Merger<'a> {
         let (mut rank, mut incoming) = (func.block_map(0), func.block_map(0));
         for (number, block) in (0..).zip(func.blocks()) {
             rank[block] = number;
@@ -104,7 +105,18 @@ impl<'a> Merger<'a> {
         }
         let (work, original) = (WORK_PER_VALUE * func.value_count(), SecondaryMap::new());
         let (positions, changed) = (func.value_map(0), Changed::NOTHING);
-        Merger { func, cfg, positions, rank, original, incoming, work, changed, emptied: false }
+        Merger {
+            func,
+            cfg,
+            costs,
+            positions,
+            rank,
+            original,
+            incoming,
+            work,
+            changed,
+            emptied: false,
+        }
     }
 
     fn tails<'b>(&'b self, blocks: &'b [Block]) -> Tails<'b> {
@@ -137,7 +149,7 @@ impl<'a> Merger<'a> {
             let looked_at = depth + operands(&self.func, first, 0).count();
             self.work = self.work.saturating_sub(group.len() * looked_at);
             let overhead = self.overhead(&group);
-            if let Some(cut) = self.tails(&group).best_cut(depth, overhead) {
+            if let Some(cut) = self.tails(&group).best_cut(self.costs, depth, overhead) {
                 self.merge(&group, cut);
                 self.split(group.into_iter(), 0, likeness, &mut pending);
             } else {

@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::cost::{self, BRANCH, Bytes, LOCAL};
+use crate::analysis::cost::{self, BRANCH, Bytes, Costs, LOCAL, Size};
 use crate::analysis::position_in;
 use crate::ir::{Block, Cursor, Edge, Function, Op, Type, Value, Values, map_uses};
 
@@ -93,7 +93,12 @@ impl Tails<'_> {
 
     /// Finds the depth of the cut that saves most, where `overhead` gives what the jumps to a cut of some depth
     /// cost. Only depths below `limit` are tried.
-    pub fn best_cut(&self, mut limit: usize, overhead: impl Fn(usize) -> Bytes) -> Option<usize> {
+    pub fn best_cut(
+        &self,
+        costs: Costs,
+        mut limit: usize,
+        overhead: impl Fn(usize) -> Bytes,
+    ) -> Option<usize> {
         let (func, first) = (self.func, self.blocks[0]);
         let mut ledger = Ledger { copies: self.blocks.len() as Bytes - 1, ..Ledger::default() };
         let (mut best, mut depth) = (None, 0);
@@ -131,7 +136,7 @@ impl Tails<'_> {
                     }
                 }
             }
-            let gain = ledger.saved - overhead(depth);
+            let gain = costs.worth(ledger.saving(overhead(depth)));
             if ledger.blockers == 0 && ledger.saved > 0 && gain > best_gain {
                 (best, best_gain) = (Some(depth), gain);
             }
@@ -166,6 +171,8 @@ impl Tails<'_> {
 struct Ledger {
     /// How many blocks lose their copy.
     copies: Bytes,
+    /// What each copy holds.
+    shared: Bytes,
     saved: Bytes,
     /// The operands that differ, as lists of what each block passes.
     mixed: FxHashSet<Values>,
@@ -178,7 +185,14 @@ struct Ledger {
 
 impl Ledger {
     fn share(&mut self, size: Bytes) {
+        self.shared += size;
         self.saved += self.copies * size;
+    }
+
+    /// The copies go, and the code that passes parameters and jumps is new.
+    fn saving(&self, jumps: Bytes) -> Size {
+        let copies = Size::repeated(self.shared) * self.copies;
+        copies - Size::novel(copies.raw - self.saved + jumps)
     }
 
     fn share_instruction(&mut self, depth: usize, size: Bytes) {

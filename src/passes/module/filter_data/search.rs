@@ -98,8 +98,9 @@ fn best_run(
         best = best.min(priced(Filter { twice: true, ..best.1 }));
     }
     let filter = best.1;
-    let pays =
-        sample == range || price(stream, filter, &range) < stream.price(&bytes[range.clone()]);
+    // Only a narrow win on a sample is worth checking on the whole.
+    let is_sure = sample == range || best.0 < plain * 3 / 4;
+    let pays = is_sure || price(stream, filter, &range) < stream.price(&bytes[range.clone()]);
     pays.then(|| Run { stored: filter.apply(with_context(bytes, &range)), range, filter })
 }
 

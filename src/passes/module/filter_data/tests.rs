@@ -6,6 +6,7 @@ use super::filter::{Filter, WIDEST_ROW, with_context};
 use super::*;
 use crate::ir::Features;
 use crate::passes::Settings;
+use crate::testing::compressors::download_sizes;
 use crate::testing::engine::{Tuning, engine};
 use crate::testing::{Random, table};
 use crate::{Level, Options, Pipeline};
@@ -67,6 +68,7 @@ fn the_decoder_undoes_any_filter() {
             settings: &Settings::default(),
             warnings: Vec::new(),
             rewrites: 0,
+            budget_hits: 0,
             clean_up: &|_, _, _| {},
             encoded_size: &|_, _| 0,
         };
@@ -115,8 +117,7 @@ fn the_result_can_be_optimized_again_at_any_level() {
 #[test]
 fn the_download_shrinks() {
     let original = source("1", "i32.const 1024", &tables(3, 20_000));
-    let sizes =
-        [filtered(&original), original].map(|binary| crate::testing::download_sizes(&binary));
+    let sizes = [filtered(&original), original].map(|binary| download_sizes(&binary));
     assert!((0..2).all(|tool| 3 * sizes[0][tool] < 2 * sizes[1][tool]), "{sizes:?}");
 }
 

@@ -10,7 +10,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::profile::{Profile, overheads};
 use super::slowdowns::Slowdowns;
-use crate::analysis::cost::{self, Bytes};
+use crate::analysis::cost::{self, Bytes, Size};
 use crate::analysis::{CallGraph, CallSite, Lists};
 use crate::ir::{FuncId, Module};
 use crate::passes::ModuleContext;
@@ -103,7 +103,7 @@ impl Decisions {
             let all_pay = moves(callee)
                 || graph.is_private(callee)
                     && !calls.iter().any(|call| must_stay(call, &sizes, &slowdowns))
-                    && calls.iter().map(growth).sum::<Bytes>() <= size + cost::FUNCTION;
+                    && cx.costs().worth(removal(size, calls.iter().map(growth))) >= 0;
             let mut inlined = 0;
             for call @ &(caller, index) in calls {
                 let growth = growth(call);
@@ -134,6 +134,13 @@ impl Decisions {
         debug_assert_eq!(sites.len(), self.choices[func].len());
         sites.iter().zip(&self.choices[func]).filter(|(_, chosen)| **chosen).map(|(site, _)| *site)
     }
+}
+
+/// What it saves to remove a function of `size` bytes, if its calls grow by these amounts.
+fn removal(size: Bytes, growths: impl Iterator<Item = Bytes>) -> Size {
+    let copies =
+        growths.map(|growth| Size::repeated(cost::CALL + growth) - Size::novel(cost::CALL));
+    Size::repeated(size) + Size::novel(cost::FUNCTION) - copies.sum()
 }
 
 fn calls_by_callee(module: &Module, graph: &CallGraph) -> Lists<FuncId, Call> {

@@ -7,14 +7,11 @@
 //! **Stack depth.** A frame has room for the most values that its function ever has live. A
 //! recursive function that takes in a callee pays for that callee's values at every level.
 
-use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, SparseSet};
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::NodeIndex;
-use rustc_hash::FxHashMap;
+use cranelift_entity::{PrimaryMap, SecondaryMap, SparseSet};
 
 use crate::analysis::cost::{Bytes, Costs};
 use crate::analysis::{CallGraph, CallSite, Frequency, Loops};
-use crate::ir::{FuncId, Function, ImmKind, Module, Space, Type, TypeId};
+use crate::ir::{FuncId, Function, ImmKind, Module, Space, Type};
 use crate::passes::{Context, ModuleContext};
 
 /// What every frame holds besides values, in words: the return address, the instance and the like.
@@ -41,8 +38,6 @@ struct Shape {
     has_loop: bool,
     /// For each direct call. Empty without loops.
     frequencies: Vec<Frequency>,
-    /// The types of its indirect calls.
-    called_types: Vec<TypeId>,
 }
 
 /// A number of live values for each type, since values of two types never share a local.
@@ -88,7 +83,8 @@ impl Slowdowns {
         may_inline: impl Fn(FuncId) -> bool + Sync,
     ) -> Slowdowns {
         let shapes = module.survey(|id, func| Shape::of(func, graph.sites(id), cx.of(module, id)));
-        let is_recursive = recursive_functions(module, graph, &shapes);
+        let (full, mut is_recursive) = (graph.with_indirect_calls(module), SecondaryMap::new());
+        module.funcs.keys().for_each(|id| is_recursive[id] = full.is_recursive(id));
 
         // The host is taken to call once, and a table or a reference to be used often.
         let mut is_called_often = SecondaryMap::new();
@@ -148,9 +144,7 @@ impl Slowdowns {
 
 impl Shape {
     fn of(func: &Function, sites: &[CallSite], mut cx: Context<'_>) -> Shape {
-        let indirect = func.insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::Func);
-        let indirect = indirect.filter_map(|inst| cx.module.called_type(func, inst));
-        let mut shape = Shape { called_types: indirect.collect(), ..Shape::default() };
+        let mut shape = Shape::default();
         if Loops::may_exist(func) {
             let frequencies = cx.frequencies(func);
             shape.has_loop = !cx.loops(func).is_empty();
@@ -193,34 +187,4 @@ impl Frame {
         let allowed = peak.words() + (FRAME_HEADER + peak.words()) / FRAME_GROWTH;
         Frame { peak, allowed, across }
     }
-}
-
-/// The functions that may be called while they run. An indirect call may reach any function of a
-/// related type that is not private.
-fn recursive_functions(
-    module: &Module,
-    graph: &CallGraph,
-    shapes: &PrimaryMap<FuncId, Shape>,
-) -> SecondaryMap<FuncId, bool> {
-    let mut calls = graph.to_graph().map_owned(|_, func| Some(func), |_, edge| edge);
-    let mut hubs = FxHashMap::default();
-    for (id, shape) in shapes {
-        let node = NodeIndex::new(id.index());
-        let own = Some(module.funcs[id].ty).filter(|_| !graph.is_private(id));
-        for (ty, is_own) in
-            shape.called_types.iter().map(|&ty| (ty, false)).chain(own.zip(Some(true)))
-        {
-            let root = std::iter::successors(Some(ty), |&ty| module.types[ty].supertype).last();
-            let hub = *hubs.entry(root).or_insert_with(|| calls.add_node(None));
-            let (from, to) = if is_own { (hub, node) } else { (node, hub) };
-            calls.add_edge(from, to, ());
-        }
-    }
-    let mut is_recursive = SecondaryMap::new();
-    for component in kosaraju_scc(&calls) {
-        if component.len() > 1 || calls.contains_edge(component[0], component[0]) {
-            component.iter().filter_map(|&node| calls[node]).for_each(|id| is_recursive[id] = true);
-        }
-    }
-    is_recursive
 }

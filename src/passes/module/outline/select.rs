@@ -1,4 +1,4 @@
-//! Chooses among overlapping patterns, greedily by the bytes that they save.
+//! Chooses among overlapping patterns, greedily by what they are worth.
 //!
 //! A pattern's gain only falls as others take its sites, so it is recounted only when it reaches
 //! the front of the queue.
@@ -8,17 +8,13 @@ use std::collections::BinaryHeap;
 
 use super::search::Site;
 use super::stream::Stream;
-use crate::analysis::cost::{self, Bytes, CALL, Costs, SHORT_INDICES};
+use crate::analysis::cost::{self, Bits, Bytes, CALL, Costs, SHORT_INDICES, Size};
 use crate::analysis::mentions::Usage;
 use crate::ir::Module;
 use crate::limits;
 
-/// What a site must save, for the index of its call.
-const SITE_MARGIN: Bytes = cost::compression_margin(1);
-/// What a function must save, for its type, its length and the indices of its parameters.
-const FUNCTION_MARGIN: Bytes = cost::compression_margin(8);
 /// Ranks long patterns above the short, frequent ones that would cut them up.
-const BREADTH_PENALTY: Bytes = 2;
+const BREADTH_PENALTY: Size = Size { raw: 2, compressed: 0 };
 
 /// A pattern and the places where it occurs, some of which may overlap.
 pub struct Candidate {
@@ -54,17 +50,18 @@ impl Appraiser {
         }
     }
 
-    /// The bytes saved by outlining a pattern at this many sites.
-    pub fn gain(&self, saved: Bytes, body_size: Bytes, sites: usize) -> Bytes {
+    /// What outlining a pattern at this many sites is worth.
+    pub fn gain(&self, saved: Bytes, body_size: Bytes, sites: usize) -> Bits {
         let call = if sites > self.hot_callers { CALL - 1 } else { CALL };
-        let each = saved - call - SITE_MARGIN;
-        each * sites as Bytes - body_size - cost::FUNCTION - FUNCTION_MARGIN
+        let before = Size::novel(saved) + Size::repeated(saved) * (sites as Bytes - 1);
+        let after = Size::novel(body_size + cost::FUNCTION) + Size::novel(call) * sites as Bytes;
+        self.costs.worth(before - after)
     }
 
-    fn rank(&self, candidate: &Candidate) -> Option<Bytes> {
+    fn rank(&self, candidate: &Candidate) -> Option<Bits> {
         let sites = candidate.sites.len();
         let gain = self.gain(candidate.saved, candidate.body_size, sites);
-        (gain > 0).then_some(gain - BREADTH_PENALTY * sites as Bytes)
+        (gain > 0).then_some(gain - self.costs.worth(BREADTH_PENALTY * sites as Bytes))
     }
 }
 

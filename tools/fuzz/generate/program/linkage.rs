@@ -3,6 +3,7 @@
 //! `$own` holds each helper at its index. `$shared` is the host's table, in which segments and code
 //! leave entry points. The host calls those even if instantiation then fails.
 
+use irtool::internal::table;
 use irtool::ir::Features;
 
 use super::{Program, Signature, Ty};
@@ -73,6 +74,13 @@ impl Program<'_> {
             let bytes: String =
                 (0..self.random.below(8)).map(|_| self.random.pick(&PIECES)).collect();
             let at = self.heap + self.random.below(24);
+            segments.push(format!("(data (i32.const {at}) \"{bytes}\")\n"));
+        }
+        if self.random.one_in(4) {
+            // Worth filtering. It ends below the stack, and may overlap the other segments.
+            let (at, length) = (self.heap + self.random.below(128), 400 + self.random.below(550));
+            let tables = [(); 2].map(|()| table(self.random, length)).concat();
+            let bytes: String = tables.iter().map(|byte| format!("\\{byte:02x}")).collect();
             segments.push(format!("(data (i32.const {at}) \"{bytes}\")\n"));
         }
         if self.failure == Some(Failure::Data) {

@@ -1,4 +1,4 @@
-//! Random tables of the kinds that programs keep in their data.
+//! Random tables and code, of the kinds that programs hold.
 
 use super::Random;
 
@@ -23,4 +23,21 @@ pub fn table(random: &mut Random, length: usize) -> Vec<u8> {
     }
     bytes.truncate(length);
     bytes
+}
+
+/// A module of about `length` bytes, with statements like those that compilers write.
+#[cfg(test)]
+pub fn code(random: &mut Random, length: usize) -> Vec<u8> {
+    let mut statement = || {
+        let [a, b, c] = [0; 3].map(|_| random.below(8));
+        let (op, number) = (random.pick(&["add", "add", "and", "shl"]), random.integer(32));
+        match random.below(3) {
+            0 => format!("(local.set {a} (i32.{op} (local.get {b}) (i32.const {number})))"),
+            1 => format!("(local.set {a} (i32.load offset={} (local.get {b})))", 4 * c),
+            _ => format!("(if (local.get {a}) (then (i32.store (local.get {b}) (local.get {c}))))"),
+        }
+    };
+    let body: String = (0..length / 8).map(|_| statement()).collect();
+    let code = format!("(module (memory 1) (func (local{}) {body}))", " i32".repeat(8));
+    wat::parse_str(code).unwrap()
 }

@@ -1,20 +1,22 @@
 //! Orders functions and globals: the most mentioned get the shortest indices, and among functions
 //! whose indices are equally long, similar bodies sit together for the compressor.
 //!
+//! Where the back end orders the encoded bodies, which is slower and better, that is left to it.
 //! Imports keep their places, and a global still follows those that its initialiser reads.
 //! Linear, but for the sorts.
 
-mod resemblance;
-
 use std::cmp::Reverse;
+use std::hash::BuildHasher;
 
 use cranelift_entity::SecondaryMap;
+use rayon::prelude::*;
+use rustc_hash::FxBuildHasher;
 
-use self::resemblance::chain;
 use crate::Error;
-use crate::analysis::cost::SHORT_INDICES;
+use crate::analysis::cost::{Costs, SHORT_INDICES, TYPICAL_INSTRUCTION};
 use crate::analysis::mentions::Usage;
-use crate::ir::{FuncId, GlobalId, Mentions, Module, Space};
+use crate::analysis::similarity::{Sketch, chain};
+use crate::ir::{FuncId, Function, GlobalId, Mentions, Module, Space};
 use crate::passes::{ModuleContext, Pass};
 
 /// The first index that takes two bytes, three bytes, and four.
@@ -26,6 +28,9 @@ const LONG_INITIALISER: usize = 128;
 /// How many other globals a hot one may pull forward with it.
 const MAX_DEPENDENCIES: usize = 3;
 
+/// Of a large body, only about this many features count: those with the lowest hashes.
+const MAX_FEATURES: u64 = 256;
+
 pub const PASS: Pass =
     Pass::module("order", "Shortens hot indices and puts similar bodies together", run)
         .preserving_summaries();
@@ -33,7 +38,10 @@ pub const PASS: Pass =
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let usage = Usage::count(module);
     let orders = [
-        (Space::Func, function_order(module, &usage).into_iter().map(FuncId::as_u32).collect()),
+        (
+            Space::Func,
+            function_order(module, &usage, cx.costs()).into_iter().map(FuncId::as_u32).collect(),
+        ),
         (Space::Global, global_order(module, &usage).into_iter().map(GlobalId::as_u32).collect()),
     ];
     let moved = |order: &Vec<u32>| (0..).zip(order).filter(|(new, old)| new != *old).count();
@@ -45,7 +53,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     Ok(())
 }
 
-fn function_order(module: &Module, usage: &Usage) -> Vec<FuncId> {
+fn function_order(module: &Module, usage: &Usage, costs: Costs) -> Vec<FuncId> {
     let (mut order, mut by_mentions): (Vec<_>, Vec<_>) =
         module.funcs.keys().partition(|&func| module.funcs[func].import.is_some());
     by_mentions.sort_by_key(|&func| Reverse(usage.funcs[func]));
@@ -54,11 +62,30 @@ fn function_order(module: &Module, usage: &Usage) -> Vec<FuncId> {
         let room = limit.saturating_sub(order.len()).min(rest.len());
         let (tier, colder) = rest.split_at_mut(room);
         tier.sort_unstable();
-        let bodies: Vec<_> = tier.iter().filter_map(|&f| module.funcs[f].body.as_deref()).collect();
-        order.extend(chain(&bodies).into_iter().map(|position| tier[position]));
+        if costs.ignore_speed() {
+            order.extend(&*tier);
+        } else {
+            let bodies = tier.par_iter().filter_map(|&func| module.funcs[func].body.as_deref());
+            let sketches: Vec<_> = bodies.map(sketch).collect();
+            order.extend(chain(&sketches).into_iter().map(|position| tier[position]));
+        }
         rest = colder;
     }
     order
+}
+
+/// A body's features are its pairs of consecutive instructions.
+fn sketch(func: &Function) -> Sketch {
+    let mut previous = 0;
+    let feature = |inst| {
+        let constant = func.args(inst).iter().find_map(|&arg| func.as_const(arg));
+        let hash = FxBuildHasher.hash_one((func.op(inst), func.imm(inst), constant));
+        FxBuildHasher.hash_one((std::mem::replace(&mut previous, hash), hash)) as u32
+    };
+    let length: usize = func.blocks().map(|block| func[block].insts().len() + 1).sum();
+    let highest = u64::from(u32::MAX) * MAX_FEATURES / length as u64;
+    let sample = func.insts().map(feature).filter(|&feature| u64::from(feature) <= highest);
+    Sketch::new(length * TYPICAL_INSTRUCTION as usize, sample.collect())
 }
 
 fn global_order(module: &Module, usage: &Usage) -> Vec<GlobalId> {

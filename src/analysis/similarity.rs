@@ -1,6 +1,6 @@
 //! Lines texts up so that each has much in common with those just before it.
 //!
-//! A text's features are its five-byte runs. Placing a text credits the unplaced ones that
+//! A text's features are hashes of its short runs. Placing a text credits the unplaced ones that
 //! share its features, the more the rarer the feature and the longer since it was last written. Credit
 //! fades as bytes are laid down, and the text with most credit for its size goes next. A feature
 //! credits a bounded number of texts and a bounded number keep credit, so only the sort is not linear.
@@ -8,9 +8,6 @@
 
 use rayon::prelude::*;
 
-use super::colour::{hash, word};
-
-const FEATURE_LENGTH: u32 = 5;
 /// A feature that more texts have is near at hand in any order.
 const MAX_HOLDERS: usize = 24;
 /// How many texts keep their credit from one placement to the next.
@@ -27,12 +24,8 @@ pub struct Sketch {
 }
 
 impl Sketch {
-    pub fn new(mut text: Vec<u8>) -> Sketch {
-        let length = text.len();
-        text.extend([0; 8]);
-        let starts = 0..(length + 1).saturating_sub(FEATURE_LENGTH as usize);
-        let hashes = starts.map(|at| hash(word(&text, at), FEATURE_LENGTH));
-        let mut features: Vec<u32> = hashes.collect();
+    /// For a text of `length` bytes whose short runs have these hashes.
+    pub fn new(length: usize, mut features: Vec<u32>) -> Sketch {
         features.sort_unstable();
         features.dedup();
         features.shrink_to_fit();
