@@ -98,10 +98,11 @@ mod tests {
 
     #[test]
     fn novel_and_repeated_code_cost_what_gzip_and_brotli_charge_within_a_factor_of_two() {
-        let (other, random) = (code(&mut Random(2), 30_000), &mut Random(3));
+        let random = &mut Random(2);
         for length in [16, 64] {
-            let mut novel = other.chunks(length).skip(1);
-            assert_close(Size::novel(length as Bytes), |_| novel.next().unwrap().to_vec());
+            assert_close(Size::novel(length as Bytes), |before| {
+                (0..length).map(|_| random.pick(before)).collect()
+            });
             assert_close(Size::repeated(length as Bytes), |before| {
                 before[before.len() - length - random.below(1000)..][..length].to_vec()
             });

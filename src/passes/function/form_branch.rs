@@ -52,7 +52,8 @@ fn split_call(func: &mut Cursor<'_>, block: Block, position: usize) -> Changed {
         return Changed::NOTHING;
     };
     let (rest, _) = func.detach_call();
-    let [no, yes] = [(); 2].map(|()| func.add_block_after(block));
+    let yes = func.add_block_after(block);
+    let no = func.add_block_after(yes);
     func.terminate(
         block,
         Op::BrIf,

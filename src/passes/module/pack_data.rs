@@ -18,8 +18,8 @@ use crate::passes::{ModuleContext, Pass};
 use crate::{Error, limits};
 
 /// What a split must save where raw bytes count. Zeros compress to next to nothing and a header does
-/// not, so each split costs the download a few bytes; narrower gaps are so many that this shows.
-const MARGIN: Bytes = 32;
+/// not, so each split costs the download a header: it must save two more.
+const MARGIN: Bytes = 12;
 /// How many times larger the segments may get for the download's sake.
 const GROWTH: Bytes = 2;
 
@@ -81,7 +81,7 @@ fn named_segments(func: &Function) -> Vec<DataId> {
 /// About how many zeros compress to more than the header that would skip them.
 fn download_margin() -> Bytes {
     let header = cost::segment(u32::MAX.into(), 0);
-    let mut widths = (0..).map(|doublings| MARGIN << doublings);
+    let mut widths = (0..).map(|doublings| 1 << doublings);
     widths.find(|&width| compressed(&vec![0; width as usize]) > header).expect("zeros are not free")
 }
 
