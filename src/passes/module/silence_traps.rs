@@ -9,8 +9,8 @@
 //!
 //! A path is spared if it may return, or *leave* in any other way: throw, call an import that is not
 //! known to print, touch shared memory, or stay in an endless loop. A loop counts as endless if no
-//! return can follow it. What a call may do is summed over the call graph, in which an indirect call
-//! reaches every function of a related type. Linear.
+//! return can follow it, unless it prints nothing and can go on to report a failure. What a call may do
+//! is summed over the call graph, in which an indirect call reaches every function of a related type. Linear.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use petgraph::graph::NodeIndex;
@@ -45,6 +45,8 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         let import = module.funcs[id].import.as_ref();
         import.is_some_and(|import| PRINTERS.contains(&(&import.module, &import.field)))
     };
+    let prints = callers_of(&graph, module.funcs.keys().filter(|&id| is_printer(id)));
+
     let (tables, mut types) = (host_visible::<TableId>(module), escaping_types(module));
     // A call reaches functions of its subtypes too. Supertypes are declared first.
     for (id, ty) in Vec::from_iter(module.types.iter()).into_iter().rev() {
@@ -64,18 +66,18 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let leavers = module.survey(|id, func| {
         let cfg = Cfg::compute(func);
         func.insts().any(|inst| leaves_by_itself(module, func, inst))
-            || !endless_loops(func, &cfg).is_empty()
+            || !endless_loops(func, &cfg, prints[id.index()]).is_empty()
             || graph.is_recursive(id) && func.any_op(Op::is_tail_call)
     });
     let leaves = |&id: &FuncId| leavers[id] || module.funcs[id].import.is_some() && !is_printer(id);
     let may_leave = callers_of(&graph, module.funcs.keys().filter(leaves));
 
-    edit(module, cx, |module, _, func| {
+    edit(module, cx, |module, id, func| {
         let is_spared = |func: &Function, inst| {
             leaves_by_itself(module, func, inst)
                 || graph.callee(module, func, inst).is_some_and(|node| may_leave[node.index()])
         };
-        silence(&mut Cursor::new(module, func), is_spared)
+        silence(&mut Cursor::new(module, func), prints[id.index()], is_spared)
     });
     Ok(())
 }
@@ -108,13 +110,23 @@ fn returns(func: &Function, block: Block) -> bool {
     func.terminator_op(block) == Op::Return || func.terminator_op(block).is_tail_call()
 }
 
-/// The headers of the loops that may be meant to run for ever: a trap may be all that ends a main loop.
-fn endless_loops(func: &Function, cfg: &Cfg) -> Vec<Block> {
-    let ends = reaching(func, cfg, func.blocks().filter(|&block| returns(func, block)));
+/// The headers of the loops that may be meant to run for ever, in a function that may print or not.
+/// Code that formats a message has loops too, which lead on to a call and then the trap.
+fn endless_loops(func: &Function, cfg: &Cfg, prints: bool) -> Vec<Block> {
+    let reports = |block: Block| {
+        let mut ops = func[block].insts().iter().map(|&inst| func.op(inst));
+        func.terminator_op(block) == Op::Unreachable && ops.any(Op::is_call)
+    };
+    let is_end = |&block: &Block| returns(func, block) || !prints && reports(block);
+    let ends = reaching(func, cfg, func.blocks().filter(is_end));
     func.blocks().filter(|&block| cfg.is_loop_header(block) && !ends[block]).collect()
 }
 
-fn silence(func: &mut Cursor<'_>, is_spared: impl Fn(&Function, Value) -> bool) -> Changed {
+fn silence(
+    func: &mut Cursor<'_>,
+    prints: bool,
+    is_spared: impl Fn(&Function, Value) -> bool,
+) -> Changed {
     let cfg = Cfg::compute(func);
     // How many instructions of each block must still run.
     let mut kept = func.block_map(0);
@@ -123,7 +135,8 @@ fn silence(func: &mut Cursor<'_>, is_spared: impl Fn(&Function, Value) -> bool) 
         kept[block] =
             if returns(func, block) { usize::MAX } else { spared.last().map_or(0, |last| last.0) };
     }
-    let goals = func.blocks().filter(|&block| kept[block] > 0).chain(endless_loops(func, &cfg));
+    let goals =
+        func.blocks().filter(|&block| kept[block] > 0).chain(endless_loops(func, &cfg, prints));
     let matters = reaching(func, &cfg, goals);
 
     let mut changed = Changed::NOTHING;
