@@ -55,7 +55,8 @@ impl Cfg {
         let mut spanning_tree = Vec::with_capacity(capacity);
         position[func.entry()] = 0;
         spanning_tree.push((func.entry(), 0));
-        let mut stack = vec![(func.entry(), 0, func[func.entry()].edges().iter())];
+        let mut stack = Vec::with_capacity(capacity);
+        stack.push((func.entry(), 0, func[func.entry()].edges().iter()));
         while let Some((block, number, edges)) = stack.last_mut() {
             let Some(&Edge { target, .. }) = edges.next() else {
                 order.push(*block);
@@ -149,5 +150,10 @@ impl Cfg {
     #[inline]
     pub fn is_loop_header(&self, block: Block) -> bool {
         self.incoming(block).last().is_some_and(|edge| self.is_back_edge(edge.from, block))
+    }
+
+    /// The blocks that head a loop, outer ones first.
+    pub(crate) fn loop_headers(&self) -> impl Iterator<Item = Block> {
+        self.reverse_postorder.iter().copied().filter(|&block| self.is_loop_header(block))
     }
 }

@@ -102,7 +102,7 @@ fn immediate_dominators(func: &Function, cfg: &Cfg) -> Vec<u32> {
     let mut semi: Vec<u32> = (0..tree.len() as u32).collect();
     // The least semidominator between a vertex and its compressed ancestor.
     let mut least = semi.clone();
-    let mut path = Vec::new();
+    let mut path = Vec::with_capacity(tree.len());
 
     for current in (1..tree.len()).rev() {
         for edge in cfg.incoming(tree[current].0) {

@@ -37,8 +37,7 @@ impl Loops {
 
     /// Finds the loops. The graph must be reducible, as that of a verified function is.
     pub fn compute(func: &Function, cfg: &Cfg) -> Loops {
-        let mut headers = cfg.reverse_postorder().to_vec();
-        headers.retain(|&block| cfg.is_loop_header(block));
+        let headers = Vec::from_iter(cfg.loop_headers());
         if headers.is_empty() {
             return Loops::default();
         }
@@ -59,7 +58,12 @@ impl Loops {
                 }
             }
         }
-        let mut loops = Loops { enclosing, ..Loops::default() };
+        let mut loops = Loops {
+            enclosing,
+            depth: func.block_map(0),
+            members: Vec::new(),
+            runs: func.block_map(0..0),
+        };
         // The part of each run that is still free: a loop's own blocks fill it from the front.
         let mut free = func.block_map(0..0);
         for &block in cfg.reverse_postorder() {

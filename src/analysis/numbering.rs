@@ -56,7 +56,7 @@ impl Numbering {
             expressions: Table(FxHashMap::with_capacity_and_hasher(count / 2, FxBuildHasher)),
             reads: Table(FxHashMap::with_capacity_and_hasher(count / 8, FxBuildHasher)),
             immediates: FxHashMap::default(),
-            facts: Facts::new(module),
+            facts: Facts::new(module, func),
             history: History::new(module, func, cfg, dominators, loops),
             found: Numbering::default(),
         };

@@ -95,9 +95,10 @@ struct Crossings {
 
 impl Crossings {
     fn collect(func: &Function) -> Crossings {
-        let mut written_in = SecondaryMap::<Var, PackedOption<Block>>::new();
-        let mut numbers = SecondaryMap::<Var, Option<u32>>::new();
-        let mut origins = SecondaryMap::<Var, Option<u32>>::new();
+        let mut written_in =
+            SecondaryMap::<Var, PackedOption<Block>>::with_capacity(func.vars.len());
+        let mut numbers = SecondaryMap::<Var, Option<u32>>::with_capacity(func.vars.len());
+        let mut origins = SecondaryMap::<Var, Option<u32>>::with_capacity(func.vars.len());
         let (mut crossing, mut all) = (Vec::new(), Vec::new());
         for block in func.blocks() {
             for &inst in &func[block].insts {
@@ -285,8 +286,8 @@ fn rename(
     stays: &SecondaryMap<Var, bool>,
 ) {
     let mut current = vec![PackedOption::<Value>::default(); func.vars.len()];
-    let mut undo: Vec<(Var, PackedOption<Value>)> = Vec::new();
-    let mut scopes: Vec<(Block, usize)> = Vec::new();
+    let mut undo: Vec<(Var, PackedOption<Value>)> = Vec::with_capacity(func.value_count() / 4);
+    let mut scopes: Vec<(Block, usize)> = Vec::with_capacity(func.block_count());
     let read = |func: &mut Function, current: &[PackedOption<Value>], var: Var| {
         current[var.index()].expand().unwrap_or_else(|| {
             func.constant(Const::zero(func.vars[var]).expect("a variable read unset has a default"))

@@ -103,7 +103,7 @@ fn own_summary(module: &Module, func: &Function) -> Summary {
     }
     if !effects.contains(Effects::DIVERGE)
         && Loops::may_exist(func)
-        && !Loops::compute(func, &Cfg::compute(func)).is_empty()
+        && Cfg::compute(func).loop_headers().next().is_some()
     {
         effects |= Effects::DIVERGE;
     }

@@ -76,7 +76,7 @@ pub fn coalesce(
 ) -> Classes {
     let classes = Classes {
         leaders: registers.values.keys().collect(),
-        slots: SecondaryMap::new(),
+        slots: SecondaryMap::with_capacity(registers.values.len()),
         head_copies: Vec::new(),
         ranges: std::mem::take(&mut liveness.ranges),
         storage,

@@ -122,6 +122,7 @@ pub fn assign(
     }
 
     let mut result = Locals::default();
+    result.of_reg.resize(classes.ranges.len());
     let mut locals = Vec::new();
     for (index, &param) in (0..).zip(func.params()) {
         let reg = Reg::from_u32(index);

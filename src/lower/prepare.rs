@@ -128,7 +128,7 @@ fn choose_carried(
     cfg: &Cfg,
     uses: &SecondaryMap<Value, u32>,
 ) -> SecondaryMap<Block, Option<u32>> {
-    let mut carried = SecondaryMap::<Block, Option<u32>>::new();
+    let mut carried = func.block_map(None);
     let homes = defining_blocks(func);
     let mut used_in = func.value_map(PackedOption::<Block>::default());
     for &block in &cfg.reverse_postorder()[1..] {
@@ -238,7 +238,8 @@ fn share_constants(
         used_at_home: bool,
         count: Bytes,
     }
-    let mut candidates = SecondaryMap::<Value, Option<Candidate>>::new();
+    let mut candidates =
+        SecondaryMap::<Value, Option<Candidate>>::with_capacity(func.value_count());
     for &block in dominators.preorder() {
         let operands = func[block].all_insts().flat_map(|inst| func.args(inst));
         let arguments = func[block].edges().iter().flat_map(|edge| &edge.args);
@@ -267,7 +268,7 @@ fn share_constants(
         }
     }
 
-    let mut shared = SecondaryMap::new();
+    let mut shared = func.value_map(false);
     let mut ranked = Vec::new();
     for (value, candidate) in candidates.iter() {
         let candidate = candidate.filter(|candidate| candidate.count > 0);

@@ -59,7 +59,10 @@ pub fn schedule(
     func: &mut Function,
     prepared: &Prepared,
 ) -> (StackCode, Registers) {
-    let mut registers = Registers { of_value: func.value_map(None.into()), ..Registers::default() };
+    let mut registers = Registers {
+        of_value: func.value_map(None.into()),
+        values: PrimaryMap::with_capacity(func.value_count() / 2),
+    };
     func.params().iter().for_each(|&param| _ = registers.access(param));
     let mut blocks = func.block_map(BlockCode::default());
     let has_pads = func.blocks().any(|block| func.is_pad(block));

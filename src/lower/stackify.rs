@@ -85,7 +85,7 @@ pub fn stackify(
         pending_index: func.value_map(0),
         boundaries: Vec::new(),
         frames: Vec::new(),
-        written_by: SecondaryMap::new(),
+        written_by: SecondaryMap::with_capacity(func.value_count()),
         removed: vec![false; out.steps.len()],
         inserted: Vec::new(),
         throws: has_pads.then(Throws::default),

@@ -84,17 +84,17 @@ fn is_int(ty: Type) -> bool {
 
 impl<'a> Facts<'a> {
     /// A table in which only constants are known.
-    pub fn new(module: &'a Module) -> Facts<'a> {
+    pub fn new(module: &'a Module, func: &Function) -> Facts<'a> {
         Facts {
             module,
             numbers: Numbers::default(),
-            ints: SecondaryMap::new(),
-            int_pool: Vec::new(),
+            ints: func.value_map(0),
+            int_pool: Vec::with_capacity(func.value_count() / 2),
             references: SecondaryMap::with_default(Type::NONE),
             orders: FxHashMap::default(),
             extents: SecondaryMap::new(),
-            undo: Vec::new(),
-            scopes: Vec::new(),
+            undo: Vec::with_capacity(func.block_count()),
+            scopes: Vec::with_capacity(func.block_count()),
         }
     }
 

@@ -29,7 +29,7 @@ const LONG_INITIALISER: usize = 128;
 const MAX_DEPENDENCIES: usize = 3;
 
 /// Of a large body, only about this many features count: those with the lowest hashes.
-const MAX_FEATURES: u64 = 256;
+const MAX_FEATURES: u64 = 128;
 
 pub const PASS: Pass =
     Pass::module("order", "Shortens hot indices and puts similar bodies together", run)

@@ -119,7 +119,7 @@ fn endless_loops(func: &Function, cfg: &Cfg, prints: bool) -> Vec<Block> {
     };
     let is_end = |&block: &Block| returns(func, block) || !prints && reports(block);
     let ends = reaching(func, cfg, func.blocks().filter(is_end));
-    func.blocks().filter(|&block| cfg.is_loop_header(block) && !ends[block]).collect()
+    cfg.loop_headers().filter(|&block| !ends[block]).collect()
 }
 
 fn silence(

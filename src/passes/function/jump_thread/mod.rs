@@ -39,11 +39,11 @@ pub const PASS: Pass =
 fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     let (module, cfg) = (context.module, context.cfg(func));
     let mut pass = Threader {
+        facts: Facts::new(module, func),
+        positions: func.value_map(0),
         func: Cursor::new(module, func),
         context,
         cfg: &cfg,
-        facts: Facts::new(module),
-        positions: SecondaryMap::new(),
         users: None,
         order: None,
         arrivals: FxHashMap::default(),

@@ -43,13 +43,13 @@ pub struct Rewriter<'a> {
 impl<'a> Rewriter<'a> {
     pub fn new(func: &'a mut Function, cx: &Context<'a>, cfg: &'a Cfg) -> Rewriter<'a> {
         Rewriter {
+            facts: Facts::new(cx.module, func),
             homes: func.value_map((func.entry(), 0)),
             func: cx.counting_cursor(func),
             module: cx.module,
             assume: cx.settings.assume,
             costs: cx.costs(),
             cfg,
-            facts: Facts::new(cx.module),
             changed: Changed::NOTHING,
             epoch: 0,
             fresh: Vec::new(),
