@@ -39,10 +39,11 @@ struct Args {
 }
 
 /// The figures of `irtool compare --json`, each with its heading.
-const FIGURES: [(&str, &str); 5] = [
+const FIGURES: [(&str, &str); 6] = [
     ("code", "code"),
     ("size", "module"),
     ("gzip", "gzip"),
+    ("brotli", "Brotli"),
     ("cpu_seconds", "CPU"),
     ("peak_memory", "memory"),
 ];

@@ -87,7 +87,13 @@ impl Treatment {
         let kept = options.target.unwrap_or(Features::ALL).without(options.disable);
         let fitting = LOWERED.into_iter().fold(kept, Features::union);
         let features = if random.one_in(8) { Features::ALL } else { fitting };
-        Terms { features, assume: options.assume, has_stack: self.restricts() || random.one_in(20) }
+        let mut later_passes = self.passes.iter().flatten().skip(1);
+        Terms {
+            features,
+            assume: options.assume,
+            has_stack: self.restricts() || random.one_in(20),
+            presets_stack: later_passes.any(|pass| pass.name == "ret-demotion"),
+        }
     }
 
     /// Takes the steps one by one, since `irtool::optimize` hands back the input where that is smaller.

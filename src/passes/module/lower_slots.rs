@@ -184,16 +184,16 @@ impl Stack {
             }
         }
         if let Some(catch) = self.catch {
-            self.restore_when_unwinding(cursor, catch, saved)?;
+            self.release_when_unwinding(cursor, catch, (saved, frame))?;
         }
         Ok(slots.len() as u32)
     }
 
-    fn restore_when_unwinding(
+    fn release_when_unwinding(
         &self,
         func: &mut Cursor<'_>,
         catch: Op,
-        saved: Value,
+        frame: (Value, Value),
     ) -> Result<(), &'static str> {
         let blocks = func.block_ids();
         let [pad, handler] = [(); 2].map(|()| func.add_block());
@@ -219,7 +219,7 @@ impl Stack {
         func.goto_end(handler);
         let exception = func.create(Op::Receive, &[], Imm::None, &[ty]);
         func.place(exception);
-        func.insert(Op::GlobalSet, &[saved], Imm::Global(self.pointer));
+        self.release(func, frame);
         func.terminate(handler, rethrow, &[exception], Imm::None, []);
         Ok(())
     }

@@ -32,6 +32,9 @@ pub struct Terms {
     pub assume: Assumptions,
     /// Whether a program sets [`STACK`] aside, where memory is then not compared.
     pub has_stack: bool,
+    /// Whether the stack pointer must start valid. Passes that run before frames exist may move or
+    /// drop the code that sets it.
+    pub presets_stack: bool,
 }
 
 /// The signature of the entry points of programs and graphs, which JavaScript can call.

@@ -2,6 +2,8 @@
 
 use insta::assert_snapshot;
 
+use irtool::internal::gzip_size;
+
 use crate::{Folder, SAMPLE, custom_sections};
 
 #[test]
@@ -195,4 +197,13 @@ fn statistics_show_where_a_budget_ran_out() {
     };
     assert_eq!(hits("in.wasm"), [""; 0]);
     assert_eq!(hits("large.wasm"), ["lift"]);
+}
+
+#[test]
+fn only_the_level_for_downloads_reports_the_gzipped_size() {
+    let folder = Folder::new();
+    let summary = folder.succeed("opt -Od in.wasm -o out.wasm").stderr;
+    let [before, after] = ["in.wasm", "out.wasm"].map(|name| gzip_size(&folder.read(name)));
+    assert!(summary.contains(&format!("{before} -> {after} gzipped")), "{summary}");
+    assert!(!folder.succeed("opt -Oz in.wasm -o out.wasm").stderr.contains("gzipped"));
 }

@@ -76,7 +76,8 @@ pub struct Stream {
 
 impl Stream {
     pub fn of(module: &Module, cx: &ModuleContext<'_>) -> Stream {
-        let bodies: Vec<_> = module.bodies().collect();
+        // Where a frame is taken depends on how its function begins.
+        let bodies: Vec<_> = module.bodies().filter(|(_, func)| func.slots.is_empty()).collect();
         let spelled: Vec<_> =
             bodies.par_iter().map(|&(id, func)| spell(func, cx.of(module, id))).collect();
         let mut tokens = Vec::with_capacity(spelled.iter().map(|part| part.0.len()).sum());

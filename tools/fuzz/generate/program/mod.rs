@@ -191,7 +191,7 @@ pub fn generate(random: &mut Random, is_legacy: bool, terms: Terms) -> String {
         has_only_nulls: types.contains(&Ty::Callee(0)) && random.one_in(3),
         has_stack: terms.has_stack,
         balances_stack: random.one_in(2),
-        sets_stack_late: terms.has_stack && random.one_in(4),
+        sets_stack_late: terms.has_stack && random.one_in(4) && !terms.presets_stack,
         hides_sign_of_zero: terms.assume.fast_math,
         failure: (shares_table && random.one_in(2)).then(|| random.pick(&failures)),
         heap: if terms.assume.low_memory_unused { 0x800 } else { 0 },
