@@ -34,6 +34,8 @@ pub struct Pass {
     /// The code.
     pub run: Run,
     pub(crate) preserves_summaries: bool,
+    /// What a function pass does outside of bodies, before it sees them. It returns its rewrites.
+    pub(crate) declarations: Option<fn(&mut Module) -> u32>,
 }
 
 /// What a [`Pass`] works on.
@@ -48,12 +50,24 @@ pub enum Run {
 impl Pass {
     /// A pass over each function.
     pub const fn function(name: &'static str, summary: &'static str, run: FunctionPass) -> Pass {
-        Pass { name, summary, run: Run::Function(run), preserves_summaries: false }
+        Pass {
+            name,
+            summary,
+            run: Run::Function(run),
+            preserves_summaries: false,
+            declarations: None,
+        }
     }
 
     /// A pass over the module.
     pub const fn module(name: &'static str, summary: &'static str, run: ModulePass) -> Pass {
-        Pass { name, summary, run: Run::Module(run), preserves_summaries: false }
+        Pass {
+            name,
+            summary,
+            run: Run::Module(run),
+            preserves_summaries: false,
+            declarations: None,
+        }
     }
 
     /// This pass, with the promise that [`Func::effects`](crate::ir::Func::effects) and
@@ -61,5 +75,9 @@ impl Pass {
     /// it, the pipeline drops them. [`Options::verify_each`](crate::Options::verify_each) checks it.
     pub const fn preserving_summaries(self) -> Pass {
         Pass { preserves_summaries: true, ..self }
+    }
+
+    pub(crate) const fn with_declarations(self, run: fn(&mut Module) -> u32) -> Pass {
+        Pass { declarations: Some(run), ..self }
     }
 }

@@ -94,6 +94,13 @@ impl Pipeline<'_> {
             format!("`{}` on function `{func}`", passes[(step / width) as usize].name)
         });
 
+        for pass in passes.iter().filter(|_| allowed > 0 || self.options.bisect_limit.is_none()) {
+            let rewrites = pass.declarations.map_or(0, |run| run(module)).into();
+            if rewrites > 0 {
+                self.options.observe(|observer| observer.changed_module(pass.name, module));
+                self.statistics.add(PassStatistics { rewrites, ..PassStatistics::new(pass.name) });
+            }
+        }
         // Other threads would go by a function's summary while a pass is changing its body.
         if !passes.iter().all(|pass| pass.preserves_summaries) {
             summaries::forget(module);

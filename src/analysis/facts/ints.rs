@@ -151,6 +151,35 @@ impl IntFacts {
         parts.into_iter().flatten().reduce(IntFacts::join)
     }
 
+    /// The `i32` members that have no bit of `mask`, unless there is none.
+    pub fn without_bits(self, mask: i64) -> Option<IntFacts> {
+        self.meet(IntFacts { ones: !mask, ..IntFacts::signed(32) }, 32)
+    }
+
+    /// A set that holds `grown`, which this one has become, and has room for more of the same: a bound
+    /// that has moved goes on to the next of the `stops`, and only the low bits stay known.
+    pub fn widen(self, grown: IntFacts, bits: u32, stops: &[i64]) -> IntFacts {
+        let (any, stops) = (IntFacts::signed(bits), stops.iter().copied());
+        let below = stops.clone().filter(|&stop| stop <= grown.min).fold(any.min, i64::max);
+        let above = stops.filter(|&stop| stop >= grown.max).fold(any.max, i64::min);
+        let min = if grown.min < self.min { below } else { grown.min };
+        let max = if grown.max > self.max { above } else { grown.max };
+        let open = (-1i64).unbounded_shl((grown.ones & grown.zeros).trailing_zeros());
+        IntFacts::new(bits, grown.ones | open, grown.zeros | open, Some((min, max)))
+    }
+
+    /// The same members, between bounds that have their known low bits: a counter that goes up in fours
+    /// and is below 40 is at most 36.
+    pub fn aligned(self, bits: u32) -> IntFacts {
+        let low = !(-1i64).unbounded_shl((self.ones & self.zeros).trailing_zeros());
+        let rounded = || {
+            let min = self.min.checked_add(self.ones.wrapping_sub(self.min) & low)?;
+            let max = self.max.checked_sub(self.max.wrapping_sub(self.ones) & low)?;
+            self.meet(IntFacts { min, max, ..self }, bits)
+        };
+        (low > 0).then(rounded).flatten().unwrap_or(self)
+    }
+
     /// The bits below those that are certain to be copies of the sign.
     fn magnitude(self) -> i64 {
         fill_down(self.min ^ (self.min >> 63) | self.max ^ (self.max >> 63))
@@ -356,6 +385,18 @@ mod tests {
                     }
                 }
             }
+        }
+
+        #[test]
+        fn widening_and_aligning_lose_no_member(
+            numbers in prop::collection::vec(number(), 2..5), stop in number(), scale in 0..5u32, wide: bool,
+        ) {
+            let bits = if wide { 64 } else { 32 };
+            let members = numbers.iter().map(|&n| IntFacts::exactly(sign_extend(n << scale, bits)));
+            let old = members.clone().skip(1).reduce(IntFacts::join).unwrap();
+            let grown = members.clone().fold(old, IntFacts::join);
+            let widened = old.widen(grown, bits, &[sign_extend(stop, bits)]).aligned(bits);
+            prop_assert_eq!(members.fold(widened, IntFacts::join), widened);
         }
 
         #[test]

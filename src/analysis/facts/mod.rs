@@ -8,6 +8,7 @@
 //! the same, and reports only what it cares about: `gvn` no definitions, the peepholes no accesses. Linear.
 
 mod casts;
+mod clues;
 mod ints;
 mod orders;
 
@@ -16,8 +17,9 @@ use cranelift_entity::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 
 pub use self::casts::CastOutcome;
+pub use self::clues::{Clue, clues};
 pub use self::ints::{IntFacts, fill_down, sign_extend, width, zero_extend};
-use self::orders::Orders;
+pub use self::orders::Orders;
 use super::{Cfg, Dominators, EdgeRef};
 use crate::ir::{Block, Const, Function, MemoryId, Module, Op, RefType, Terminator};
 use crate::ir::{Type, Value};
@@ -78,7 +80,7 @@ pub struct Facts<'a> {
 }
 
 #[inline]
-fn is_int(ty: Type) -> bool {
+pub fn is_int(ty: Type) -> bool {
     ty == Type::I32 || ty == Type::I64
 }
 
@@ -193,11 +195,17 @@ impl<'a> Facts<'a> {
 
     /// Learns from `edge` having been taken.
     pub fn assume_edge(&mut self, func: &Function, edge: EdgeRef) {
-        let (inst, is_first) = (func[edge.from].terminator.inst, edge.index == 0);
-        match func.op(inst) {
-            Op::BrIf => self.assume_truth(func, func.arg(inst, 0), is_first, LOOK_DEPTH),
-            Op::BrOnNull => self.assume_null(func, func.arg(inst, 0), is_first),
-            _ => {}
+        for (value, clue) in clues(func, edge, |value| self.numbers.of(value)) {
+            match clue {
+                Clue::Outcome(holds) => {
+                    self.narrow(func, value, Some(IntFacts::exactly(holds.into())));
+                }
+                Clue::Ordered(orders, other) => self.assume_orders(func, value, other, orders),
+                Clue::Cleared(mask) => {
+                    self.narrow(func, value, self.int(func, value).without_bits(mask));
+                }
+                Clue::Null(is_null) => self.assume_null(func, value, is_null),
+            }
         }
     }
 
@@ -216,43 +224,6 @@ impl<'a> Facts<'a> {
             self.undo.push(Undo::Extent(address, self.extents[address].replace((memory, bytes))));
         }
         was_known
-    }
-
-    fn assume_truth(&mut self, func: &Function, value: Value, holds: bool, depth: u32) {
-        let value = self.numbers.of(value);
-        let (op, arg) = (func.op(value), |index| func.arg(value, index));
-        if op.is_boolean() {
-            self.narrow(func, value, Some(IntFacts::exactly(holds.into())));
-        } else {
-            self.assume_orders(
-                func,
-                value,
-                None,
-                if holds { !Orders::EQUAL } else { Orders::EQUAL },
-            );
-        }
-        let Some(depth) = depth.checked_sub(1) else { return };
-        match (op, holds) {
-            (Op::I32Eqz, _) => self.assume_truth(func, arg(0), !holds, depth),
-            (Op::I32And, true) | (Op::I32Or, false) => {
-                (0..2).for_each(|index| self.assume_truth(func, arg(index), holds, depth));
-            }
-            (Op::I32And, false) if let Some(mask) = func.as_int(arg(1)) => {
-                let cleared = IntFacts { ones: !mask, ..IntFacts::signed(32) };
-                self.narrow(
-                    func,
-                    self.numbers.of(arg(0)),
-                    self.int(func, arg(0)).meet(cleared, 32),
-                );
-            }
-            (Op::RefIsNull, _) => self.assume_null(func, arg(0), holds),
-            _ if let Some(accepted) = Orders::accepted_by(op) => {
-                let right = (func.args(value).len() > 1).then(|| self.numbers.of(arg(1)));
-                let orders = if holds { accepted } else { !accepted };
-                self.assume_orders(func, self.numbers.of(arg(0)), right, orders);
-            }
-            _ => {}
-        }
     }
 
     /// Learns how `left` is ordered against `right`, or else against zero.
@@ -309,7 +280,7 @@ impl<'a> Facts<'a> {
         if is_int(ty) {
             let facts = match op.is_boolean() {
                 true => Some(IntFacts::of_test(self.outcome(func, op, args))),
-                false => self.transfer(func, inst, |index| self.int(func, args[index])),
+                false => transfer(self.module, func, inst, |index| self.int(func, args[index])),
             };
             // The instruction may have been rewritten to give another value.
             self.ints[inst] = 0;
@@ -391,30 +362,45 @@ impl<'a> Facts<'a> {
     fn look(&self, func: &Function, value: Value, depth: u32) -> IntFacts {
         let operand = |index| self.look(func, func.arg(value, index), depth - 1);
         let is_open = depth > 0 && self.ints[value] == 0;
-        let derived = is_open.then(|| self.transfer(func, value, operand)).flatten();
+        let derived = is_open.then(|| transfer(self.module, func, value, operand)).flatten();
         derived.unwrap_or_else(|| self.int(func, value))
-    }
-
-    /// What holds of the integer that `inst` gives, if these facts hold of its operands.
-    #[inline]
-    pub fn transfer(
-        &self,
-        func: &Function,
-        inst: Value,
-        operand: impl Fn(usize) -> IntFacts,
-    ) -> Option<IntFacts> {
-        let packed = || self.module.packed_bits(func.imm(inst));
-        match func.op(inst) {
-            Op::StructGetS | Op::ArrayGetS => packed().map(IntFacts::signed),
-            Op::StructGetU | Op::ArrayGetU => packed().map(IntFacts::unsigned),
-            op => IntFacts::of(op, width(func.ty(inst)), operand),
-        }
     }
 
     fn join(&self, a: RefType, b: RefType) -> RefType {
         let joined = self.module.types.join(a.into(), b.into()).and_then(Type::reference);
         joined.expect("values that merge are of one hierarchy")
     }
+}
+
+/// What holds of the integer that `inst` gives, if these facts hold of its operands.
+#[inline]
+pub fn transfer(
+    module: &Module,
+    func: &Function,
+    inst: Value,
+    operand: impl Fn(usize) -> IntFacts,
+) -> Option<IntFacts> {
+    let packed = || module.packed_bits(func.imm(inst));
+    match func.op(inst) {
+        Op::StructGetS | Op::ArrayGetS => packed().map(IntFacts::signed),
+        Op::StructGetU | Op::ArrayGetU => packed().map(IntFacts::unsigned),
+        op => IntFacts::of(op, width(func.ty(inst)), operand),
+    }
+}
+
+/// What the few operators that an integer is computed by show of it, wherever it is used.
+pub fn evident(module: &Module, func: &Function, value: Value) -> IntFacts {
+    fn look(module: &Module, func: &Function, value: Value, depth: u32) -> IntFacts {
+        let operand = |index| look(module, func, func.arg(value, index), depth - 1);
+        let found = match func.as_int(value) {
+            Some(number) => Some(IntFacts::exactly(number)),
+            None if func.op(value).is_boolean() => Some(IntFacts::of_test(None)),
+            None if depth > 0 => transfer(module, func, value, operand),
+            None => None,
+        };
+        found.unwrap_or_else(|| IntFacts::signed(width(func.ty(value))))
+    }
+    look(module, func, value, LOOK_DEPTH)
 }
 
 /// The edge that a `br_if` or a `br_table` takes, if what is known of its operand decides that.

@@ -3,6 +3,7 @@
 use super::{lower_bulk_memory_opt, lower_multivalue, lower_nontrapping_fptoint, lower_sign_ext};
 use crate::analysis::features;
 use crate::ir::{Features, Module};
+use crate::passes::function::sccp::fold_initialisers;
 use crate::passes::{ModuleContext, ModulePass};
 use crate::{Error, ErrorKind};
 
@@ -23,6 +24,11 @@ pub fn retarget(
 ) -> Result<(), Error> {
     let mut wanted = target(module.features);
     if !wanted.contains(module.features) {
+        if !wanted.contains(Features::EXTENDED_CONST | Features::GC) {
+            let own = std::mem::replace(&mut module.features, wanted);
+            cx.rewrites += fold_initialisers(module);
+            module.features = own;
+        }
         // What no lowering can help is reported first, and against the module as it was written.
         first_lacking(module, LOWERINGS.iter().fold(wanted, |all, lowering| all | lowering.0))?;
         module.features |= wanted;

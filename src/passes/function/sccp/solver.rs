@@ -1,72 +1,31 @@
 //! The optimistic solver: a value has no value, and a block does not run, until shown otherwise.
 //!
-//! One worklist holds the blocks that an executable edge has reached, the other the values that have
-//! moved down the lattice. A block runs only after its dominators, so an operand always has a value
-//! by the time that it is read. Most results are [`Lattice::Any`] at once and never change again;
-//! only the others record what they depend on, which spares building use lists.
+//! One worklist holds the blocks that an executable edge has reached, in reverse postorder, the other
+//! the values that have moved down the lattice. A block runs only after its dominators, so an operand
+//! always has a value by the time that it is read, and the [`Guards`] that narrow it are in place. A range
+//! that grows along a back edge is widened (Cousot and Cousot, 1977), and then narrowed by that edge.
 //!
-//! To solve across calls, [`Solver::seed`] the parameters and call results, [`Solver::solve`], read
-//! the arguments and returned values, and repeat with what changed. The solver carries on from where
-//! it stopped, so all rounds together are linear.
+//! To solve across functions, [`Solver::seed`] the values that come from outside, [`Solver::solve`], read
+//! what leaves with [`Solver::state_at`], and repeat with what changed. The solver carries on from where it
+//! stopped, so all rounds together are linear.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::rc::Rc;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::transfer;
-use crate::ir::{Block, Const, Effects, Folded, Function, Module, Op, Type, Value};
-
-/// What is known of a value. It only ever moves down this list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lattice {
-    /// No execution has been seen to produce it.
-    None,
-    /// Every execution so far produces this.
-    Constant(Const),
-    /// It may vary.
-    Any,
-}
-
-impl Lattice {
-    /// The constant, written so that every user of a `ty` accepts it: each null has a type.
-    pub fn constant(self, ty: Type) -> Option<Const> {
-        let Lattice::Constant(constant) = self else { return None };
-        if matches!(constant, Const::Null(_)) { Const::zero(ty) } else { Some(constant) }
-    }
-
-    /// What is known of a value that may be either.
-    pub fn join(self, other: Lattice) -> Lattice {
-        match (self, other) {
-            (Lattice::None, either) | (either, Lattice::None) => either,
-            (Lattice::Constant(Const::Null(_)), Lattice::Constant(Const::Null(_))) => self,
-            _ if self == other => self,
-            _ => Lattice::Any,
-        }
-    }
-}
-
-/// A [`Lattice`] in four bytes: one of these two, or an index into [`Solver::cells`].
-const NONE: u32 = u32::MAX;
-const ANY: u32 = u32::MAX - 1;
-
-/// A value that has been constant.
-#[derive(Clone, Copy)]
-struct Cell {
-    value: Value,
-    constant: Const,
-    /// The head of its list in [`Solver::watchers`].
-    watchers: u32,
-}
-
-/// What must be looked at again when a value stops being constant.
-#[derive(Clone, Copy)]
-enum Watcher {
-    /// A parameter or a `receive` that it is passed to.
-    Copy(Value),
-    /// An instruction that it makes constant.
-    Inst(Value),
-    /// A block that it stops, or whose branch it decides.
-    Block(Block),
-}
+use super::Lattice;
+use super::cells::{Cells, Watcher};
+use super::findings::{Ending, Findings};
+use super::guards::{Guards, for_each_clue};
+use super::transfer::{self, Outcome};
+use crate::analysis::facts::{self, Clue, Orders, is_int, width};
+use crate::analysis::{Cfg, EdgeRef};
+use crate::ir::{Block, Effects, Function, Module, Op, Type, Value};
+use crate::passes::Context;
 
 /// How far execution has come in a block.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,163 +38,160 @@ enum Progress {
     Finished,
 }
 
-/// The state of constant propagation in one function.
-pub struct Solver {
-    states: SecondaryMap<Value, u32>,
-    cells: Vec<Cell>,
-    /// Linked lists: each entry holds the index of the next, or [`NONE`].
-    watchers: Vec<(Watcher, u32)>,
+/// The state of propagation in one function.
+pub struct Solver<'a> {
+    module: &'a Module,
+    func: &'a Function,
+    cfg: Rc<Cfg>,
+    cells: Cells,
+    guards: Guards,
     progress: SecondaryMap<Block, Progress>,
     seeded: EntitySet<Value>,
     /// The blocks that wait for a seed.
     waiting: FxHashMap<Value, Block>,
-    selects: Vec<Value>,
-    pending_blocks: Vec<Block>,
-    /// The watcher lists of the values that have stopped being constant.
-    pending_values: Vec<u32>,
+    /// The instructions that have been seen to give back an operand.
+    idle: Vec<(Block, Value)>,
+    /// Positions in reverse postorder, so that a merge is run after the paths to it.
+    pending_blocks: BinaryHeap<Reverse<u32>>,
 }
 
-impl Solver {
+impl<'a> Solver<'a> {
     /// A solver that knows nothing yet.
-    pub fn new(func: &Function) -> Solver {
+    pub fn new<'m: 'a>(func: &'a Function, cx: &mut Context<'m>) -> Solver<'a> {
         Solver {
-            states: func.value_map(NONE),
-            cells: Vec::new(),
-            watchers: Vec::new(),
+            module: cx.module,
+            func,
+            cfg: cx.cfg(func),
+            cells: Cells::new(func),
+            guards: Guards::new(func, cx.dominators(func)),
             progress: func.block_map(Progress::Unreached),
             seeded: EntitySet::new(),
             waiting: FxHashMap::default(),
-            selects: Vec::new(),
-            pending_blocks: Vec::new(),
-            pending_values: Vec::new(),
+            idle: Vec::new(),
+            pending_blocks: BinaryHeap::new(),
         }
     }
 
-    /// Joins `state` into a parameter of the function or a result of a call. Those that are not
-    /// seeded before the first [`Solver::solve`] are `Any`. While a parameter is `None` the function
-    /// does not start, and while a result is `None` its call does not return.
+    /// Joins `state` into a parameter of the function, a result of a call, or the result of any other
+    /// instruction, which is then not evaluated. Only values that were seeded before the first
+    /// [`Solver::solve`] can be seeded later. While one is `None`, execution does not get past it.
     pub fn seed(&mut self, value: Value, state: Lattice) {
         self.seeded.insert(value);
-        self.lower(value, state);
-        self.pending_blocks.extend(self.waiting.remove(&value));
+        self.cells.lower(value, state);
+        if let Some(block) = self.waiting.remove(&value) {
+            self.schedule(block);
+        }
     }
 
     /// Runs until nothing changes.
-    pub fn solve(&mut self, module: &Module, func: &Function) {
-        let entry = func.entry();
+    pub fn solve(&mut self) {
+        let entry = self.func.entry();
         if self.progress[entry] == Progress::Unreached
-            && self.arrive(entry, func.params().iter().copied())
+            && self.arrive(entry, self.func.params().iter().copied())
         {
             self.reach(entry);
         }
         loop {
-            if let Some(list) = self.pending_values.pop() {
-                self.notify(module, func, list);
-            } else if let Some(block) = self.pending_blocks.pop() {
-                self.resume(module, func, block);
+            if let Some(watcher) = self.cells.next_watcher() {
+                self.notify(watcher);
+            } else if let Some(Reverse(position)) = self.pending_blocks.pop() {
+                self.resume(self.cfg.reverse_postorder()[position as usize]);
             } else {
                 return;
             }
         }
     }
 
-    /// What is known of `value`.
+    /// What is known of `value` at all its uses.
     #[inline]
-    pub fn state(&self, func: &Function, value: Value) -> Lattice {
-        match self.states[value] {
-            NONE => func.as_const(value).map_or(Lattice::None, Lattice::Constant),
-            _ => self.computed_state(value),
+    pub fn state(&self, value: Value) -> Lattice {
+        match self.cells.get(value) {
+            Lattice::None => self.func.as_const(value).map_or(Lattice::None, Lattice::Constant),
+            Lattice::Any => Lattice::evident(self.module, self.func, value),
+            known => known,
         }
     }
 
-    /// The instructions of `block` that can run, the terminator included if it can.
-    pub fn executed<'f>(
-        &self,
-        func: &'f Function,
-        block: Block,
-    ) -> impl Iterator<Item = Value> + use<'f> {
-        let count = match self.progress[block] {
-            Progress::Unreached => 0,
-            Progress::At(index) => index as usize + 1,
-            Progress::Took(_) | Progress::Finished => usize::MAX,
+    /// What is known of `value` at its uses in `block`.
+    #[inline]
+    pub fn state_at(&self, block: Block, value: Value) -> Lattice {
+        let state = self.state(value);
+        if !self.guards.exist(value) {
+            return state;
+        }
+        self.narrow(state, value, self.guards.at(block, value))
+    }
+
+    /// Whether the instruction at `position` of `block` can run. One past the last is the terminator.
+    pub fn runs(&self, block: Block, position: usize) -> bool {
+        match self.progress[block] {
+            Progress::Unreached => false,
+            Progress::At(index) => position <= index as usize,
+            Progress::Took(_) | Progress::Finished => true,
+        }
+    }
+
+    /// What can be changed in the function, if the seeds are final.
+    pub fn findings(&self) -> Findings {
+        let func = self.func;
+        let constant = |(value, state): (Value, Lattice)| {
+            Some((value, state.constant(func.ty(value))?, self.seeded.contains(value)))
         };
-        func[block].all_insts().take(count)
-    }
-
-    pub(super) fn is_seeded(&self, value: Value) -> bool {
-        self.seeded.contains(value)
-    }
-
-    /// The values that are constant without being literals.
-    pub(super) fn constant_values(&self) -> impl Iterator<Item = Value> {
-        self.cells.iter().map(|cell| cell.value).filter(|&value| self.states[value] != ANY)
-    }
-
-    /// The `select`s whose condition has been constant.
-    pub(super) fn selects(&self) -> &[Value] {
-        &self.selects
-    }
-
-    /// The blocks that run, but not to their end or not along all of their edges.
-    pub(super) fn partly_executed_blocks(&self) -> impl Iterator<Item = Block> {
-        let is_partial =
-            |progress: &Progress| matches!(progress, Progress::At(_) | Progress::Took(_));
-        self.progress.iter().filter(move |entry| is_partial(entry.1)).map(|entry| entry.0)
-    }
-
-    /// How many instructions of `block` start, if one of them never finishes.
-    pub(super) fn executed_insts(&self, block: Block) -> Option<usize> {
-        if let Progress::At(index) = self.progress[block] { Some(index as usize + 1) } else { None }
-    }
-
-    /// The one edge that a partly executed block takes.
-    pub(super) fn only_edge(&self, block: Block) -> usize {
-        if let Progress::Took(edge) = self.progress[block] { edge as usize } else { 0 }
-    }
-
-    fn computed_state(&self, value: Value) -> Lattice {
-        match self.states[value] {
-            NONE => Lattice::None,
-            ANY => Lattice::Any,
-            cell => Lattice::Constant(self.cells[cell as usize].constant),
+        let copy = |&(block, inst): &(Block, Value)| {
+            Some((inst, transfer::given_back(func, inst, &self.operands(block, inst))?))
+        };
+        // A wait for a seed is left alone: a trap after a call would be an effect that the function lacked.
+        let ending = |(block, &progress): (Block, &Progress)| match progress {
+            Progress::At(index) if self.is_computed(func[block].insts()[index as usize]) => {
+                Some((block, Ending::Trap(index as usize)))
+            }
+            Progress::Took(edge) if !func.terminator_op(block).is_call() => {
+                Some((block, Ending::Take(edge as usize)))
+            }
+            _ => None,
+        };
+        Findings {
+            constants: self.cells.known().filter_map(constant).collect(),
+            copies: self.idle.iter().filter_map(copy).collect(),
+            endings: self.progress.iter().filter_map(ending).collect(),
         }
     }
 
     #[inline]
-    fn lower(&mut self, value: Value, to: Lattice) {
-        match (self.states[value], to) {
-            (ANY, _) | (_, Lattice::None) => {}
-            (NONE, Lattice::Any) => self.states[value] = ANY,
-            (NONE, Lattice::Constant(constant)) => {
-                self.states[value] = self.cells.len() as u32;
-                self.cells.push(Cell { value, constant, watchers: NONE });
-            }
-            (cell, _) => {
-                if self.computed_state(value).join(to) == Lattice::Any {
-                    self.states[value] = ANY;
-                    self.pending_values.push(self.cells[cell as usize].watchers);
-                }
-            }
-        }
+    fn is_computed(&self, inst: Value) -> bool {
+        !self.func.op(inst).is_call() && !self.seeded.contains(inst)
     }
 
-    fn watch(&mut self, values: &[Value], watcher: Watcher) {
+    fn narrow(&self, state: Lattice, value: Value, clues: impl Iterator<Item = Clue>) -> Lattice {
+        let ty = self.func.ty(value);
+        clues.fold(state, |state, clue| state.narrow(ty, clue, |other| self.state(other)))
+    }
+
+    fn operands(&self, block: Block, inst: Value) -> SmallVec<[Lattice; 3]> {
+        self.func.args(inst).iter().map(|&arg| self.state_at(block, arg)).collect()
+    }
+
+    /// Has `watcher` told when what is known of one of `values` in `block` changes.
+    fn watch(&mut self, block: Block, values: &[Value], watcher: Watcher) {
         for &value in values {
-            if let Some(cell) = self.cells.get_mut(self.states[value] as usize) {
-                self.watchers.push((watcher, cell.watchers));
-                cell.watchers = self.watchers.len() as u32 - 1;
+            self.cells.watch(value, watcher);
+            for bound in self.guards.at(block, value).filter_map(compared_with) {
+                self.cells.watch(bound, watcher);
             }
         }
     }
 
-    fn notify(&mut self, module: &Module, func: &Function, mut list: u32) {
-        while let Some(&(watcher, next)) = self.watchers.get(list as usize) {
-            match watcher {
-                Watcher::Copy(copy) => self.lower(copy, Lattice::Any),
-                Watcher::Inst(inst) => _ = self.evaluate(module, func, inst),
-                Watcher::Block(block) => self.pending_blocks.push(block),
+    fn notify(&mut self, watcher: Watcher) {
+        match watcher {
+            Watcher::Argument(edge, index) => self.pass(edge, index as usize),
+            Watcher::Receive(receive) => self.cells.give_up(receive),
+            Watcher::Inst(_, inst) if self.cells.is_any(inst) => {}
+            Watcher::Inst(block, inst) => {
+                let operands = self.operands(block, inst);
+                self.record(inst, transfer::instruction(self.module, self.func, inst, &operands));
             }
-            list = next;
+            Watcher::Block(block) if self.progress[block] == Progress::Finished => {}
+            Watcher::Block(block) => self.schedule(block),
         }
     }
 
@@ -243,8 +199,8 @@ impl Solver {
     fn arrive(&mut self, block: Block, values: impl Iterator<Item = Value>) -> bool {
         for value in values {
             if !self.seeded.contains(value) {
-                self.states[value] = ANY;
-            } else if self.states[value] == NONE {
+                self.cells.give_up(value);
+            } else if self.cells.is_none(value) {
                 self.waiting.insert(value, block);
                 return false;
             }
@@ -252,66 +208,79 @@ impl Solver {
         true
     }
 
+    fn schedule(&mut self, block: Block) {
+        self.pending_blocks.push(Reverse(self.cfg.position(block)));
+    }
+
     fn reach(&mut self, block: Block) {
-        if self.progress[block] == Progress::Unreached {
-            self.progress[block] = Progress::At(0);
-            self.pending_blocks.push(block);
-        }
+        self.progress[block] = Progress::At(0);
+        self.schedule(block);
     }
 
     /// Runs `block` from where it stopped.
-    fn resume(&mut self, module: &Module, func: &Function, block: Block) {
+    fn resume(&mut self, block: Block) {
         if let Progress::At(start) = self.progress[block] {
-            for (index, &inst) in (start..).zip(&func[block].insts()[start as usize..]) {
-                if !self.execute(module, func, block, inst) {
+            for (index, &inst) in (start..).zip(&self.func[block].insts()[start as usize..]) {
+                if !self.execute(block, inst) {
                     self.progress[block] = Progress::At(index);
                     return;
                 }
             }
         }
-        if matches!(self.progress[block], Progress::At(_) | Progress::Took(_)) {
-            self.branch(module, func, block);
+        if self.progress[block] != Progress::Finished {
+            self.branch(block);
         }
     }
 
-    /// Runs an instruction for the first time. Returns whether it can finish.
+    /// Runs an instruction that has not finished before. Returns whether it does now.
     #[inline]
-    fn execute(&mut self, module: &Module, func: &Function, block: Block, inst: Value) -> bool {
-        let (op, args) = (func.op(inst), func.args(inst));
-        if op.is_call() {
-            return self.arrive(block, func.results(inst));
+    fn execute(&mut self, block: Block, inst: Value) -> bool {
+        let (op, args) = (self.func.op(inst), self.func.args(inst));
+        if !self.is_computed(inst) {
+            return self.arrive(block, self.func.results(inst));
         }
-        if op == Op::Receive && self.states[inst] != NONE {
+        if op == Op::Receive && !self.cells.is_none(inst) {
             return true;
         }
-        if self.plainly_varies(func, op, args) {
-            self.vary(func, inst);
+        if self.plainly_varies(op, args) {
+            self.vary(inst);
             return true;
         }
-        if op == Op::Select && self.states[args[2]] != ANY {
-            self.selects.push(inst);
+        let operands = self.operands(block, inst);
+        let outcome = transfer::instruction(self.module, self.func, inst, &operands);
+        if matches!(outcome, Outcome::Trap) {
+            self.watch(block, args, Watcher::Block(block));
+            return false;
         }
-        match self.evaluate(module, func, inst) {
-            Folded::Unknown => {}
-            Folded::Trap => {
-                self.watch(args, Watcher::Block(block));
-                return false;
-            }
-            _ => self.watch(args, Watcher::Inst(inst)),
+        if transfer::given_back(self.func, inst, &operands).is_some() {
+            self.idle.push((block, inst));
         }
+        if !matches!(outcome, Outcome::One(Lattice::Any)) {
+            self.watch(block, args, Watcher::Inst(block, inst));
+        }
+        self.record(inst, outcome);
         true
     }
 
-    /// A quick test that spares most instructions the evaluator.
     #[inline]
-    fn plainly_varies(&self, func: &Function, op: Op, args: &[Value]) -> bool {
+    fn is_arbitrary(&self, value: Value) -> bool {
+        self.cells.is_any(value) && !self.guards.exist(value)
+    }
+
+    /// A quick test that spares most instructions the evaluator. What their operators alone show is
+    /// worked out only if something asks, by [`Lattice::evident`].
+    #[inline]
+    fn plainly_varies(&self, op: Op, args: &[Value]) -> bool {
         if op.effects().intersects(Effects::READ_MEMORY | Effects::WRITE_MEMORY) {
             return true;
         }
-        let varies = |value: Value| self.states[value] == ANY;
-        // Only 0 and -1 decide an integer operator alone.
-        let is_ordinary =
-            |value| func.as_int(value).is_some_and(|number| !matches!(number, 0 | -1));
+        let varies = |value: Value| self.is_arbitrary(value);
+        // Only 0 and -1 decide an integer operator alone, unless it asks about its other operand.
+        let is_ordinary = |value| {
+            self.func.as_int(value).is_some_and(|number| !matches!(number, 0 | -1))
+                && !op.is_boolean()
+                && !matches!(op, Op::I32And | Op::I64And)
+        };
         match *args {
             [] => op != Op::GlobalGet,
             [a] => varies(a),
@@ -321,85 +290,153 @@ impl Solver {
         }
     }
 
-    fn evaluate(&mut self, module: &Module, func: &Function, inst: Value) -> Folded {
-        let known = |value| match self.state(func, value) {
-            Lattice::Constant(constant) => Some(constant),
-            _ => None,
-        };
-        let folded = transfer::instruction(module, func, inst, known);
-        match folded {
-            Folded::Value(constant) => self.lower(inst, Lattice::Constant(constant)),
-            Folded::Pair(low, high) => {
-                for (result, constant) in func.results(inst).zip([low, high]) {
-                    self.lower(result, Lattice::Constant(constant));
+    fn record(&mut self, inst: Value, outcome: Outcome) {
+        match outcome {
+            Outcome::One(Lattice::Any) | Outcome::Trap => self.vary(inst),
+            Outcome::One(state) => self.cells.lower(inst, state),
+            Outcome::Pair(low, high) => {
+                for (result, constant) in self.func.results(inst).zip([low, high]) {
+                    self.cells.lower(result, Lattice::Constant(constant));
                 }
             }
-            Folded::Trap => {}
-            Folded::Unknown => self.vary(func, inst),
         }
-        folded
     }
 
     #[inline]
-    fn vary(&mut self, func: &Function, inst: Value) {
-        if func.ty(inst) == Type::NONE {
-            func.results(inst).for_each(|result| self.lower(result, Lattice::Any));
+    fn vary(&mut self, inst: Value) {
+        if self.func.ty(inst) == Type::NONE {
+            self.func.results(inst).for_each(|result| self.cells.give_up(result));
         } else {
-            self.lower(inst, Lattice::Any);
+            self.cells.give_up(inst);
         }
     }
 
     /// Takes the edges of `block` that have become executable.
-    fn branch(&mut self, module: &Module, func: &Function, block: Block) {
+    fn branch(&mut self, block: Block) {
+        let (func, before) = (self.func, self.progress[block]);
         let terminator = &func[block].terminator;
         let (op, args) = (func.op(terminator.inst), func.args(terminator.inst));
-        let input = args.first().filter(|&&arg| self.states[arg] != ANY);
-        let decided = match input.map(|&arg| self.state(func, arg)) {
+        let decided = match *args {
             _ if op.is_call() => (!self.arrive(block, func.results(terminator.inst))).then_some(1),
-            Some(Lattice::Constant(input)) if op.effects().contains(Effects::CONTROL) => {
-                transfer::edge_taken(module, func, terminator, input)
+            _ if terminator.edges.is_empty() => None,
+            [input, ..] if self.is_arbitrary(input) && func.op(input).is_boolean() => None,
+            [input, ..] => {
+                transfer::edge_taken(self.module, func, terminator, self.state_at(block, input))
             }
-            _ => None,
+            [] => None,
         };
-        let progress = decided.map_or(Progress::Finished, Progress::Took);
-        if std::mem::replace(&mut self.progress[block], progress) == progress {
-            return;
-        }
-        match decided {
-            Some(edge) => {
-                self.watch(args, Watcher::Block(block));
-                self.take(func, block, edge as usize);
+        match (before, decided) {
+            (Progress::At(_), Some(index)) => {
+                self.progress[block] = Progress::Took(index);
+                self.watch(block, args, Watcher::Block(block));
+                self.take(EdgeRef { from: block, index });
             }
-            // Last first, so that the first edge comes off the worklist first.
-            None => (0..terminator.edges.len()).rev().for_each(|edge| self.take(func, block, edge)),
+            (Progress::Took(earlier), Some(index)) if earlier == index => {}
+            _ => {
+                self.progress[block] = Progress::Finished;
+                let indices = 0..terminator.edges.len() as u32;
+                indices.for_each(|index| self.take(EdgeRef { from: block, index }));
+            }
         }
     }
 
-    fn take(&mut self, func: &Function, block: Block, index: usize) {
-        let terminator = &func[block].terminator;
-        let edge = &terminator.edges[index];
-        for (index, &arg) in edge.args.iter().enumerate() {
-            self.copy(func, func[edge.target].params[index], arg);
+    fn take(&mut self, edge: EdgeRef) {
+        let func = self.func;
+        let (branch, target) = (func[edge.from].terminator.inst, edge.get(func).target);
+        for (index, &arg) in edge.get(func).args.iter().enumerate() {
+            self.pass(edge, index);
+            if !self.cells.is_any(func[target].params[index]) {
+                let watcher = Watcher::Argument(edge, index as u32);
+                self.cells.watch(arg, watcher);
+                for bound in self.clues_on(edge, arg).into_iter().filter_map(compared_with) {
+                    self.cells.watch(bound, watcher);
+                }
+            }
         }
-        if matches!(func.op(terminator.inst), Op::BrOnNull | Op::BrOnCast)
-            && let Some(receive) = func.receive(edge.target)
+        if matches!(func.op(branch), Op::BrOnNull | Op::BrOnCast)
+            && let Some(receive) = func.receive(target)
         {
             // On an undecided branch, the input may not have the type that this edge delivers.
-            match self.progress[block] {
-                Progress::Took(_) => self.copy(func, receive, func.args(terminator.inst)[0]),
-                _ => self.lower(receive, Lattice::Any),
+            let input = func.args(branch)[0];
+            let is_decided = self.progress[edge.from] != Progress::Finished;
+            self.cells.lower(receive, if is_decided { self.state(input) } else { Lattice::Any });
+            self.cells.watch(input, Watcher::Receive(receive));
+        }
+        if self.progress[target] == Progress::Unreached {
+            self.reach(target);
+            if self.cfg.forward_and_back(target)[0].len() == 1 {
+                self.add_guards(edge, target);
             }
         }
-        self.reach(edge.target);
     }
 
-    #[inline]
-    fn copy(&mut self, func: &Function, to: Value, from: Value) {
-        if self.states[from] == ANY {
-            self.lower(to, Lattice::Any);
-        } else if self.states[to] != ANY {
-            self.lower(to, self.state(func, from));
-            self.watch(&[from], Watcher::Copy(to));
-        }
+    /// Keeps the clues of the only edge into `block` that can narrow a range by much.
+    fn add_guards(&mut self, edge: EdgeRef, block: Block) {
+        for_each_clue(self.func, edge, |value, clue| {
+            let gives_bound = matches!(clue, Clue::Ordered(orders, other)
+                if orders != !Orders::EQUAL && other.is_none_or(|other| !self.cells.is_any(other)));
+            if gives_bound || !self.cells.is_any(value) {
+                self.guards.add(value, clue, block);
+            }
+        });
     }
+
+    /// What holds of `value` on `edge`.
+    fn clues_on(&self, edge: EdgeRef, value: Value) -> SmallVec<[Clue; 4]> {
+        let mut found = SmallVec::new();
+        if self.func.op(value) != Op::Const {
+            found.extend(self.guards.at(edge.from, value));
+            for_each_clue(self.func, edge, |of, clue| found.extend((of == value).then_some(clue)));
+        }
+        found
+    }
+
+    /// Joins an argument of `edge` into its parameter.
+    #[inline]
+    fn pass(&mut self, edge: EdgeRef, index: usize) {
+        let func = self.func;
+        let target = edge.get(func).target;
+        let (param, arg) = (func[target].params[index], edge.get(func).args[index]);
+        if self.cells.is_any(param) {
+            return;
+        }
+        let clues = self.clues_on(edge, arg);
+        let state = self.narrow(self.state(arg), arg, clues.iter().copied());
+        // A flag settles after one round. A counter does not.
+        let keeps_growing = self.cells.has_changed(param)
+            || matches!(func.op(arg), Op::I32Add | Op::I32Sub | Op::I64Add | Op::I64Sub);
+        if keeps_growing && self.cfg.is_back_edge(edge.from, target) && is_int(func.ty(arg)) {
+            self.cells.lower(param, self.extrapolate(edge, param, arg, state, &clues));
+        }
+        self.cells.lower(param, state);
+    }
+
+    /// A guess at all that a back edge will ever pass to `param` as `arg`, which is now in `state`.
+    fn extrapolate(
+        &self,
+        edge: EdgeRef,
+        param: Value,
+        arg: Value,
+        state: Lattice,
+        clues: &[Clue],
+    ) -> Lattice {
+        let (ty, old) = (self.func.ty(arg), self.cells.get(param));
+        if old.join(state) == old {
+            return old;
+        }
+        // A test for equality bounds a counter only if the range ends exactly there.
+        let stop = |&clue: &Clue| {
+            compared_with(clue).map_or(Some(0), |other| self.state(other).int(ty).constant())
+        };
+        let of_param = self.clues_on(edge, param);
+        let stops: SmallVec<[i64; 4]> = clues.iter().chain(&of_param).filter_map(stop).collect();
+        let possible = facts::evident(self.module, self.func, arg);
+        let widened = old.widen(state, &stops).int(ty).meet(possible, width(ty));
+        self.narrow(widened.map_or(state, |w| Lattice::of_int(ty, w)), arg, clues.iter().copied())
+    }
+}
+
+/// The other value that a clue depends on.
+fn compared_with(clue: Clue) -> Option<Value> {
+    if let Clue::Ordered(_, other) = clue { other } else { None }
 }

@@ -1,43 +1,92 @@
-//! What an instruction or a branch does when some of its operands are known.
+//! What an instruction or a branch does, given what is known of its operands.
 //!
-//! Every answer here holds for *any* value of the operands that are not known. So forgetting an
-//! operand can only lose an answer, never change it, and the solver stays monotone.
+//! Every answer here holds for *all* the values that those states allow.
 
 use smallvec::SmallVec;
 
-use crate::analysis::facts::{self, IntFacts};
+use super::Lattice;
+use crate::analysis::facts::{self, IntFacts, is_int};
 use crate::ir::Op::{self, *};
-use crate::ir::{Const, Folded, Function, Imm, Module, Terminator, Value};
+use crate::ir::{Const, Folded, Function, Imm, Module, Terminator, Type, Value};
 
-/// Folds `inst`, given the operands that `known` has a constant for.
-#[inline]
+/// What an instruction does.
+pub(super) enum Outcome {
+    /// It gives a member of this. If that is a constant, it does nothing else.
+    One(Lattice),
+    /// It gives these two results, and does nothing else.
+    Pair(Const, Const),
+    Trap,
+}
+
+/// Evaluates `inst` on these operands.
 pub(super) fn instruction(
     module: &Module,
     func: &Function,
     inst: Value,
-    known: impl Fn(Value) -> Option<Const>,
-) -> Folded {
-    let (op, args) = (func.op(inst), func.args(inst));
-    let prefix: SmallVec<[Const; 4]> = args.iter().map_while(|&arg| known(arg)).collect();
-    if prefix.len() == args.len() {
+    operands: &[Lattice],
+) -> Outcome {
+    Outcome::One(match (func.op(inst), operands) {
+        (Select, &[a, b, test]) => match test.int(Type::I32).truth() {
+            Some(holds) => operands[usize::from(!holds)],
+            None => a.join(b),
+        },
+        _ => match fold(module, func, inst, operands) {
+            Folded::Value(constant) => Lattice::Constant(constant),
+            Folded::Pair(low, high) => return Outcome::Pair(low, high),
+            Folded::Trap => return Outcome::Trap,
+            Folded::Unknown => range(module, func, inst, operands).unwrap_or(Lattice::Any),
+        },
+    })
+}
+
+/// What follows from the operands that are constant.
+fn fold(module: &Module, func: &Function, inst: Value, operands: &[Lattice]) -> Folded {
+    let known = |state: &Lattice| if let Lattice::Constant(c) = *state { Some(c) } else { None };
+    let (op, prefix) = (func.op(inst), operands.iter().map_while(known));
+    let prefix: SmallVec<[Const; 4]> = prefix.collect();
+    if prefix.len() == operands.len() {
         return module.evaluate(op, func.imm(inst), &prefix);
     }
-    let result = match (args, &prefix[..]) {
-        (&[a, b, test], _) if op == Select => match known(test) {
-            Some(test) => known(if test.is_zero() { b } else { a }),
-            None => known(a).filter(|&a| known(b) == Some(a)),
-        },
-        (_, [Const::Null(_), ..]) if op.dereferenced(args.len()).next() == Some(0) => {
+    let result = match (operands, &prefix[..]) {
+        (_, [Const::Null(_), ..]) if op.dereferenced(operands.len()).next() == Some(0) => {
             return Folded::Trap;
         }
-        (&[_, _], &[left]) => absorbed_by_left(op, left),
-        (&[_, right], []) => match known(right) {
+        ([_, _], &[left]) => absorbed_by_left(op, left),
+        ([_, right], []) => match known(right) {
             Some(right) if op.is_division() && right.is_zero() => return Folded::Trap,
             right => right.and_then(|right| absorbed_by_left(op.mirrored()?, right)),
         },
         _ => None,
     };
     result.map_or(Folded::Unknown, Folded::Value)
+}
+
+/// What follows from the bits and ranges of the operands.
+fn range(module: &Module, func: &Function, inst: Value, operands: &[Lattice]) -> Option<Lattice> {
+    let (op, ty) = (func.op(inst), Some(func.ty(inst)).filter(|&ty| is_int(ty))?);
+    let operand = |index: usize| operands[index].int(func.ty(func.args(inst)[index]));
+    let facts = facts::transfer(module, func, inst, operand)?;
+    let is_of_use = match facts.constant() {
+        Some(_) => !op.is_division() || operand(1).min > 0,
+        // That a test gives 0 or 1 is evident.
+        None => !op.is_boolean(),
+    };
+    is_of_use.then(|| Lattice::of_int(ty, facts))
+}
+
+/// The operand that `inst` gives back as it is, doing nothing else.
+pub(super) fn given_back(func: &Function, inst: Value, operands: &[Lattice]) -> Option<Value> {
+    let int = |index: usize| operands[index].int(func.ty(func.args(inst)[index]));
+    let fits = |bits| int(0).join(IntFacts::signed(bits)) == IntFacts::signed(bits);
+    let index = match func.op(inst) {
+        Select => usize::from(!int(2).truth()?),
+        I32And | I64And if int(0).ones & int(1).zeros == 0 => 0,
+        I32RemU | I64RemU if int(0).umax < int(1).umin => 0,
+        I32Extend8S | I64Extend8S if fits(8) => 0,
+        I32Extend16S | I64Extend16S if fits(16) => 0,
+        _ => return None,
+    };
+    Some(func.args(inst)[index])
 }
 
 /// The result of a binary operator, if its left operand alone decides it.
@@ -60,20 +109,19 @@ fn absorbed_by_left(op: Op, left: Const) -> Option<Const> {
     }
 }
 
-/// The edge that a branch on the constant `input` takes.
+/// The edge that a branch on `input` takes.
 pub(super) fn edge_taken(
     module: &Module,
     func: &Function,
     terminator: &Terminator,
-    input: Const,
+    input: Lattice,
 ) -> Option<u32> {
     let takes_first = match (func.op(terminator.inst), func.imm(terminator.inst), input) {
-        (BrIf | BrTable, _, Const::I32(number)) => {
-            return facts::edge_taken(terminator, IntFacts::exactly(number.into()))
-                .map(|edge| edge as u32);
+        (BrIf | BrTable, ..) => {
+            return facts::edge_taken(terminator, input.int(Type::I32)).map(|edge| edge as u32);
         }
-        (BrOnNull, ..) => matches!(input, Const::Null(_)),
-        (BrOnCast, Imm::Cast(_, to), _) => module.passes_cast(input, to)?,
+        (BrOnNull, _, Lattice::Constant(input)) => matches!(input, Const::Null(_)),
+        (BrOnCast, Imm::Cast(_, to), Lattice::Constant(input)) => module.passes_cast(input, to)?,
         _ => return None,
     };
     Some(if takes_first { 0 } else { 1 })

@@ -32,7 +32,8 @@ fn type_of(access: &str) -> Ty {
 
 impl Program<'_> {
     pub(super) fn idiom(&mut self) -> String {
-        let code = match self.random.below(7) {
+        let code = match self.random.below(8) {
+            7 => self.ranged_loop(),
             6 if self.has_relays => self.relayed_call(),
             0 => self.overwrite(),
             1 => self.reload(),
@@ -125,6 +126,29 @@ impl Program<'_> {
             0 => format!("(if {first} (then {one} (if {second} (then {two}))))"),
             _ => format!("(if {first} (then {one})) (if {second} (then {two}))"),
         }
+    }
+
+    /// A counter between constant bounds, with tests that its range decides or only nearly does.
+    fn ranged_loop(&mut self) -> String {
+        let start: i32 = self.random.pick(&[0, 0, 1, 8, -3, 250, i32::MAX - 9, i32::MIN + 2]);
+        let step: i32 = self.random.pick(&[1, 1, 1, 2, 3, 4, 16, -1, -4, 1 << 28]);
+        let end = start.wrapping_add(step.wrapping_mul(1 + self.random.below(6) as i32));
+        let mut probe = || {
+            let near = self.random.pick(&[start, end, end.wrapping_sub(step), 0, 7, 255]);
+            let near = near.wrapping_add(self.random.pick(&[0, 0, 1, -1]));
+            let op = self.random.pick(&[&COMPARISONS[..], &["and", "rem_u", "shr_u"]].concat());
+            self.observe(Ty::I32, &format!("(i32.{op} (local.get $k) (i32.const {near}))"))
+        };
+        let [inside, stepped, after] = [probe(), probe(), probe()];
+        // Each of these stops the counter at its end, if not before.
+        let tests = if step > 0 { ["ne", "lt_s", "lt_u"] } else { ["ne", "gt_s", "gt_u"] };
+        let more = format!("(i32.{} (local.get $k) (i32.const {end}))", self.random.pick(&tests));
+        let count = format!("(local.set $k (i32.add (local.get $k) (i32.const {step})))");
+        let body = match self.random.one_in(2) {
+            true => format!("{inside}{count}{stepped}(br_if 0 {more})"),
+            false => format!("(if {more} (then {inside}{count}{stepped}(br 1)))"),
+        };
+        format!("(local.set $k (i32.const {start}))(loop {body}){after}")
     }
 
     /// A value that is read before a write and used only after it.
