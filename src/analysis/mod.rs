@@ -14,6 +14,7 @@ mod loops;
 pub(crate) mod memory;
 pub(crate) mod mentions;
 mod numbering;
+pub(crate) mod objects;
 pub(crate) mod params;
 mod promote;
 pub(crate) mod segments;

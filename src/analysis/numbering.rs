@@ -162,6 +162,18 @@ impl Walk<'_> {
             self.history.allocate(inst);
         }
         self.facts.assume_finished(func, inst);
+        if func.op(inst) == Op::ArrayLen {
+            let array = self.facts.numbers.identity(func, func.args(inst)[0]);
+            match (func.op(array), func.args(array)) {
+                (Op::ArrayNewFixed, elements) => {
+                    return Some(func.constant(Const::I32(elements.len() as i32)));
+                }
+                (Op::ArrayNew | Op::ArrayNewDefault, &[.., length]) => {
+                    return Some(self.facts.numbers.of(length));
+                }
+                _ => {}
+            }
+        }
         let is_repeatable = effects.without(Effects::TRAP | Effects::DIVERGE).is_pure();
         is_repeatable.then(|| self.expression(func, inst))?
     }

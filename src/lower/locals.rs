@@ -12,10 +12,11 @@ use cranelift_entity::SecondaryMap;
 use super::coalesce::Classes;
 use super::code::{Reg, Step, Structured};
 use super::colour::{Colouring, Range};
+use super::non_null::Unset;
 use super::ranges::{Point, Span};
 use super::storage::{Storage, spellable};
 use crate::analysis::cost::SHORT_INDICES;
-use crate::ir::{Function, Imm, Module, Op, Type, Var};
+use crate::ir::{Function, Imm, Module, Type, Var};
 
 const BUDGET_PER_REGISTER: usize = 64;
 const BUDGET_FLOOR: usize = 200_000;
@@ -135,11 +136,17 @@ pub fn assign(
         wanted.map(|(reg, _)| (classes.ranges[reg].spans()[0].start, reg)).collect();
     queue.sort_unstable();
 
+    let unset = Unset::find(func, classes, code);
     let mut budget = BUDGET_FLOOR + BUDGET_PER_REGISTER * queue.len();
     // Once the budget is spent, only the local that falls free first is tried.
     let mut by_end = BinaryHeap::new();
     for (_, reg) in queue {
-        let (spans, storage) = (classes.ranges[reg].spans(), classes.storage[reg]);
+        let (spans, exact) = (classes.ranges[reg].spans(), classes.storage[reg]);
+        let mut storage = exact;
+        if unset.regs[reg] {
+            storage =
+                Storage { narrowest: exact.narrowest.or_null(), widest: exact.widest.or_null() };
+        }
         let candidates = match by_end.peek() {
             _ if budget > 0 => 0..locals.len(),
             Some(&Reverse((_, index))) => index..index + 1,
@@ -147,6 +154,8 @@ pub fn assign(
         };
         let found = candidates.into_iter().find(|&index| {
             budget = budget.saturating_sub(1);
+            // A parameter is always set.
+            let storage = if index < func.params().len() { exact } else { storage };
             storage.accepts(module, locals[index].ty) && locals[index].is_free(spans)
         });
         let index = found.unwrap_or_else(|| {
@@ -170,13 +179,12 @@ pub fn assign(
     result.hit_budget = budget == 0;
     for (var, &accesses) in var_accesses.iter().filter(|entry| *entry.1 > 0) {
         result.of_var[var] = Some(locals.len() as u32);
-        locals.push(Local { ty: spellable(module, func.vars[var]), accesses, taken: Vec::new() });
+        let ty = if unset.vars[var] { func.vars[var].or_null() } else { func.vars[var] };
+        locals.push(Local { ty: spellable(module, ty), accesses, taken: Vec::new() });
     }
 
     result.types = locals.iter().map(|local| local.ty).collect();
-    if result.types[func.params().len()..].iter().any(|ty| ty.is_non_null()) {
-        allow_null_where_unset(func, classes, code, &mut result);
-    }
+    unset.check_reads(module, func, classes, &result, code);
     renumber(&mut result, &locals, func.params().len());
     result
 }
@@ -184,66 +192,6 @@ pub fn assign(
 fn declared_type(module: &Module, storage: Storage) -> Type {
     let nullable = storage.narrowest.or_null();
     if storage.accepts(module, nullable) { nullable } else { storage.narrowest }
-}
-
-/// A non-nullable local counts as set only until the end of the construct that set it, which is
-/// stricter than dominance. One that is read beyond that becomes nullable, and its reads are checked.
-fn allow_null_where_unset(
-    func: &Function,
-    classes: &Classes,
-    code: &mut Structured,
-    locals: &mut Locals,
-) {
-    // The local that a step accesses, whether it writes, and whether it pushes a non-null value.
-    let access = |step: Step| match step {
-        Step::Get(access) | Step::Set(access) | Step::Tee(access) => {
-            let pushes =
-                !matches!(step, Step::Set(_)) && classes.storage[access.reg].widest.is_non_null();
-            Some((locals.of_reg[access.reg]? as usize, !matches!(step, Step::Get(_)), pushes))
-        }
-        Step::Inst(inst) => {
-            let Imm::Var(var) = func.imm(inst) else { return None };
-            Some((
-                locals.of_var[var]? as usize,
-                func.op(inst) == Op::VarSet,
-                func.ty(inst).is_non_null(),
-            ))
-        }
-        _ => None,
-    };
-    let mut is_set: Vec<bool> = locals
-        .types
-        .iter()
-        .enumerate()
-        .map(|(index, ty)| index < func.params().len() || !ty.is_non_null())
-        .collect();
-    let mut demoted = vec![false; is_set.len()];
-    let (mut newly_set, mut marks) = (Vec::new(), Vec::new());
-    for &step in &code.steps {
-        match (step, access(step)) {
-            (Step::Open(_), _) => marks.push(newly_set.len()),
-            (Step::Else | Step::Catch { .. } | Step::End | Step::Delegate(_), _) => {
-                newly_set
-                    .drain(marks[marks.len() - 1]..)
-                    .for_each(|local: usize| is_set[local] = false);
-                marks.pop_if(|_| matches!(step, Step::End | Step::Delegate(_)));
-            }
-            (_, Some((local, true, _))) if !is_set[local] => {
-                is_set[local] = true;
-                newly_set.push(local);
-            }
-            (_, Some((local, false, _))) => demoted[local] |= !is_set[local],
-            _ => {}
-        }
-    }
-    let checked = |&step: &Step| {
-        let needs_check = access(step).is_some_and(|(local, _, pushes)| pushes && demoted[local]);
-        [Some(step), needs_check.then_some(Step::Plain(Op::RefAsNonNull))].into_iter().flatten()
-    };
-    code.steps = code.steps.iter().flat_map(checked).collect();
-    for (ty, _) in locals.types.iter_mut().zip(demoted).filter(|entry| entry.1) {
-        *ty = ty.or_null();
-    }
 }
 
 fn renumber(result: &mut Locals, locals: &[Local], param_count: usize) {

@@ -12,6 +12,7 @@ mod layout;
 mod liveness;
 mod locals;
 mod moves;
+mod non_null;
 mod order;
 mod prepare;
 mod ranges;

@@ -1,9 +1,12 @@
 //! Readies SSA for the trip out: drops what would only be computed to be thrown away, and decides
 //! which block parameters travel on the stack and which constants get a local.
 
+use std::cell::LazyCell;
+
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 
+use super::non_null;
 use crate::analysis::cost::{self, Bytes, Costs, Size};
 use crate::analysis::{Cfg, Dominators, EdgeRef, defining_blocks, use_counts};
 use crate::ir::{Block, Const, Edge, Function, Imm, Module, Op, Type, Value};
@@ -39,7 +42,7 @@ pub fn prepare(module: &Module, func: &mut Function, costs: Costs) -> Prepared {
         uses = use_counts(func);
     }
     drop_unused(module, func, &cfg, &mut uses);
-    let carried = choose_carried(func, &cfg, &uses);
+    let carried = choose_carried(module, func, &cfg, &uses);
     if isolate_carrying_edges(func, &carried) {
         cfg = Cfg::compute(func);
     }
@@ -124,6 +127,7 @@ fn drop_unused(
 }
 
 fn choose_carried(
+    module: &Module,
     func: &Function,
     cfg: &Cfg,
     uses: &SecondaryMap<Value, u32>,
@@ -131,6 +135,7 @@ fn choose_carried(
     let mut carried = func.block_map(None);
     let homes = defining_blocks(func);
     let mut used_in = func.value_map(PackedOption::<Block>::default());
+    let strict_uses = LazyCell::new(|| non_null::strict_uses(module, func));
     for &block in &cfg.reverse_postorder()[1..] {
         let data = &func[block];
         let is_table = |edge: &EdgeRef| func.terminator_op(edge.from) == Op::BrTable;
@@ -159,7 +164,9 @@ fn choose_carried(
                 .incoming(block)
                 .iter()
                 .map(|&edge| estimate.edge_cost(edge, block, position, &mut last_branched));
-            at_target + edges.sum::<Bytes>()
+            // A local that the predecessors set counts as unset here, so reads of it are checked.
+            let checks = if func.ty(param).is_non_null() { strict_uses[param] } else { 0 };
+            at_target + edges.sum::<Bytes>() - cost::OPERATOR * Bytes::from(checks)
         };
         let best = (0..data.params.len()).map(|position| (price(position), position as u32)).min();
         carried[block] = best.filter(|best| best.0 < 0).map(|best| best.1);

@@ -8,7 +8,7 @@ use cranelift_entity::PrimaryMap;
 use super::code::Reg;
 use super::moves::Move;
 use super::schedule::Registers;
-use crate::ir::{Function, Module, Op, Type};
+use crate::ir::{Function, Module, Op, Type, TypeList, Value};
 
 /// A local will do if its type lies between these two.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +41,20 @@ pub fn spellable(module: &Module, ty: Type) -> Type {
         .unwrap_or(widest)
 }
 
+/// The widest type with which each operand of `inst` may reach the stack.
+pub fn widest_operands(module: &Module, func: &Function, inst: Value) -> TypeList {
+    let (op, args) = (func.op(inst), func.args(inst));
+    let mut types = module.operand_types(func, op, func.imm(inst), args);
+    // Where the result's type follows from the operand's, that must not be lost.
+    match op {
+        Op::RefAsNonNull | Op::BrOnNull | Op::RefGetDesc => types[0] = func.ty(args[0]).or_null(),
+        Op::AnyConvertExtern | Op::ExternConvertAny => types[0] = func.ty(args[0]),
+        Op::Select => types[..2].fill(func.ty(inst)),
+        _ => {}
+    }
+    types
+}
+
 pub fn compute(
     module: &Module,
     func: &Function,
@@ -65,23 +79,12 @@ pub fn compute(
     };
     for block in func.blocks() {
         for inst in func[block].all_insts() {
-            let (op, args) = (func.op(inst), func.args(inst));
+            let args = func.args(inst);
             if !args.iter().any(|&arg| func.ty(arg).is_reference()) {
                 continue;
             }
-            for (&arg, wanted) in
-                args.iter().zip(module.operand_types(func, op, func.imm(inst), args))
-            {
-                // Where the result's type follows from the operand's, that must not be lost.
-                restrict(
-                    arg,
-                    match op {
-                        Op::RefAsNonNull | Op::BrOnNull | Op::RefGetDesc => func.ty(arg).or_null(),
-                        Op::AnyConvertExtern | Op::ExternConvertAny => func.ty(arg),
-                        Op::Select => func.ty(inst),
-                        _ => wanted,
-                    },
-                );
+            for (&arg, widest) in args.iter().zip(widest_operands(module, func, inst)) {
+                restrict(arg, widest);
             }
         }
         for edge in func[block].edges() {

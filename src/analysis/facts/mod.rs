@@ -20,9 +20,9 @@ pub use self::casts::CastOutcome;
 pub use self::clues::{Clue, clues};
 pub use self::ints::{IntFacts, fill_down, sign_extend, width, zero_extend};
 pub use self::orders::Orders;
-use super::{Cfg, Dominators, EdgeRef};
+use super::{Cfg, Dominators, EdgeRef, objects};
 use crate::ir::{Block, Const, Function, MemoryId, Module, Op, RefType, Terminator};
-use crate::ir::{Type, Value};
+use crate::ir::{HeapType, Type, Value};
 
 /// How many operators deep a condition, or the argument of a back edge, is examined.
 const LOOK_DEPTH: u32 = 3;
@@ -295,7 +295,7 @@ impl<'a> Facts<'a> {
                 RefType { nullable: input(0).nullable, ..declared }
             }
             Op::Select => self.join(input(0), input(1)),
-            _ => return None,
+            _ => HeapType::Exact(objects::exact_type(self.module, func, inst)?).non_null(),
         };
         self.references[inst] = self.module.types.meet(declared, derived).into();
         None

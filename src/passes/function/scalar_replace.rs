@@ -1,4 +1,4 @@
-//! Replaces a struct that never leaves its function by its fields.
+//! Replaces a struct or a small array that never leaves its function by its fields.
 //!
 //! ```text
 //!     %point = struct.new $point %x, %y
@@ -8,11 +8,13 @@
 //! A struct qualifies if it is only read, written, compared, tested and cast to types that it has.
 //! No parameter, field or callee can then hold it, so every use sees the object that its `struct.new`
 //! made last, and one variable per written field can stand for it. SSA construction does the rest.
+//! An array is a struct here, if its length and all indices into it are constant and in bounds.
 //! Removing a struct can free those that it held, so a few rounds run, each linear.
 
 use cranelift_entity::SecondaryMap;
 
 use crate::analysis::facts::CastOutcome;
+use crate::analysis::objects::{allocated_type, constant_length};
 use crate::analysis::{UseSite, Uses};
 use crate::ir::{
     Const, Cursor, Features, Function, HeapType, Imm, Module, Op, Type, TypeId, Value, Var,
@@ -21,6 +23,9 @@ use crate::passes::{Changed, Context, Pass};
 
 /// How deep a struct may be held in others. Deeper nests are rare.
 const MAX_ROUNDS: usize = 3;
+
+/// Each element that is written takes a local.
+const MAX_ELEMENTS: u32 = 16;
 
 pub const PASS: Pass =
     Pass::function("scalar-replace", "Replace structs that do not escape by their fields", run)
@@ -77,9 +82,7 @@ struct Confined {
 
 impl Confined {
     fn find(module: &Module, func: &Function) -> Option<Confined> {
-        let is_allocation =
-            |&inst: &Value| matches!(func.op(inst), Op::StructNew | Op::StructNewDefault);
-        let mut allocations = func.insts().filter(is_allocation).peekable();
+        let mut allocations = func.insts().filter(|&inst| is_candidate(func, inst)).peekable();
         allocations.peek()?;
         let uses = Uses::compute(func);
         let mut found = Confined { objects: Vec::new(), object_of: SecondaryMap::new() };
@@ -106,15 +109,20 @@ impl Confined {
         let truth =
             |func: &mut Cursor<'_>, holds: bool| Some(func.constant(Const::I32(holds.into())));
         let result = match (func.op(inst), func.imm(inst)) {
-            (Op::StructNew | Op::StructNewDefault, _) => {
-                for (index, field) in fields.iter().enumerate() {
-                    let (ty, given) =
-                        (field.storage.unpacked(), func.args(inst).get(index).copied());
-                    object.fields.push(initialise(func, given, ty, object.is_written[index]));
+            (op, _) if is_candidate(func, inst) => {
+                for (index, &is_written) in object.is_written.iter().enumerate() {
+                    let given = match op {
+                        Op::ArrayNewDefault => None,
+                        Op::ArrayNew => Some(func.args(inst)[0]),
+                        _ => func.args(inst).get(index).copied(),
+                    };
+                    let ty = fields[index.min(fields.len() - 1)].storage.unpacked();
+                    object.fields.push(initialise(func, given, ty, is_written));
                 }
                 None
             }
-            (_, Imm::Field(_, index)) => access(func, inst, object.fields[index as usize]),
+            _ if let Some(index) = accessed(func, inst) => access(func, inst, object.fields[index]),
+            (Op::ArrayLen, _) => Some(func.int(Type::I32, object.fields.len() as i64)),
             (Op::RefIsNull, _) => truth(func, false),
             (Op::RefEq, _) => truth(func, first == second),
             (Op::RefTest, imm) => truth(func, passes(module, object.ty, imm)),
@@ -127,6 +135,29 @@ impl Confined {
     }
 }
 
+fn is_candidate(func: &Function, inst: Value) -> bool {
+    match func.op(inst) {
+        Op::StructNew | Op::StructNewDefault => true,
+        Op::ArrayNew | Op::ArrayNewDefault | Op::ArrayNewFixed => {
+            constant_length(func, inst).is_some_and(|length| length <= MAX_ELEMENTS)
+        }
+        _ => false,
+    }
+}
+
+/// The field or the constant index that `inst` reads or writes.
+fn accessed(func: &Function, inst: Value) -> Option<usize> {
+    match (func.op(inst), func.imm(inst)) {
+        (Op::StructGet | Op::StructGetS | Op::StructGetU | Op::StructSet, Imm::Field(_, index)) => {
+            Some(index as usize)
+        }
+        (Op::ArrayGet | Op::ArrayGetS | Op::ArrayGetU | Op::ArraySet, _) => {
+            func.as_i32(func.args(inst)[1]).map(|index| index as u32 as usize)
+        }
+        _ => None,
+    }
+}
+
 /// Describes the struct that `new` makes, unless it escapes, and lists the values that refer to it.
 fn examine(
     module: &Module,
@@ -135,7 +166,8 @@ fn examine(
     new: Value,
     aliases: &mut Vec<Value>,
 ) -> Option<Object> {
-    let Imm::Type(ty) = func.imm(new) else { return None };
+    let ty = allocated_type(func.op(new), func.imm(new))?;
+    let length = constant_length(func, new).map_or(module.types.fields(ty).len(), |n| n as usize);
     aliases.clear();
     aliases.push(new);
     let mut written = Vec::new();
@@ -145,10 +177,12 @@ fn examine(
         for used in &uses[alias] {
             let UseSite::Inst(user) = used.site else { return None };
             match (func.op(user), func.imm(user)) {
-                (Op::StructGet | Op::StructGetS | Op::StructGetU, _) => {}
-                (Op::RefIsNull | Op::RefEq | Op::RefTest, _) => {}
-                (Op::StructSet, Imm::Field(_, index)) if func.args(user)[1] != alias => {
-                    written.push(index)
+                (Op::RefIsNull | Op::RefEq | Op::RefTest | Op::ArrayLen, _) => {}
+                (op, _) if let Some(index) = accessed(func, user) => {
+                    if index >= length || func.args(user)[1..].contains(&alias) {
+                        return None;
+                    }
+                    written.extend(matches!(op, Op::StructSet | Op::ArraySet).then_some(index));
                 }
                 (Op::RefAsNonNull, _) => aliases.push(user),
                 (Op::RefCast, imm) if passes(module, ty, imm) => aliases.push(user),
@@ -156,8 +190,8 @@ fn examine(
             }
         }
     }
-    let mut is_written = vec![false; module.types.fields(ty).len()];
-    written.into_iter().for_each(|index| is_written[index as usize] = true);
+    let mut is_written = vec![false; length];
+    written.into_iter().for_each(|index| is_written[index] = true);
     Some(Object { ty, is_written, fields: Vec::new() })
 }
 
@@ -177,20 +211,21 @@ fn initialise(func: &mut Cursor<'_>, given: Option<Value>, ty: Type, is_written:
     Home::Var(var)
 }
 
-/// Does the work of a `struct.set`, or of a `struct.get` and returns its result.
+/// Does the work of a write, or of a read and returns its result.
 fn access(func: &mut Cursor<'_>, inst: Value, home: Home) -> Option<Value> {
     let op = func.op(inst);
     let held = match home {
         Home::Value(value) => value,
-        Home::Var(var) if op == Op::StructSet => {
-            func.insert(Op::VarSet, &[func.arg(inst, 1)], Imm::Var(var));
+        Home::Var(var) if matches!(op, Op::StructSet | Op::ArraySet) => {
+            let stored = func.arg(inst, func.args(inst).len() - 1);
+            func.insert(Op::VarSet, &[stored], Imm::Var(var));
             return None;
         }
         Home::Var(var) => func.insert(Op::VarGet, &[], Imm::Var(var)),
     };
     let Some(bits) = func.module.packed_bits(func.imm(inst)) else { return Some(held) };
     let extend = if bits == 8 { Op::I32Extend8S } else { Op::I32Extend16S };
-    Some(if op == Op::StructGetU {
+    Some(if matches!(op, Op::StructGetU | Op::ArrayGetU) {
         func.insert_with_int(Op::I32And, held, (1 << bits) - 1)
     } else if func.module.features.contains(extend.feature()) {
         func.insert(extend, &[held], Imm::None)

@@ -134,8 +134,9 @@ impl Flattener<'_, '_> {
     fn select_pays(&self, arms: &[Arm; 2], position: usize, ty: Type) -> bool {
         let func = &self.func;
         let select = OPERATOR + if ty.is_reference() { cost::SELECT_TYPE } else { 0 };
-        // An `if` with its `else`.
-        let diamond = LABEL + OPERATOR;
+        // An `if` with its `else`. A defined type takes a second byte there, as in the `select`.
+        let is_defined = ty.reference().is_some_and(|ty| ty.heap.defined().is_some());
+        let diamond = LABEL + OPERATOR + cost::Bytes::from(is_defined);
         let Some(target) = arms[0].target else { return select <= diamond };
         let param = func[target].params[position];
         // A side that leaves its value in the local where it is has no code of its own.
@@ -145,7 +146,8 @@ impl Flattener<'_, '_> {
             !is_own && cost::copy(func, arg, param) == 0
         };
         let merges_alone = self.func.incoming(target) == 2;
-        if arms.iter().any(is_free) {
+        // Two values cannot both be in that local already.
+        if arms.iter().any(is_free) && !(merges_alone && arms.iter().all(is_free)) {
             select + LOCAL <= if merges_alone { LABEL } else { BRANCH }
         } else {
             select <= diamond

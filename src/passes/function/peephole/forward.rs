@@ -3,21 +3,22 @@
 //! Blocks are taken down the dominator tree, which settles an instruction's operands before it. A
 //! rewritten instruction goes back on the worklist, behind the new ones that feed it.
 
+use super::contents::track_new_objects;
 use super::language::Scope;
 use super::matcher::apply_rules;
 use super::memory::{drop_idle_global_set, merge_into_load, simplify_access, simplify_bulk};
 use super::references::{simplify_reference_user, skip_checks_on_edges};
 use super::rewriter::{REWRITE_BUDGET, Rewriter};
 use super::selects::simplify_select;
-use crate::analysis::Dominators;
 use crate::ir::{Effects, ImmKind, Op, Type, Value};
 use crate::passes::Changed;
 
-pub fn sweep(rw: &mut Rewriter<'_>, dominators: &Dominators) {
-    let mut worklist = Vec::new();
+pub fn sweep(rw: &mut Rewriter<'_>) {
+    let (dominators, mut worklist) = (rw.dominators, Vec::new());
     for &block in dominators.preorder() {
         rw.func.continue_in(block);
         rw.start_epoch();
+        rw.untouched.clear();
         rw.facts.enter(&rw.func, rw.cfg, dominators, block);
         rw.facts.define_inputs(&rw.func, rw.cfg, block);
         for index in 0..rw.func[block].params.len() {
@@ -46,9 +47,11 @@ fn settle(rw: &mut Rewriter<'_>, inst: Value, worklist: &mut Vec<Value>) {
             rw.changed |= Changed::VALUES;
             worklist.push(next);
             worklist.extend(rw.fresh.drain(..).rev());
-        } else if next == inst {
-            break;
         } else {
+            track_new_objects(rw, next);
+            if next == inst {
+                break;
+            }
             rw.func.place(next);
         }
         next = worklist.pop().expect("the original is at the bottom");

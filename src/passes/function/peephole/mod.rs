@@ -11,6 +11,7 @@
 //! rewrites, so the pass is linear.
 
 mod backward;
+mod contents;
 mod forward;
 pub mod language;
 mod ledger;
@@ -30,8 +31,8 @@ pub const PASS: Pass =
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (cfg, dominators) = (cx.cfg(func), cx.dominators(func));
-    let mut rewriter = rewriter::Rewriter::new(func, cx, &cfg);
-    forward::sweep(&mut rewriter, &dominators);
+    let mut rewriter = rewriter::Rewriter::new(func, cx, &cfg, &dominators);
+    forward::sweep(&mut rewriter);
     backward::sweep(&mut rewriter);
     rewriter.finish()
 }

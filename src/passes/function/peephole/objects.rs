@@ -1,5 +1,6 @@
 //! Structs, arrays, descriptors and `call_ref`: the instructions that trap on null by themselves.
 
+use super::contents::{fold_store, forward_length, forward_part};
 use super::references::{
     absorb, can_absorb, drop_null_choice, is_declared_within, is_null, merged_values, retarget,
     traps, unchecked,
@@ -26,6 +27,15 @@ pub fn simplify_object_user(rw: &mut Rewriter<'_>, inst: Value, op: Op) -> bool 
         (StructNew | StructNewDesc, _) => simplify_struct_new(rw, inst, op),
         (ArrayNew, Imm::Type(ty)) => simplify_array_new(rw, inst, ty),
         (ArrayNewFixed, Imm::Fixed(ty, 1..)) => simplify_array_new_fixed(rw, inst, ty),
+        (StructSet, Imm::Field(_, index)) => fold_store(rw, inst, index),
+        (StructGet | StructGetS | StructGetU, Imm::Field(_, index)) => {
+            forward_part(rw, inst, index)
+        }
+        (ArrayGet | ArrayGetS | ArrayGetU, _) => {
+            let index = rw.func.as_i32(rw.func.args(inst)[1]);
+            index.is_some_and(|index| forward_part(rw, inst, index as u32))
+        }
+        (ArrayLen, _) => forward_length(rw, inst),
         (I31GetS | I31GetU, _) => unbox(rw, inst, op),
         (CallRef | ReturnCallRef, Imm::Type(ty)) => simplify_call_ref(rw, inst, op, ty),
         (RefCastDescEq, Imm::Ref(to)) => simplify_descriptor_cast(rw, inst, to),
@@ -108,7 +118,11 @@ fn simplify_call_ref(rw: &mut Rewriter<'_>, inst: Value, op: Op, ty: TypeId) -> 
     let target = args.pop().expect("a `call_ref` has a target");
     let (direct, indirect) =
         if op == CallRef { (Call, CallIndirect) } else { (ReturnCall, ReturnCallIndirect) };
-    if let Some(callee) = known_function(rw, target).filter(|&f| rw.module.funcs[f].ty == ty) {
+    let fits = |&callee: &FuncId| {
+        let [own, expected] = [rw.module.funcs[callee].ty, ty].map(HeapType::Concrete);
+        rw.module.types.is_heap_subtype(own, expected)
+    };
+    if let Some(callee) = known_function(rw, target).filter(fits) {
         rw.func.rewrite(inst, direct, &args, Imm::Func(callee));
         return true;
     }

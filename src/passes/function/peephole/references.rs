@@ -152,7 +152,7 @@ fn simplify_ref_eq(rw: &mut Rewriter<'_>, inst: Value, a: Value, b: Value) -> bo
 }
 
 fn simplify_test(rw: &mut Rewriter<'_>, inst: Value, input: Value, to: RefType) -> bool {
-    let known = rw.reference(input);
+    let known = rw.reference(earlier_cast(rw, input).unwrap_or(input));
     match CastOutcome::of(rw.module, known, to) {
         CastOutcome::Always => return replace_by_truth(rw, inst, true),
         CastOutcome::Never => return replace_by_truth(rw, inst, false),
@@ -175,7 +175,9 @@ fn simplify_cast(rw: &mut Rewriter<'_>, inst: Value, input: Value, to: RefType) 
     match CastOutcome::of(rw.module, known, to) {
         CastOutcome::Never => return traps(rw, inst),
         CastOutcome::Always if declare_within(rw, input, ty) => rw.func.replace(inst, input),
-        CastOutcome::IfNonNull if declare_within(rw, input, ty.or_null()) => {
+        CastOutcome::Always | CastOutcome::IfNonNull
+            if !to.nullable && declare_within(rw, input, ty.or_null()) =>
+        {
             rw.func.rewrite(inst, Op::RefAsNonNull, &[input], Imm::None);
         }
         CastOutcome::IfNull if tight != to => return retarget(rw, inst, tight),
@@ -188,7 +190,41 @@ fn simplify_cast(rw: &mut Rewriter<'_>, inst: Value, input: Value, to: RefType) 
                 }
                 _ => false,
             };
-            return is_implied && can_absorb(rw, input) && absorb(rw, inst, 0);
+            return is_implied && can_absorb(rw, input) && absorb(rw, inst, 0)
+                || merge_casts(rw, inst, input, to);
+        }
+    }
+    true
+}
+
+/// A cast of `input` that has succeeded on every path to where the sweep is.
+fn earlier_cast(rw: &Rewriter<'_>, input: Value) -> Option<Value> {
+    rw.casts.get(&input).copied().filter(|&cast| {
+        rw.func.op(cast) == Op::RefCast
+            && rw.func.arg(cast, 0) == input
+            && rw.dominators.dominates(rw.home(cast), rw.func.block())
+    })
+}
+
+/// Of two casts of one reference, keeps the stronger in the place of the first.
+fn merge_casts(rw: &mut Rewriter<'_>, inst: Value, input: Value, to: RefType) -> bool {
+    let earlier = earlier_cast(rw, input).filter(|&earlier| earlier != inst);
+    let can_strengthen = |rw: &Rewriter<'_>, earlier| {
+        rw.is_current(earlier)
+            && matches!(rw.func.imm(earlier), Imm::Ref(first)
+                if rw.module.types.is_subtype(to.into(), first.into()))
+    };
+    match earlier {
+        Some(earlier) if is_declared_within(rw, earlier, to.into()) => {
+            rw.func.replace(inst, earlier)
+        }
+        Some(earlier) if can_strengthen(rw, earlier) => {
+            retarget(rw, earlier, to);
+            rw.func.replace(inst, earlier);
+        }
+        _ => {
+            rw.casts.insert(input, inst);
+            return false;
         }
     }
     true
@@ -217,7 +253,7 @@ fn decide_branch(rw: &mut Rewriter<'_>, input: Value, imm: Imm) -> bool {
     false
 }
 
-/// Turns the `br_on_*` that ends `block` into a jump along one of its edges.
+/// Turns the branch that ends `block` into a jump along one of its edges.
 pub fn take_edge(rw: &mut Rewriter<'_>, block: Block, edge: usize) {
     let input = rw.func.arg(rw.func[block].terminator.inst, 0);
     let edge = rw.func[block].edges()[edge].clone();
@@ -249,9 +285,12 @@ pub fn drop_null_choice(rw: &mut Rewriter<'_>, inst: Value, index: usize) -> boo
         rw.func.set_operand(inst, index, choices[1 - null]);
         return true;
     }
-    let from = rw.cfg.incoming(rw.home(operand))[null].from;
-    if rw.is_current(operand) && rw.func.terminator_op(from) == Op::Jump {
-        rw.cut(from, Cut::Trap(rw.func[from].terminator.inst));
+    let edge = rw.cfg.incoming(rw.home(operand))[null];
+    match rw.func.terminator_op(edge.from) {
+        _ if !rw.is_current(operand) => {}
+        Op::Jump => rw.cut(edge.from, Cut::Trap(rw.func[edge.from].terminator.inst)),
+        Op::BrIf | Op::BrOnNull => rw.cut(edge.from, Cut::Take(1 - edge.index as usize)),
+        _ => {}
     }
     false
 }

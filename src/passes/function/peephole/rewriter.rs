@@ -1,10 +1,11 @@
 //! What every rewrite is given: a cursor that counts uses, the facts, and where values are defined.
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 
-use crate::analysis::Cfg;
 use crate::analysis::cost::Costs;
 use crate::analysis::facts::{Facts, IntFacts};
+use crate::analysis::{Cfg, Dominators};
 use crate::ir::{Block, Cursor, Effects, Function, Imm, Module, Op, RefType, Type, Value};
 use crate::passes::{Assumptions, Changed, Context};
 
@@ -18,7 +19,7 @@ const SAME_DEPTH: u32 = 3;
 pub enum Cut {
     /// This instruction traps.
     Trap(Value),
-    /// The `br_on_*` takes this edge.
+    /// The branch takes this edge.
     Take(usize),
 }
 
@@ -28,6 +29,7 @@ pub struct Rewriter<'a> {
     pub assume: Assumptions,
     pub costs: Costs,
     pub cfg: &'a Cfg,
+    pub dominators: &'a Dominators,
     pub facts: Facts<'a>,
     pub changed: Changed,
     /// The block and the epoch of each value that the forward sweep has passed. Values of one epoch
@@ -37,11 +39,20 @@ pub struct Rewriter<'a> {
     /// What the rewrite in progress has created, in the order in which it must run. The sweep
     /// rewrites it in turn, and then places it.
     pub fresh: Vec<Value>,
+    /// The latest structs of this block that nothing has used yet.
+    pub untouched: Vec<Value>,
+    /// The last cast of each reference that the forward sweep has kept.
+    pub casts: FxHashMap<Value, Value>,
     cuts: Vec<(Block, Cut)>,
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(func: &'a mut Function, cx: &Context<'a>, cfg: &'a Cfg) -> Rewriter<'a> {
+    pub fn new(
+        func: &'a mut Function,
+        cx: &Context<'a>,
+        cfg: &'a Cfg,
+        dominators: &'a Dominators,
+    ) -> Rewriter<'a> {
         Rewriter {
             facts: Facts::new(cx.module, func),
             homes: func.value_map((func.entry(), 0)),
@@ -50,9 +61,12 @@ impl<'a> Rewriter<'a> {
             assume: cx.settings.assume,
             costs: cx.costs(),
             cfg,
+            dominators,
             changed: Changed::NOTHING,
             epoch: 0,
             fresh: Vec::new(),
+            untouched: Vec::new(),
+            casts: FxHashMap::default(),
             cuts: Vec::new(),
         }
     }
