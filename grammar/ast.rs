@@ -138,9 +138,9 @@ pub enum Link {
 #[derive(Debug)]
 pub enum Entity {
     Func { signature: Signature, ty: Option<Span>, exact: bool, body: Option<Span> },
-    Table { limits: Limits, element: Token, init: Option<Expr> },
+    Table { limits: Limits, shared: bool, element: Token, init: Option<Expr> },
     Memory { limits: Limits, shared: bool, page_size: Option<Span> },
-    Global { mutable: bool, ty: Token, init: Option<Expr> },
+    Global { shared: bool, mutable: bool, ty: Token, init: Option<Expr> },
     Tag { signature: Signature, ty: Option<Span> },
     Elem { ty: Option<Token>, mode: Mode, items: Vec<Expr> },
     Data { mode: Mode, pieces: Vec<Span> },
@@ -184,6 +184,7 @@ pub enum Mode {
 pub struct TypeDecl {
     pub name: Option<Span>,
     pub is_final: bool,
+    pub shared: bool,
     pub supertype: Option<Span>,
     pub describes: Option<Span>,
     pub descriptor: Option<Span>,

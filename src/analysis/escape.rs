@@ -41,8 +41,10 @@ pub fn escaping_types(module: &Module) -> SecondaryMap<TypeId, bool> {
             }
         } else if !seen_abstract.contains(&heap) {
             seen_abstract.push(heap);
-            let hides_objects = heap == HeapType::Extern && module.features.contains(Features::GC);
-            let heap = if hides_objects { HeapType::Any } else { heap };
+            let hides_objects =
+                heap.unshared() == HeapType::Extern && module.features.contains(Features::GC);
+            let heap =
+                if hides_objects { HeapType::Any.shared_if(types.is_shared(heap)) } else { heap };
             let ids = types.iter().map(|(id, _)| id);
             pending.extend(
                 ids.filter(|&id| types.is_heap_subtype(HeapType::Concrete(id), heap))

@@ -36,6 +36,14 @@ pub fn of_body(module: &Module, func: &Function) -> Features {
     needed
 }
 
+/// Whether the module uses shared-everything threads, as opposed to being allowed to.
+pub fn uses_sharing(module: &Module) -> bool {
+    let has = |features: Features| features.contains(Features::SHARED_EVERYTHING_THREADS);
+    has(module.features)
+        && (has(of_declarations(module))
+            || module.bodies().any(|(_, func)| has(of_body(module, func))))
+}
+
 /// What a function type's parameters and results need.
 pub fn of_signature(signature: &FuncType) -> Features {
     let several = if signature.results.len() > 1 { Features::MULTI_VALUE } else { Features::MVP };
@@ -49,6 +57,7 @@ pub fn of_declarations(module: &Module) -> Features {
     for (id, def) in module.types.iter() {
         let plain = def.is_final && def.supertype.is_none() && module.types.group(id).len() == 1;
         need(Features::GC, !plain);
+        need(Features::SHARED_EVERYTHING_THREADS, def.shared);
         need(Features::CUSTOM_DESCRIPTORS, def.descriptor.or(def.describes).is_some());
         if let Composite::Func(func) = &def.composite {
             let is_own = |ty: &Type| ty.reference().is_some_and(|ty| ty.heap.defined() == Some(id));
@@ -60,6 +69,7 @@ pub fn of_declarations(module: &Module) -> Features {
         }
     }
     need(Features::CUSTOM_DESCRIPTORS, module.funcs.values().any(|func| func.exact));
+    need(Features::SHARED_EVERYTHING_THREADS, module.globals.values().any(|global| global.shared));
     need(Features::EXCEPTIONS, !module.tags.is_empty());
     need(Features::MULTI_MEMORY, module.memories.len() > 1);
     need(Features::REFERENCE_TYPES, module.tables.len() > 1);

@@ -5,7 +5,7 @@
 
 use std::ops::{BitOr, BitOrAssign};
 
-use super::{Function, Imm, Module, Op, Value};
+use super::{Features, Function, Imm, Module, Op, Value};
 
 /// A set of effects.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -66,6 +66,9 @@ impl Effects {
 }
 
 impl Effects {
+    /// Where threads share more than memory, they may change any state at an atomic access.
+    pub(crate) const BARRIER: Effects = Self::CALL.without(Self::THROW.union(Self::ALLOCATE));
+
     const fn as_writes(self) -> Effects {
         Effects((self.0 & Self::READS.0) << WRITE_SHIFT)
     }
@@ -145,7 +148,28 @@ impl Module {
     #[inline]
     pub fn effects(&self, func: &Function, inst: Value) -> Effects {
         let most = func.op(inst).effects();
-        if most.is_pure() { most } else { self.refine_effects(func, inst, most) }
+        if most.is_pure() {
+            return most;
+        }
+        let refined = self.refine_effects(func, inst, most);
+        if self.features.contains(Features::SHARED_EVERYTHING_THREADS) {
+            return refined | self.effects_of_sharing(func, inst, refined);
+        }
+        refined
+    }
+
+    /// A plain access to what is shared is treated as one to a shared memory is.
+    #[cold]
+    fn effects_of_sharing(&self, func: &Function, inst: Value, own: Effects) -> Effects {
+        if func.op(inst).feature() == Features::THREADS {
+            Effects::BARRIER
+        } else if own.intersects(Effects::READS | Effects::WRITES)
+            && self.names_shared(func.imm(inst))
+        {
+            Effects::ATOMIC
+        } else {
+            Effects::PURE
+        }
     }
 
     /// Whether two neighbouring instructions may change places, leaving aside each other's results.

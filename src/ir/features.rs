@@ -48,6 +48,7 @@ features! {
     WIDE_ARITHMETIC "wide-arithmetic",
     CUSTOM_PAGE_SIZES "custom-page-sizes",
     CUSTOM_DESCRIPTORS "custom-descriptors",
+    SHARED_EVERYTHING_THREADS "shared-everything",
 }
 
 impl Features {
@@ -89,6 +90,7 @@ impl Features {
     /// This set and the features that its members cannot work without.
     pub fn with_prerequisites(mut self) -> Features {
         for (feature, prerequisite) in [
+            (Features::SHARED_EVERYTHING_THREADS, Features::GC.union(Features::BULK_MEMORY)),
             (Features::CUSTOM_DESCRIPTORS, Features::GC),
             (Features::GC, Features::FUNCTION_REFERENCES),
             (Features::FUNCTION_REFERENCES, Features::REFERENCE_TYPES),

@@ -1,8 +1,8 @@
 //! Immediates: the part of an instruction that is fixed when the module is written.
 
 use super::{
-    DataId, ElemId, FuncId, GlobalId, MemoryId, Mentions, RefType, Slot, Space, TableId, TagId,
-    TypeId, Var,
+    AtomicPlace, DataId, ElemId, FuncId, GlobalId, MemoryId, Mentions, Order, RefType, Slot, Space,
+    TableId, TagId, TypeId, Var,
 };
 
 /// Where and how a load or store accesses memory.
@@ -61,6 +61,7 @@ pub enum Imm {
     Ref(RefType),
     /// The source and the target of a branching cast.
     Cast(RefType, RefType),
+    Atomic(Order, AtomicPlace),
 }
 
 /// Which variant of [`Imm`] an operator takes.
@@ -99,6 +100,7 @@ pub enum ImmKind {
     TablePair,
     Ref,
     Cast,
+    Atomic,
 }
 
 impl Mentions for Imm {
@@ -112,6 +114,7 @@ impl Mentions for Imm {
                     Imm::MemLane(arg, lane) => Imm::MemLane(arg.map_entities(map), lane),
                     Imm::Field(ty, field) => Imm::Field(ty.map_entities(map), field),
                     Imm::Fixed(ty, count) => Imm::Fixed(ty.map_entities(map), count),
+                    Imm::Atomic(order, place) => Imm::Atomic(order, place.map_entities(map)),
                     Imm::None | Imm::Index(_) | Imm::Var(_) | Imm::Slot(_) => *self,
                     Imm::Lane(_) | Imm::Shuffle(_) => *self,
                 }
@@ -121,6 +124,17 @@ impl Mentions for Imm {
             Func(a) Global(a) Table(a) Memory(a) Type(a) Tag(a) Data(a) Elem(a) Ref(a)
             Indirect(a, b) TypeData(a, b) TypeElem(a, b) TypePair(a, b) Cast(a, b)
             MemoryData(a, b) MemoryPair(a, b) TableElem(a, b) TablePair(a, b)
+        }
+    }
+}
+
+impl Mentions for AtomicPlace {
+    fn map_entities(&self, map: &mut impl FnMut(Space, u32) -> u32) -> Self {
+        match *self {
+            AtomicPlace::Global(global) => AtomicPlace::Global(global.map_entities(map)),
+            AtomicPlace::Table(table) => AtomicPlace::Table(table.map_entities(map)),
+            AtomicPlace::Field(ty, index) => AtomicPlace::Field(ty.map_entities(map), index),
+            AtomicPlace::Element(ty) => AtomicPlace::Element(ty.map_entities(map)),
         }
     }
 }

@@ -18,6 +18,7 @@ mod node;
 mod opcode;
 mod opcode_table;
 mod renumber;
+mod sharing;
 mod survey;
 mod types;
 mod typing;
@@ -44,7 +45,8 @@ pub use module::{
 };
 pub use opcode::{Operand, Signature};
 pub use opcode_table::Op;
+pub use sharing::{AtomicPlace, Order};
 pub use smallvec::SmallVec;
 pub use types::{Composite, Field, FuncType, Storage, TypeDef, TypeNames, Types};
 pub use typing::TypeList;
-pub use value_type::{HeapType, RefType, Type};
+pub use value_type::{HeapType, RefType, SharedHeap, Type};

@@ -90,6 +90,7 @@ declarations! {
     Table(element: RefType, limits: Limits) {
         name: Option<String> = None,
         import: Option<Import> = None,
+        shared: bool = false,
         /// What the entries start as, if not null.
         init: Option<ConstExpr> = None,
     }
@@ -107,6 +108,7 @@ declarations! {
     Global(ty: Type, mutable: bool) {
         name: Option<String> = None,
         import: Option<Import> = None,
+        shared: bool = false,
         init: Option<ConstExpr> = None,
     }
 

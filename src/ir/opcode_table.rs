@@ -614,4 +614,42 @@ opcodes! {
         I64MulWideS "i64.mul_wide_s" [0xfc 0x15] None (I64 I64 -> I64 I64) PURE;
         I64MulWideU "i64.mul_wide_u" [0xfc 0x16] None (I64 I64 -> I64 I64) PURE;
     }
+    SHARED_EVERYTHING_THREADS {
+        GlobalAtomicGet         "global.atomic.get"         [0xfe 0x4f] Atomic (*) BARRIER;
+        GlobalAtomicSet         "global.atomic.set"         [0xfe 0x50] Atomic (*) BARRIER;
+        GlobalAtomicRmwAdd      "global.atomic.rmw.add"     [0xfe 0x51] Atomic (*) BARRIER;
+        GlobalAtomicRmwSub      "global.atomic.rmw.sub"     [0xfe 0x52] Atomic (*) BARRIER;
+        GlobalAtomicRmwAnd      "global.atomic.rmw.and"     [0xfe 0x53] Atomic (*) BARRIER;
+        GlobalAtomicRmwOr       "global.atomic.rmw.or"      [0xfe 0x54] Atomic (*) BARRIER;
+        GlobalAtomicRmwXor      "global.atomic.rmw.xor"     [0xfe 0x55] Atomic (*) BARRIER;
+        GlobalAtomicRmwXchg     "global.atomic.rmw.xchg"    [0xfe 0x56] Atomic (*) BARRIER;
+        GlobalAtomicRmwCmpxchg  "global.atomic.rmw.cmpxchg" [0xfe 0x57] Atomic (*) BARRIER;
+        TableAtomicGet          "table.atomic.get"          [0xfe 0x58] Atomic (*) BARRIER;
+        TableAtomicSet          "table.atomic.set"          [0xfe 0x59] Atomic (*) BARRIER;
+        TableAtomicRmwXchg      "table.atomic.rmw.xchg"     [0xfe 0x5a] Atomic (*) BARRIER;
+        TableAtomicRmwCmpxchg   "table.atomic.rmw.cmpxchg"  [0xfe 0x5b] Atomic (*) BARRIER;
+        StructAtomicGet         "struct.atomic.get"         [0xfe 0x5c] Atomic (*) BARRIER, NULL_FIRST;
+        StructAtomicGetS        "struct.atomic.get_s"       [0xfe 0x5d] Atomic (*) BARRIER, NULL_FIRST;
+        StructAtomicGetU        "struct.atomic.get_u"       [0xfe 0x5e] Atomic (*) BARRIER, NULL_FIRST;
+        StructAtomicSet         "struct.atomic.set"         [0xfe 0x5f] Atomic (*) BARRIER, NULL_FIRST;
+        StructAtomicRmwAdd      "struct.atomic.rmw.add"     [0xfe 0x60] Atomic (*) BARRIER, NULL_FIRST;
+        StructAtomicRmwSub      "struct.atomic.rmw.sub"     [0xfe 0x61] Atomic (*) BARRIER, NULL_FIRST;
+        StructAtomicRmwAnd      "struct.atomic.rmw.and"     [0xfe 0x62] Atomic (*) BARRIER, NULL_FIRST;
+        StructAtomicRmwOr       "struct.atomic.rmw.or"      [0xfe 0x63] Atomic (*) BARRIER, NULL_FIRST;
+        StructAtomicRmwXor      "struct.atomic.rmw.xor"     [0xfe 0x64] Atomic (*) BARRIER, NULL_FIRST;
+        StructAtomicRmwXchg     "struct.atomic.rmw.xchg"    [0xfe 0x65] Atomic (*) BARRIER, NULL_FIRST;
+        StructAtomicRmwCmpxchg  "struct.atomic.rmw.cmpxchg" [0xfe 0x66] Atomic (*) BARRIER, NULL_FIRST;
+        ArrayAtomicGet          "array.atomic.get"          [0xfe 0x67] Atomic (*) BARRIER, NULL_FIRST;
+        ArrayAtomicGetS         "array.atomic.get_s"        [0xfe 0x68] Atomic (*) BARRIER, NULL_FIRST;
+        ArrayAtomicGetU         "array.atomic.get_u"        [0xfe 0x69] Atomic (*) BARRIER, NULL_FIRST;
+        ArrayAtomicSet          "array.atomic.set"          [0xfe 0x6a] Atomic (*) BARRIER, NULL_FIRST;
+        ArrayAtomicRmwAdd       "array.atomic.rmw.add"      [0xfe 0x6b] Atomic (*) BARRIER, NULL_FIRST;
+        ArrayAtomicRmwSub       "array.atomic.rmw.sub"      [0xfe 0x6c] Atomic (*) BARRIER, NULL_FIRST;
+        ArrayAtomicRmwAnd       "array.atomic.rmw.and"      [0xfe 0x6d] Atomic (*) BARRIER, NULL_FIRST;
+        ArrayAtomicRmwOr        "array.atomic.rmw.or"       [0xfe 0x6e] Atomic (*) BARRIER, NULL_FIRST;
+        ArrayAtomicRmwXor       "array.atomic.rmw.xor"      [0xfe 0x6f] Atomic (*) BARRIER, NULL_FIRST;
+        ArrayAtomicRmwXchg      "array.atomic.rmw.xchg"     [0xfe 0x70] Atomic (*) BARRIER, NULL_FIRST;
+        ArrayAtomicRmwCmpxchg   "array.atomic.rmw.cmpxchg"  [0xfe 0x71] Atomic (*) BARRIER, NULL_FIRST;
+        RefI31Shared            "ref.i31_shared"            [0xfe 0x72] None   (*) PURE;
+    }
 }

@@ -14,8 +14,18 @@ impl Module {
 
     /// The global that slots are allocated from.
     pub(crate) fn find_stack_pointer(&self) -> Option<GlobalId> {
-        let is_named = |id: &GlobalId| self.globals[*id].name.as_deref() == Some("__stack_pointer");
-        self.stack_pointer.or_else(|| self.globals.keys().find(is_named))
+        const NAME: &str = "__stack_pointer";
+        let named =
+            || self.globals.keys().find(|&id| self.globals[id].name.as_deref() == Some(NAME));
+        let is_imported = |id: &GlobalId| {
+            self.globals[*id].import.as_ref().is_some_and(|from| from.field == NAME)
+        };
+        let exported = || {
+            let export = self.exports.iter().find(|export| export.name == NAME)?;
+            (export.space == Space::Global).then(|| GlobalId::from_u32(export.index))
+        };
+        let imported = || self.globals.keys().find(is_imported);
+        self.stack_pointer.or_else(named).or_else(imported).or_else(exported)
     }
 
     /// Every initialiser, element and segment offset.

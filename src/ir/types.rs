@@ -61,6 +61,8 @@ pub struct TypeDef {
     pub composite: Composite,
     /// Whether it can have no subtypes.
     pub is_final: bool,
+    /// Whether other threads can reach its values.
+    pub shared: bool,
     /// The type that it extends.
     pub supertype: Option<TypeId>,
     /// The type of its custom descriptor.
@@ -72,7 +74,14 @@ pub struct TypeDef {
 impl TypeDef {
     /// A final type that extends nothing.
     pub fn new(composite: Composite) -> TypeDef {
-        TypeDef { composite, is_final: true, supertype: None, descriptor: None, describes: None }
+        TypeDef {
+            composite,
+            is_final: true,
+            shared: false,
+            supertype: None,
+            descriptor: None,
+            describes: None,
+        }
     }
 }
 
@@ -92,7 +101,7 @@ impl Mentions for TypeDef {
         };
         let [supertype, descriptor, describes] = [self.supertype, self.descriptor, self.describes]
             .map(|id| id.map(|id| id.map_entities(map)));
-        TypeDef { composite, is_final: self.is_final, supertype, descriptor, describes }
+        TypeDef { composite, supertype, descriptor, describes, ..*self }
     }
 }
 
@@ -165,6 +174,11 @@ impl Types {
         self.interned.get(&Self::plain_func(params, results)).copied()
     }
 
+    /// The type that is alone in its group and has this definition, which does not mention itself.
+    pub(crate) fn find(&self, def: TypeDef) -> Option<TypeId> {
+        self.interned.get(&[def][..]).copied()
+    }
+
     fn plain_func(params: &[Type], results: &[Type]) -> Vec<TypeDef> {
         let func = FuncType { params: params.to_vec(), results: results.to_vec() };
         vec![TypeDef::new(Composite::Func(func))]
@@ -189,7 +203,7 @@ impl Types {
 
     /// The next wider heap type. A top type has none, and a bottom type no single one.
     pub fn parent(&self, heap: HeapType) -> Option<HeapType> {
-        match heap {
+        let parent = match heap.unshared() {
             HeapType::Exact(id) => Some(HeapType::Concrete(id)),
             HeapType::Concrete(id) => Some(match (self[id].supertype, &self[id].composite) {
                 (Some(supertype), _) => HeapType::Concrete(supertype),
@@ -200,7 +214,14 @@ impl Types {
             HeapType::I31 | HeapType::Struct | HeapType::Array => Some(HeapType::Eq),
             HeapType::Eq => Some(HeapType::Any),
             _ => None,
-        }
+        };
+        Some(parent?.shared_if(self.is_shared(heap)))
+    }
+
+    /// Whether other threads can reach the values of `heap`.
+    #[inline]
+    pub fn is_shared(&self, heap: HeapType) -> bool {
+        heap.defined().map_or(matches!(heap, HeapType::Shared(_)), |id| self[id].shared)
     }
 
     fn ancestry(&self, heap: HeapType) -> impl Iterator<Item = HeapType> {
@@ -209,7 +230,7 @@ impl Types {
 
     /// The widest type in the hierarchy of `heap`.
     pub fn top(&self, heap: HeapType) -> HeapType {
-        match heap {
+        let top = match heap.unshared() {
             HeapType::Func | HeapType::NoFunc => HeapType::Func,
             HeapType::Extern | HeapType::NoExtern => HeapType::Extern,
             HeapType::Exn | HeapType::NoExn => HeapType::Exn,
@@ -218,17 +239,19 @@ impl Types {
                 _ => HeapType::Any,
             },
             _ => HeapType::Any,
-        }
+        };
+        top.shared_if(self.is_shared(heap))
     }
 
     /// The narrowest type in the hierarchy of `heap`.
     pub fn bottom(&self, heap: HeapType) -> HeapType {
-        match self.top(heap) {
+        let bottom = match self.top(heap).unshared() {
             HeapType::Func => HeapType::NoFunc,
             HeapType::Extern => HeapType::NoExtern,
             HeapType::Exn => HeapType::NoExn,
             _ => HeapType::None,
-        }
+        };
+        bottom.shared_if(self.is_shared(heap))
     }
 
     /// Whether `narrow` is `wide` or lies below it.

@@ -85,7 +85,13 @@ impl Module {
         let params = || self.callee_signature(imm).params.iter().copied();
         let copy = |to: Type, from: Type| smallvec![to, from, to.min(from)];
         let i32 = Type::I32;
+        let like_first = |heap| nullable(self.shared_like(heap, arg_type(0)));
         match (op, imm) {
+            (_, Imm::Atomic(_, place)) if let Some(atomic) = op.atomic() => {
+                let mut types = self.operand_types(func, atomic.plain(), place.imm(), args);
+                types.extend(types.last().copied().filter(|_| atomic.compares));
+                types
+            }
             (Op::VarSet, Imm::Var(var)) => smallvec![func.vars[var]],
             (Op::Return, _) => TypeList::from_slice(&func.result_types),
             (Op::Call | Op::ReturnCall, _) => params().collect(),
@@ -121,7 +127,7 @@ impl Module {
             (Op::RefIsNull | Op::RefAsNonNull | Op::BrOnNull, _) => {
                 smallvec![arg_type(0).reference().map_or(Type::NONE, |ty| top(ty.heap))]
             }
-            (Op::RefEq, _) => smallvec![nullable(HeapType::Eq); 2],
+            (Op::RefEq, _) => smallvec![like_first(HeapType::Eq); 2],
             (Op::StructNew, Imm::Type(ty)) => fields(ty).collect(),
             (Op::StructNewDesc, Imm::Type(ty)) => {
                 fields(ty).chain([self.descriptor_of(HeapType::Exact(ty))]).collect()
@@ -132,14 +138,14 @@ impl Module {
             (Op::StructSet, Imm::Field(ty, index)) => smallvec![object(ty), field(ty, index)],
             (_, Imm::Field(ty, _)) | (Op::RefGetDesc, Imm::Type(ty)) => smallvec![object(ty)],
             (Op::ArrayNew, Imm::Type(ty)) => smallvec![field(ty, 0), i32],
-            (Op::ArrayNewDefault | Op::RefI31, _) => smallvec![i32],
+            (Op::ArrayNewDefault | Op::RefI31 | Op::RefI31Shared, _) => smallvec![i32],
             (_, Imm::Fixed(ty, count)) => smallvec![field(ty, 0); count as usize],
             (Op::ArrayNewData | Op::ArrayNewElem, _) => smallvec![i32, i32],
             (Op::ArrayGet | Op::ArrayGetS | Op::ArrayGetU, Imm::Type(ty)) => {
                 smallvec![object(ty), i32]
             }
             (Op::ArraySet, Imm::Type(ty)) => smallvec![object(ty), i32, field(ty, 0)],
-            (Op::ArrayLen, _) => smallvec![nullable(HeapType::Array)],
+            (Op::ArrayLen, _) => smallvec![like_first(HeapType::Array)],
             (Op::ArrayFill, Imm::Type(ty)) => smallvec![object(ty), i32, field(ty, 0), i32],
             (_, Imm::TypePair(to, from)) => smallvec![object(to), i32, object(from), i32, i32],
             (_, Imm::TypeData(ty, _) | Imm::TypeElem(ty, _)) => {
@@ -151,9 +157,9 @@ impl Module {
             (_, Imm::Ref(to)) => smallvec![top(to.heap)],
             (Op::BrOnCast, Imm::Cast(from, _)) => smallvec![from.into()],
             (_, Imm::Cast(from, to)) => smallvec![from.into(), self.descriptor_of(to.heap)],
-            (Op::AnyConvertExtern, _) => smallvec![nullable(HeapType::Extern)],
-            (Op::ExternConvertAny, _) => smallvec![nullable(HeapType::Any)],
-            (Op::I31GetS | Op::I31GetU, _) => smallvec![nullable(HeapType::I31)],
+            (Op::AnyConvertExtern, _) => smallvec![like_first(HeapType::Extern)],
+            (Op::ExternConvertAny, _) => smallvec![like_first(HeapType::Any)],
+            (Op::I31GetS | Op::I31GetU, _) => smallvec![like_first(HeapType::I31)],
             _ => TypeList::new(),
         }
     }
@@ -165,9 +171,14 @@ impl Module {
             return signature.results.iter().map(|result| result.to_type(address)).collect();
         }
         let input = || func.ty(args[0]).reference().unwrap_or(HeapType::Any.nullable());
+        let converted =
+            |to| RefType { heap: self.shared_like(to, input().into()), ..input() }.into();
         let ty: Type = match (op, imm) {
             (Op::Call | Op::CallIndirect | Op::CallRef, _) => {
                 return TypeList::from_slice(&self.callee_signature(imm).results);
+            }
+            (_, Imm::Atomic(_, place)) if let Some(get) = op.atomic().and_then(|op| op.get) => {
+                return self.result_types(func, get, place.imm(), args);
             }
             (Op::VarGet, Imm::Var(var)) => func.vars[var],
             (Op::SlotAddr, _) => {
@@ -181,9 +192,10 @@ impl Module {
             (Op::I31GetS | Op::I31GetU, _) => Type::I32,
             (Op::RefAsNonNull, _) => input().heap.non_null().into(),
             (Op::RefCast | Op::RefCastDescEq, Imm::Ref(to)) => to.into(),
-            (Op::AnyConvertExtern, _) => RefType { heap: HeapType::Any, ..input() }.into(),
-            (Op::ExternConvertAny, _) => RefType { heap: HeapType::Extern, ..input() }.into(),
+            (Op::AnyConvertExtern, _) => converted(HeapType::Any),
+            (Op::ExternConvertAny, _) => converted(HeapType::Extern),
             (Op::RefI31, _) => HeapType::I31.non_null().into(),
+            (Op::RefI31Shared, _) => HeapType::I31.shared_if(true).non_null().into(),
             (Op::StructGet | Op::StructGetS | Op::StructGetU, Imm::Field(ty, index)) => {
                 self.types.fields(ty)[index as usize].storage.unpacked()
             }
@@ -229,6 +241,11 @@ impl Module {
             _ => None,
         };
         delivered.map(Type::from).into_iter().collect()
+    }
+
+    /// An abstract type, in its shared form if `model` is a shared reference.
+    pub(super) fn shared_like(&self, heap: HeapType, model: Type) -> HeapType {
+        heap.shared_if(model.reference().is_some_and(|ty| self.types.is_shared(ty.heap)))
     }
 
     /// The nullable type of the descriptors of `described`, or [`Type::NONE`] if it has none.

@@ -38,7 +38,13 @@ pub enum HeapType {
     Concrete(TypeId),
     /// A defined type and none of its subtypes.
     Exact(TypeId),
+    /// The shared form of an abstract type. It is in a hierarchy of its own.
+    Shared(SharedHeap),
 }
+
+/// Which abstract type a [`HeapType::Shared`] is the shared form of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SharedHeap(u8);
 
 impl HeapType {
     /// The heap types that no module defines, each with its name and its binary code.
@@ -67,7 +73,23 @@ impl HeapType {
 
     /// Whether only null has this type.
     pub fn is_bottom(self) -> bool {
-        matches!(self, HeapType::None | HeapType::NoFunc | HeapType::NoExtern | HeapType::NoExn)
+        matches!(
+            self.unshared(),
+            HeapType::None | HeapType::NoFunc | HeapType::NoExtern | HeapType::NoExn
+        )
+    }
+
+    /// An abstract type's shared form, if `shared`; otherwise the type as it is.
+    #[inline]
+    pub fn shared_if(self, shared: bool) -> HeapType {
+        let row = if shared { self.abstract_row() } else { None };
+        row.map_or(self, |row| HeapType::Shared(SharedHeap(row as u8)))
+    }
+
+    /// The unshared form of an abstract type. A defined type stays as it is.
+    #[inline]
+    pub fn unshared(self) -> HeapType {
+        if let HeapType::Shared(row) = self { Self::ABSTRACT[usize::from(row.0)].0 } else { self }
     }
 
     /// `(ref null self)`
@@ -90,6 +112,8 @@ const REFERENCE: u32 = 1 << 31;
 const NULLABLE: u32 = 1 << 30;
 const DEFINED: u32 = 1 << 29;
 const EXACT: u32 = 1 << 28;
+/// Only a defined type can be exact, so the others use its bit.
+const SHARED: u32 = EXACT;
 
 #[allow(missing_docs)]
 impl Type {
@@ -119,7 +143,8 @@ impl Type {
         }
         let index = self.0 & (EXACT - 1);
         let heap = match (self.0 & DEFINED != 0, self.0 & EXACT != 0) {
-            (false, _) => HeapType::ABSTRACT[index as usize].0,
+            (false, false) => HeapType::ABSTRACT[index as usize].0,
+            (false, true) => HeapType::Shared(SharedHeap(index as u8)),
             (true, false) => HeapType::Concrete(TypeId::from_u32(index)),
             (true, true) => HeapType::Exact(TypeId::from_u32(index)),
         };
@@ -149,6 +174,10 @@ impl Type {
             HeapType::Exn | HeapType::NoExn => Features::EXCEPTIONS,
             HeapType::Concrete(_) => typed,
             HeapType::Exact(_) => typed | Features::CUSTOM_DESCRIPTORS,
+            HeapType::Shared(_) => {
+                Features::SHARED_EVERYTHING_THREADS
+                    | Type::from(heap.unshared().nullable()).features()
+            }
             _ => typed | Features::GC,
         };
         Features::REFERENCE_TYPES | of_heap | if nullable { Features::MVP } else { typed }
@@ -160,6 +189,7 @@ impl From<RefType> for Type {
         let heap = match ty.heap {
             HeapType::Concrete(id) => DEFINED | id.as_u32(),
             HeapType::Exact(id) => DEFINED | EXACT | id.as_u32(),
+            HeapType::Shared(row) => SHARED | u32::from(row.0),
             heap => heap.abstract_row().expect("every abstract heap type has a row") as u32,
         };
         Type(REFERENCE | heap | if ty.nullable { NULLABLE } else { 0 })
@@ -194,6 +224,7 @@ impl fmt::Display for HeapType {
         match (*self, self.abstract_row()) {
             (HeapType::Concrete(id), _) => write!(f, "{id}"),
             (HeapType::Exact(id), _) => write!(f, "exact {id}"),
+            (HeapType::Shared(_), _) => write!(f, "shared.{}", self.unshared()),
             (_, row) => f.write_str(Self::ABSTRACT[row.ok_or(fmt::Error)?].1),
         }
     }

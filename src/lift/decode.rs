@@ -3,8 +3,8 @@
 use wasmparser::{AbstractHeapType, MemArgTarget, Operator, UnpackedIndex, ValType};
 
 use crate::ir::{
-    Const, DataId, ElemId, FuncId, GlobalId, HeapType, Imm, MemArg, MemoryId, Module, Op, RefType,
-    TableId, TagId, Type, TypeId,
+    AtomicPlace, Const, DataId, ElemId, FuncId, GlobalId, HeapType, Imm, MemArg, MemoryId, Module,
+    Op, Order, RefType, TableId, TagId, Type, TypeId,
 };
 
 /// The canonical id of each type index in the input.
@@ -26,7 +26,7 @@ impl TypeIds {
         match heap {
             wasmparser::HeapType::Concrete(index) => HeapType::Concrete(self.unpacked(index)),
             wasmparser::HeapType::Exact(index) => HeapType::Exact(self.unpacked(index)),
-            wasmparser::HeapType::Abstract { ty, .. } => match ty {
+            wasmparser::HeapType::Abstract { ty, shared } => match ty {
                 AbstractHeapType::Func => HeapType::Func,
                 AbstractHeapType::NoFunc => HeapType::NoFunc,
                 AbstractHeapType::Extern => HeapType::Extern,
@@ -40,7 +40,8 @@ impl TypeIds {
                 AbstractHeapType::Array => HeapType::Array,
                 AbstractHeapType::None => HeapType::None,
                 AbstractHeapType::Cont | AbstractHeapType::NoCont => unreachable!("{VALIDATED}"),
-            },
+            }
+            .shared_if(shared),
         }
     }
 
@@ -96,14 +97,24 @@ fn access(memarg: wasmparser::MemArg) -> MemArg {
     MemArg { memory: MemoryId::from_u32(memory), offset: memarg.offset, align_log2: memarg.align }
 }
 
+fn atomic(ordering: wasmparser::Ordering, place: Imm) -> Imm {
+    let order = match ordering {
+        wasmparser::Ordering::SeqCst => Order::SeqCst,
+        wasmparser::Ordering::AcqRel => Order::AcqRel,
+    };
+    Imm::Atomic(order, AtomicPlace::of(place))
+}
+
 /// Builds an immediate from an operator's fields, going by their names.
 #[rustfmt::skip]
 macro_rules! immediate {
     ($t:ident) => { Imm::None };
     ($t:ident ordering $a:ident) => { Imm::None };
+    ($t:ident ordering $a:ident $($place:tt)+) => { atomic(*$a, immediate!($t $($place)+)) };
     ($t:ident function_index $a:ident) => { Imm::Func(FuncId::from_u32(*$a)) };
     ($t:ident global_index $a:ident) => { Imm::Global(GlobalId::from_u32(*$a)) };
     ($t:ident table $a:ident) => { Imm::Table(TableId::from_u32(*$a)) };
+    ($t:ident table_index $a:ident) => { Imm::Table(TableId::from_u32(*$a)) };
     ($t:ident mem $a:ident) => { Imm::Memory(MemoryId::from_u32(*$a)) };
     ($t:ident tag_index $a:ident) => { Imm::Tag(TagId::from_u32(*$a)) };
     ($t:ident data_index $a:ident) => { Imm::Data(DataId::from_u32(*$a)) };
@@ -142,7 +153,7 @@ macro_rules! define_row {
 }
 
 define_row! { $
-    refused: memory_control shared_everything_threads stack_switching acquire_release_atomics;
+    refused: memory_control stack_switching acquire_release_atomics;
     elsewhere:
     Nop Drop LocalGet LocalSet LocalTee TypedSelect TypedSelectMulti
     I32Const I64Const F32Const F64Const V128Const RefNull RefFunc

@@ -117,8 +117,6 @@ mod tests {
         for (fields, proposal) in [
             ("(type $f (func)) (type (cont $f))", "stack-switching"),
             ("(tag (result i32))", "stack-switching"),
-            ("(global (shared i32) (i32.const 0))", "shared-everything-threads"),
-            ("(func (local (ref null (shared any))))", "shared-everything-threads"),
             ("(memory 1) (func i32.const 0 i32.const 0 memory.discard)", "memory-control"),
             (r#"(import "m" (item "a" (func)) (item "b" (func)))"#, "compact-imports"),
             ("(func (param stringref))", super::STRINGS),

@@ -146,6 +146,7 @@ impl<'a> Declarations<'a> {
                 CompositeInnerType::Cont(_) => unreachable!("validation refuses stack switching"),
             },
             is_final: ty.is_final,
+            shared: ty.composite_type.shared,
             supertype: ty.supertype_idxs.first().copied().map(id),
             descriptor: ty.composite_type.descriptor_idx.map(id),
             describes: ty.composite_type.describes_idx.map(id),
@@ -168,6 +169,7 @@ impl<'a> Declarations<'a> {
                 module.tables.push(Table {
                     import,
                     init,
+                    shared: ty.shared,
                     ..Table::new(ids.reference(ty.element_type), limits)
                 });
             }
@@ -184,6 +186,7 @@ impl<'a> Declarations<'a> {
                 module.globals.push(Global {
                     import,
                     init,
+                    shared: ty.shared,
                     ..Global::new(ids.value(ty.content_type), ty.mutable)
                 });
             }

@@ -20,6 +20,8 @@ pub struct Assumptions {
     pub low_memory_unused: bool,
     /// A path that can only end in a trap may trap at once, without printing a message first.
     pub silent_traps: bool,
+    /// A frame on the shadow stack is reached only through pointers derived from it.
+    pub private_frames: bool,
 }
 
 impl Assumptions {

@@ -36,20 +36,39 @@ pub fn schedule(level: Level) -> Vec<Step> {
 /// The function passes that every level runs, and that a module pass can run on a body.
 #[rustfmt::skip]
 pub const CLEAN_UP: &[Pass] = &[
+    local_throw::PASS, relax_atomics::PASS,
     sccp::PASS, simplify_cfg::PASS, jump_thread::PASS, phi_elim::PASS,
     scalar_replace::PASS, peephole::PASS, gvn::PASS, dce::PASS, simplify_cfg::PASS,
     tail_merge::PASS, form_select::PASS, simplify_cfg::PASS, phi_elim::PASS, dce::PASS, sink::PASS,
 ];
 
+/// Whether a pass is sound where threads share more than memory. The other module passes would
+/// overlook an atomic write, or give a shared function something unshared to use.
+pub fn handles_sharing(pass: &Pass) -> bool {
+    #[rustfmt::skip]
+    const MODULE_PASSES: &[Pass] = &[
+        remove_unused::PASS, merge_functions::PASS, inline::PASS, summarize_effects::PASS,
+        pack_data::PASS, order::PASS,
+    ];
+    match pass.run {
+        crate::passes::Run::Function(_) => pass.name != reread_globals::PASS.name,
+        crate::passes::Run::Module(_) => MODULE_PASSES.iter().any(|sound| sound.name == pass.name),
+    }
+}
+
 /// Drops what is dead or duplicated before any time is spent on it.
-const PRUNE: &[Step] =
-    &[Run(silence_traps::PASS), Run(remove_unused::PASS), Run(merge_functions::PASS)];
+#[rustfmt::skip]
+const PRUNE: &[Step] = &[
+    Run(silence_traps::PASS), Run(remove_unused::PASS), Run(merge_functions::PASS),
+    Run(promote_frames::PASS),
+];
 
 /// Makes all the changes across calls in one batch, so that a body is optimized only once for them.
 #[rustfmt::skip]
 const ACROSS_CALLS: &[Step] = &[
     Run(simplify_globals::PASS), Run(direct_calls::PASS), Run(ipsccp::PASS), Run(dead_args::PASS),
-    Run(refine_types::PASS), Run(inline::PASS), Run(summarize_effects::PASS), CleanUp,
+    Run(refine_types::PASS), Run(inline::PASS), Run(promote_frames::PASS),
+    Run(summarize_effects::PASS), CleanUp,
 ];
 
 /// Drops what a batch has left without callers, so that the next neither visits it nor counts its calls.
@@ -58,7 +77,11 @@ const SWEEP: &[Step] = &[Run(remove_unused::PASS)];
 const FINISH: &[Step] =
     &[Run(remove_unused::PASS), Run(merge_functions::PASS), Run(pack_data::PASS)];
 
-const FOR_SPEED: &[Step] = &[Run(form_branch::PASS)];
+#[rustfmt::skip]
+const FOR_SPEED: &[Step] = &[
+    Run(rotate_loops::PASS), Run(sccp::PASS), Run(simplify_cfg::PASS), Run(licm::PASS),
+    Run(form_branch::PASS),
+];
 
 const MERGE: &[Step] = &[Run(merge_similar::PASS)];
 
@@ -91,6 +114,9 @@ mod tests {
         (gvn::PASS, form_select::PASS, "a branch teaches facts that a `select` does not"),
         (tail_merge::PASS, phi_elim::PASS, "shared blocks get parameters that may be alike"),
         (form_select::PASS, form_branch::PASS, "it would flatten the branches again"),
+        (inline::PASS, promote_frames::PASS, "an address no longer escapes to an inlined callee"),
+        (tail_merge::PASS, rotate_loops::PASS, "it would merge the two tests again"),
+        (rotate_loops::PASS, licm::PASS, "what may trap is hoisted only from a header"),
         (gvn::PASS, reread_globals::PASS, "it would share the new reads again"),
         (reread_globals::PASS, dce::PASS, "the old copies are left dead"),
         (sccp::PASS, pool_constants::PASS, "it would fold the pooled constants again"),

@@ -27,9 +27,9 @@ pub use statistics::{PassStatistics, Statistics};
 
 use self::levels::Step;
 use self::output::Overflow;
-use crate::analysis::{VerifyError, verify_module};
+use crate::analysis::{VerifyError, features::uses_sharing, verify_module};
 use crate::ir::{Features, Module};
-use crate::passes::module::retarget::retarget;
+use crate::passes::module::{lower_slots::find_pointer, retarget::retarget};
 use crate::passes::{ModuleContext, Pass, Settings};
 use crate::{Error, ErrorKind, Location, Warning, panics};
 
@@ -206,7 +206,11 @@ impl<'a> Pipeline<'a> {
     pub fn optimize(&mut self, module: &mut Module) -> Result<(), Error> {
         let skipped = &self.options.skip_passes;
         skipped.iter().try_for_each(|name| find_pass(name).map(drop))?;
-        let is_wanted = |pass: &Pass| !skipped.iter().any(|name| name == pass.name);
+        let is_sharing = uses_sharing(module);
+        let is_wanted = |pass: &Pass| {
+            !skipped.iter().any(|name| name == pass.name)
+                && (!is_sharing || levels::handles_sharing(pass))
+        };
         let clean_up: Vec<Pass> = levels::CLEAN_UP.iter().copied().filter(is_wanted).collect();
         let mut steps = levels::schedule(self.options.level);
         steps.retain(|step| !matches!(step, Step::Run(pass) if !is_wanted(pass)));
@@ -220,6 +224,13 @@ impl<'a> Pipeline<'a> {
 
     /// Runs exactly these passes, in order.
     pub fn run_passes(&mut self, module: &mut Module, passes: &[Pass]) -> Result<(), Error> {
+        let is_built_in = |pass: &&Pass| all_passes().any(|own| own.name == pass.name);
+        let unfit = passes.iter().filter(is_built_in).find(|pass| !levels::handles_sharing(pass));
+        if let Some(pass) = unfit.filter(|_| uses_sharing(module)) {
+            let message =
+                format!("`{}` cannot run on a module that uses `shared-everything`", pass.name);
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
         self.prepare(module)?;
         self.run(module, &Vec::from_iter(passes.iter().copied().map(Step::Run)), None)
     }
@@ -233,6 +244,11 @@ impl<'a> Pipeline<'a> {
             module.stack_pointer = Some(input::find_global(module, name)?);
         }
         let options = self.options;
+        if let (true, Err(error)) = (options.assume.private_frames, find_pointer(module)) {
+            let help = error.help.map(|help| format!("; {help}")).unwrap_or_default();
+            let message = format!("`--private-frames` does nothing, since {}{help}", error.message);
+            self.warnings.push(Warning::new(message));
+        }
         if options.features(module.features) == module.features {
             return Ok(());
         }

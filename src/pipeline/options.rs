@@ -132,6 +132,7 @@ impl Options {
             ("--fast-math", "") => self.assume.fast_math = true,
             ("--low-memory-unused", "") => self.assume.low_memory_unused = true,
             ("--silent-traps", "") => self.assume.silent_traps = true,
+            ("--private-frames", "") => self.assume.private_frames = true,
             ("--no-inline", pattern) => self.no_inline.push(pattern.to_owned()),
             ("--no-pass", name) => self.skip_passes.push(name.to_owned()),
             ("--stack-pointer", global) => self.stack_pointer = Some(global.to_owned()),

@@ -8,6 +8,7 @@ use crate::{Error, ErrorKind};
 pub const OPTIMIZATIONS: &[Pass] = &[
     dce::PASS, phi_elim::PASS, sccp::PASS, gvn::PASS,
     dead_stores::PASS,
+    local_throw::PASS, relax_atomics::PASS, rotate_loops::PASS, licm::PASS, promote_frames::PASS,
     scalar_replace::PASS, reread_globals::PASS, simplify_cfg::PASS, jump_thread::PASS,
     tail_merge::PASS, form_select::PASS, form_branch::PASS, sink::PASS,
     peephole::PASS, remove_unused::PASS, summarize_effects::PASS, simplify_globals::PASS,

@@ -69,6 +69,9 @@ impl Judge {
             Ok(Err(error)) if error.kind == ErrorKind::Unsupported && treatment.restricts() => {
                 return Verdict::Refused(error.to_string());
             }
+            Ok(Err(error)) if error.message.ends_with("module that uses `shared-everything`") => {
+                return Verdict::Refused(error.to_string());
+            }
             Ok(Err(error)) => return Verdict::Error(error.to_string()),
             Err(_) => return Verdict::Error("a panic escaped the pipeline".to_owned()),
         };

@@ -55,6 +55,7 @@ impl Treatment {
         for (flag, rarity, can_be_met) in [
             ("--traps-never-happen", 8, true),
             ("--silent-traps", 12, true),
+            ("--private-frames", 6, generator.follows_terms()),
             ("--fast-math", 16, generator.follows_terms()),
             ("--low-memory-unused", 16, generator.follows_terms()),
         ] {
@@ -91,8 +92,11 @@ impl Treatment {
         Terms {
             features,
             assume: options.assume,
-            has_stack: self.restricts() || random.one_in(20),
+            has_stack: self.restricts() || options.assume.private_frames || random.one_in(20),
             presets_stack: later_passes.any(|pass| pass.name == "ret-demotion"),
+            lowers_atomics: matches!(self.level, Level::O1 | Level::O2 | Level::O3 | Level::Os)
+                && self.passes.is_none()
+                && !self.restricts(),
         }
     }
 

@@ -39,6 +39,9 @@ pub struct Tuning {
     /// A path that can only trap may do so at once, without printing its message
     #[arg(long, help_heading = "Assumptions")]
     silent_traps: bool,
+    /// A stack frame is reached only through pointers derived from it, so no collector scans the stack
+    #[arg(long, help_heading = "Assumptions")]
+    private_frames: bool,
 
     /// Use the features of this edition, and lower the others [default: those of the input]
     #[arg(long, help_heading = "Target", value_parser = ["wasm1", "wasm2", "wasm3"])]
@@ -66,6 +69,7 @@ impl Tuning {
         options.assume.fast_math = self.fast_math;
         options.assume.low_memory_unused = self.low_memory_unused;
         options.assume.silent_traps = self.silent_traps;
+        options.assume.private_frames = self.private_frames;
         let target = self.target.iter().map(|name| format!("--target={name}"));
         let enable = self.enable.iter().map(|name| format!("--enable-{name}"));
         let disable = self.disable.iter().map(|name| format!("--disable-{name}"));

@@ -68,7 +68,7 @@ const IGNORED_WITH_VALUE: &str = "pass-arg pa skip-pass sp partial-inlining-ifs 
     no-partial-inline";
 
 /// Binaryen's features that irtool lacks. A module that uses one is refused when it is read.
-const FOREIGN_FEATURES: &str = "strings stack-switching shared-everything fp16 multibyte \
+const FOREIGN_FEATURES: &str = "strings stack-switching fp16 multibyte \
     acquire-release-atomics relaxed-atomics compact-imports typed-continuations \
     typed-function-references";
 

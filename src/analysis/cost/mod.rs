@@ -86,6 +86,7 @@ pub fn operator(op: Op, imm: Imm) -> Bytes {
             Imm::Global(global) => unsigned(global.as_u32().into()),
             Imm::Shuffle(_) => 16,
             Imm::Slot(_) | Imm::Cast(..) => 4,
+            Imm::Atomic(..) => 3,
             Imm::Indirect(..) | Imm::Field(..) | Imm::Fixed(..) | Imm::TypePair(..) => 2,
             Imm::TypeData(..) | Imm::TypeElem(..) | Imm::MemoryData(..) => 2,
             Imm::MemoryPair(..) | Imm::TableElem(..) | Imm::TablePair(..) => 2,

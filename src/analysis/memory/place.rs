@@ -5,7 +5,7 @@ use cranelift_entity::packed_option::PackedOption;
 use crate::analysis::facts::Numbers;
 use crate::ir::Op::{self, *};
 use crate::ir::{
-    Effects, Function, GlobalId, HeapType, Imm, MemoryId, Module, Type, TypeId, Value,
+    Effects, Features, Function, GlobalId, HeapType, Imm, MemoryId, Module, Type, TypeId, Value,
 };
 
 /// A piece of mutable state. Its values are value numbers.
@@ -45,6 +45,11 @@ impl Access {
     pub fn of(module: &Module, func: &Function, numbers: &Numbers, inst: Value) -> Option<Access> {
         let (op, args) = (func.op(inst), func.args(inst));
         let place = match (op, func.imm(inst)) {
+            _ if module.features.contains(Features::SHARED_EVERYTHING_THREADS)
+                && module.effects(func, inst).contains(Effects::ATOMIC) =>
+            {
+                return None;
+            }
             (_, Imm::MemArg(arg)) => {
                 if op.effects().contains(Effects::ATOMIC) || module.memories[arg.memory].shared {
                     return None;

@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::immediates::{self, check_constant, check_features, check_func_type};
 use super::instructions::check_operands;
+use super::sharing;
 use super::{
     Check, check_mentions, check_storable, check_subtype, counted, entity_name, kind, require,
     type_name,
@@ -21,6 +22,7 @@ pub(super) fn check(module: &Module) -> Check {
     let all = Declarations { module };
     all.each(module.types.iter(), |id, def| all.type_shape(id, def))?;
     all.each(module.types.iter(), |id, def| all.type_relations(id, def))?;
+    all.each(module.types.iter(), |id, def| sharing::check_definition(module, id, def))?;
     all.each(module.funcs.iter(), |_, func| all.func(func))?;
     all.each(module.tags.iter(), |_, tag| all.tag(tag))?;
     all.each(module.globals.iter(), |_, global| all.spelled(global.ty))?;
@@ -64,6 +66,11 @@ impl Declarations<'_> {
         check_features(self.module, ty.features(), || type_name(self.module, ty))
     }
 
+    fn shared(self, is_shared: bool, content: Type) -> Check {
+        self.needs(is_shared, Features::SHARED_EVERYTHING_THREADS, "`shared`")?;
+        if is_shared { sharing::check_content(self.module, content) } else { Ok(()) }
+    }
+
     /// Checks what subtype queries rely on.
     fn type_shape(self, id: TypeId, def: &TypeDef) -> Check {
         let types = &self.module.types;
@@ -86,6 +93,7 @@ impl Declarations<'_> {
 
     fn type_relations(self, id: TypeId, def: &TypeDef) -> Check {
         let types = &self.module.types;
+        self.needs(def.shared, Features::SHARED_EVERYTHING_THREADS, "`shared`")?;
         let mutual = def.descriptor.is_none_or(|other| types[other].describes == Some(id))
             && def.describes.is_none_or(|other| other < id && types[other].descriptor == Some(id));
         require!(mutual, "a type and its descriptor must name each other, the type first");
@@ -142,6 +150,7 @@ impl Declarations<'_> {
     }
 
     fn global(self, id: GlobalId, global: &Global) -> Check {
+        self.shared(global.shared, global.ty)?;
         let has_one = global.import.is_some() != global.init.is_some();
         require!(has_one, "it needs either an import or an initialiser");
         global.init.iter().try_for_each(|init| self.expression(init, global.ty, id.as_u32()))
@@ -169,6 +178,7 @@ impl Declarations<'_> {
 
     fn table(self, table: &Table) -> Check {
         check_mentions(self.module, &table.element)?;
+        self.shared(table.shared, table.element.into())?;
         self.limits(table.limits, 0)?;
         match (&table.init, &table.import) {
             (Some(_), Some(_)) => Err("an import cannot have an initialiser".into()),
@@ -275,7 +285,7 @@ impl Declarations<'_> {
             }
             (StructNew | StructNewDefault | StructNewDesc | StructNewDefaultDesc, _)
             | (ArrayNew | ArrayNewDefault | ArrayNewFixed, _)
-            | (RefI31 | AnyConvertExtern | ExternConvertAny, _) => Ok(()),
+            | (RefI31 | RefI31Shared | AnyConvertExtern | ExternConvertAny, _) => Ok(()),
             _ => Err(format!("`{op}` is not allowed in a constant expression")),
         }
     }

@@ -131,6 +131,9 @@ pub(super) fn check(module: &Module, func: &Function, op: Op, imm: Imm, operands
                 check_subtype(module, to.into(), from.into(), || "the target of the cast".into())?;
             }
         }
+        (ImmKind::Atomic, Imm::Atomic(_, place)) => {
+            super::sharing::check_atomic(module, func, op, place)?
+        }
         _ => return Err(format!("`{op}` has the wrong kind of immediate")),
     }
     Ok(())

@@ -117,6 +117,7 @@ impl Body<'_> {
         let Body { module, func, .. } = self;
         let (op, imm, args) = (func.op(inst), func.imm(inst), func.args(inst));
         immediates::check(module, func, op, imm, args.len())?;
+        super::sharing::check_reach(module, self.id, imm)?;
         args.iter().try_for_each(|&arg| self.check_usable(arg, op))?;
         func.results(inst).try_for_each(|result| check_mentions(module, &func.ty(result)))?;
         check_operands(module, func, (op, imm), args, |arg| self.value_name(arg))?;

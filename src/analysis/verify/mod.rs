@@ -8,6 +8,7 @@ mod declarations;
 mod flow;
 mod immediates;
 mod instructions;
+mod sharing;
 
 use std::fmt;
 

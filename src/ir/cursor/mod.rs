@@ -348,6 +348,12 @@ impl<'a> Cursor<'a> {
         self.func.split_block(self.block, self.position)
     }
 
+    /// Puts an empty block on a plain edge, and returns it.
+    pub fn split_edge(&mut self, block: Block, edge: usize) -> Block {
+        debug_assert!(self.counts.is_none());
+        self.func.split_edge(block, edge)
+    }
+
     /// Appends to this block the one that it jumps to, which has no other predecessor.
     pub fn merge_successor(&mut self) {
         self.continue_in(self.block);

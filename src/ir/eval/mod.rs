@@ -81,8 +81,12 @@ impl Module {
                 (Some(false), _) => Folded::Trap,
                 (None, _) => Folded::Unknown,
             },
-            (Op::AnyConvertExtern, _, [Null(_)]) => Folded::Value(Null(HeapType::Any)),
-            (Op::ExternConvertAny, _, [Null(_)]) => Folded::Value(Null(HeapType::Extern)),
+            (Op::AnyConvertExtern, _, [null @ Null(_)]) => {
+                Folded::Value(Null(self.shared_like(HeapType::Any, null.ty())))
+            }
+            (Op::ExternConvertAny, _, [null @ Null(_)]) => {
+                Folded::Value(Null(self.shared_like(HeapType::Extern, null.ty())))
+            }
             (_, _, [Null(_), ..]) if op.dereferenced(args.len()).next() == Some(0) => Folded::Trap,
             (Op::CallRef | Op::ReturnCallRef, _, [.., Null(_)]) => Folded::Trap,
             _ => op.evaluate(imm, args),

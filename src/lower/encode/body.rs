@@ -120,6 +120,13 @@ impl Sink<'_> {
     #[inline]
     pub fn instruction(&mut self, op: Op, imm: Imm) {
         self.opcode(op, matches!(imm, Imm::Ref(ty) if ty.nullable));
+        let imm = match imm {
+            Imm::Atomic(order, place) => {
+                self.bytes.push(order as u8);
+                place.imm()
+            }
+            plain => plain,
+        };
         let ty = |id| self.types.index(id);
         let (first, second) = match imm {
             Imm::None if op == Op::AtomicFence => (0, None),
@@ -149,7 +156,7 @@ impl Sink<'_> {
             Imm::TableElem(table, elem) => (elem.as_u32(), Some(table.as_u32())),
             Imm::MemoryPair(to, from) => (to.as_u32(), Some(from.as_u32())),
             Imm::TablePair(to, from) => (to.as_u32(), Some(from.as_u32())),
-            Imm::Index(_) | Imm::Var(_) | Imm::Slot(_) | Imm::Cast(..) => {
+            Imm::Index(_) | Imm::Var(_) | Imm::Slot(_) | Imm::Cast(..) | Imm::Atomic(..) => {
                 unreachable!("`{op}` is encoded elsewhere")
             }
         };

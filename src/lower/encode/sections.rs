@@ -124,14 +124,14 @@ impl Assembler<'_> {
         wasm::ConstExpr::raw(sink.bytes)
     }
 
-    fn table_type(&self, Table { element, limits, .. }: &Table) -> wasm::TableType {
+    fn table_type(&self, Table { element, limits, shared, .. }: &Table) -> wasm::TableType {
         let (element_type, table64) = (self.types.reference(*element), limits.address == Type::I64);
         wasm::TableType {
             element_type,
             table64,
             minimum: limits.min,
             maximum: limits.max,
-            shared: false,
+            shared: *shared,
         }
     }
 
@@ -150,7 +150,7 @@ impl Assembler<'_> {
         wasm::GlobalType {
             val_type: self.types.value(global.ty),
             mutable: global.mutable,
-            shared: false,
+            shared: global.shared,
         }
     }
 

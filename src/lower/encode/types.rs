@@ -5,8 +5,8 @@ use rayon::prelude::*;
 use wasm_encoder as wasm;
 
 use crate::ir::{
-    Composite, Field, Function, HeapType, Mentions, Mode, Module, Op, RefType, Space, Storage,
-    Type, TypeId, TypeList,
+    Composite, Field, FuncType, Function, HeapType, Mentions, Mode, Module, Op, RefType, Space,
+    Storage, Type, TypeDef, TypeId, TypeList,
 };
 use crate::lower::storage::spellable;
 
@@ -16,6 +16,8 @@ pub struct TypeIndices {
     indices: SecondaryMap<TypeId, Option<u32>>,
     /// The first type of each group that is written.
     groups: Vec<TypeId>,
+    /// Whether some function is shared. Its blocks must have shared types, and any other's may.
+    shares_blocks: bool,
 }
 
 impl TypeIndices {
@@ -24,11 +26,13 @@ impl TypeIndices {
     pub fn assign(module: &mut Module, prune: bool) -> TypeIndices {
         let bodies: Vec<&Function> = module.bodies().map(|(_, body)| body).collect();
         let surveys: Vec<_> = bodies.par_iter().map(|body| survey(module, body, prune)).collect();
+        let shares_blocks = module.bodies().any(|(id, _)| module.types[module.funcs[id].ty].shared);
+        let mut this = TypeIndices { shares_blocks, ..TypeIndices::default() };
         let mut uses = vec![0u32; module.types.count() as usize];
         for (mentioned, block_types) in surveys {
             mentioned.into_iter().for_each(|index| uses[index as usize] += 1);
             for results in block_types {
-                let id = module.types.intern_func(&[], &results);
+                let id = module.types.intern_group(vec![this.block_definition(module, &results)]);
                 uses.resize(module.types.count() as usize, 0);
                 uses[id.as_u32() as usize] += 1;
             }
@@ -44,7 +48,6 @@ impl TypeIndices {
         if prune {
             wanted.sort_by_key(|&id| std::cmp::Reverse(uses[id as usize]));
         }
-        let mut this = TypeIndices::default();
         let mut next = 0;
         // Depth first: a group is numbered when it comes up again, after all that it mentions.
         let mut pending: Vec<(u32, bool)> = wanted.iter().rev().map(|&id| (id, false)).collect();
@@ -84,12 +87,20 @@ impl TypeIndices {
     /// The index of the type of a block with several results.
     pub fn block_type(&self, module: &Module, results: &[Type]) -> u32 {
         let results: TypeList = results.iter().map(|&ty| spellable(module, ty)).collect();
-        module.types.find_func(&[], &results).map_or(module.types.count(), |id| self.index(id))
+        let found = module.types.find(self.block_definition(module, &results));
+        found.map_or(module.types.count(), |id| self.index(id))
+    }
+
+    fn block_definition(&self, module: &Module, results: &[Type]) -> TypeDef {
+        let mut references = results.iter().filter_map(|ty| ty.reference());
+        let shared = self.shares_blocks && references.all(|ty| module.types.is_shared(ty.heap));
+        let signature = FuncType { params: Vec::new(), results: results.to_vec() };
+        TypeDef { shared, ..TypeDef::new(Composite::Func(signature)) }
     }
 
     pub fn heap(&self, heap: HeapType) -> wasm::HeapType {
         use wasm::AbstractHeapType as Abstract;
-        let ty = match heap {
+        let ty = match heap.unshared() {
             HeapType::Concrete(id) => return wasm::HeapType::Concrete(self.index(id)),
             HeapType::Exact(id) => return wasm::HeapType::Exact(self.index(id)),
             HeapType::Func => Abstract::Func,
@@ -104,8 +115,9 @@ impl TypeIndices {
             HeapType::Struct => Abstract::Struct,
             HeapType::Array => Abstract::Array,
             HeapType::None => Abstract::None,
+            HeapType::Shared(_) => unreachable!("it was unshared"),
         };
-        wasm::HeapType::Abstract { shared: false, ty }
+        wasm::HeapType::Abstract { shared: matches!(heap, HeapType::Shared(_)), ty }
     }
 
     pub fn reference(&self, ty: RefType) -> wasm::RefType {
@@ -166,7 +178,12 @@ impl TypeIndices {
         wasm::SubType {
             is_final: def.is_final,
             supertype_idxs: def.supertype.map(|id| self.index(id)).into_iter().collect(),
-            composite_type: wasm::CompositeType { inner, shared: false, descriptor, describes },
+            composite_type: wasm::CompositeType {
+                inner,
+                shared: def.shared,
+                descriptor,
+                describes,
+            },
         }
     }
 }

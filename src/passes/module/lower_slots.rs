@@ -15,7 +15,7 @@ use crate::passes::{ModuleContext, Pass};
 use crate::{Error, ErrorKind};
 
 /// The alignment of the stack pointer in the C ABI.
-const STACK_ALIGN: u64 = 16;
+pub const STACK_ALIGN: u64 = 16;
 /// How far below the stack pointer LLVM lets a function keep data without moving it.
 const RED_ZONE: u64 = 128;
 /// Offsets within a frame are positive `i32` constants.
@@ -41,12 +41,9 @@ pub fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error>
     Ok(())
 }
 
-/// The stack pointer, or an error which says that `user` needs one.
-fn find_pointer(module: &Module, user: &str) -> Result<GlobalId, Error> {
-    let fail = |problem: &str| {
-        let message = format!("function `{user}` needs a stack slot, but {problem}");
-        Error::new(ErrorKind::Unsupported, message)
-    };
+/// The stack pointer, or an error which says why there is none.
+pub fn find_pointer(module: &Module) -> Result<GlobalId, Error> {
+    let fail = |problem: &str| Error::new(ErrorKind::Unsupported, problem);
     let memory = module.memories.values().next().ok_or_else(|| fail("the module has no memory"))?;
     let help = "pass `--stack-pointer NAME` or `--stack-pointer INDEX` to say which global it is";
     let pointer = module
@@ -94,7 +91,10 @@ pub struct Stack {
 impl Stack {
     /// The module's stack, or an error which says that the function `user` needs one.
     pub fn of(module: &Module, user: &str) -> Result<Stack, Error> {
-        let pointer = find_pointer(module, user)?;
+        let pointer = find_pointer(module).map_err(|mut error| {
+            error.message = format!("function `{user}` needs a stack slot, but {}", error.message);
+            error
+        })?;
         let has_red_zone = module.bodies().any(|(_, func)| calls_from_red_zone(func, pointer));
         let is_moved = host_visible(module)[pointer]
             || module.bodies().any(|(_, func)| accesses(func, Op::GlobalSet, pointer));

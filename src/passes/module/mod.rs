@@ -22,6 +22,7 @@ pub mod order;
 pub mod outline;
 pub mod pack_data;
 pub mod pool_constants;
+pub mod promote_frames;
 pub mod refine_types;
 pub mod remove_unused;
 pub mod ret_demotion;

@@ -11,7 +11,8 @@ use crate::Error;
 use crate::analysis::segments::{data_may_trap, elem_may_trap, expr_may_trap};
 use crate::analysis::{Lists, escaping_types, host_visible, mentions};
 use crate::ir::{
-    Const, ConstExpr, DataId, ElemId, FuncId, Function, GlobalId, Imm, MemoryId, Mentions,
+    AtomicPlace, Const, ConstExpr, DataId, ElemId, FuncId, Function, GlobalId, Imm, MemoryId,
+    Mentions,
 };
 use crate::ir::{Mode, Module, ModuleEntity, Op, Space, TableId, TypeId};
 use crate::passes::{ModuleContext, Pass};
@@ -87,7 +88,8 @@ fn needs_of_body(module: &Module, func: &Function) -> Vec<Need> {
             }
             _ => Need::Entity(space, index),
         });
-        if let (Op::TableGet, Imm::Table(table)) | (_, Imm::TablePair(_, table)) =
+        if let (Op::TableGet, Imm::Table(table))
+        | (_, Imm::TablePair(_, table) | Imm::Atomic(_, AtomicPlace::Table(table))) =
             (func.op(inst), func.imm(inst))
         {
             add(Need::Entries(table));

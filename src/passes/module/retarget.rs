@@ -30,9 +30,11 @@ pub fn retarget(
             module.features = own;
         }
         // What no lowering can help is reported first, and against the module as it was written.
-        first_lacking(module, LOWERINGS.iter().fold(wanted, |all, lowering| all | lowering.0))?;
+        // The lowerings add functions, globals and types that a shared function could not use.
+        let lowerings = if features::uses_sharing(module) { &[][..] } else { &LOWERINGS };
+        first_lacking(module, lowerings.iter().fold(wanted, |all, lowering| all | lowering.0))?;
         module.features |= wanted;
-        for (feature, lower) in LOWERINGS {
+        for &(feature, lower) in lowerings {
             if module.features.contains(feature) && !wanted.contains(feature) {
                 lower(module, cx)?;
             }

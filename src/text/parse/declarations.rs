@@ -119,9 +119,9 @@ impl<'a> Reader<'a, '_> {
                 let ty = types::function_type(scope, module, signature, ty)?;
                 module.tags.push(Tag { name, import, ty });
             }
-            Entity::Table { limits: ref written, element, .. } => {
+            Entity::Table { limits: ref written, shared, element, .. } => {
                 let table = Table::new(scope.reference_type(element)?, limits(text, written)?);
-                module.tables.push(Table { name, import, ..table });
+                module.tables.push(Table { name, import, shared, ..table });
             }
             Entity::Memory { limits: ref written, shared, page_size } => {
                 let page_size_log2 =
@@ -129,9 +129,9 @@ impl<'a> Reader<'a, '_> {
                 let limits = limits(text, written)?;
                 module.memories.push(Memory { name, import, limits, shared, page_size_log2 });
             }
-            Entity::Global { mutable, ty, .. } => {
+            Entity::Global { shared, mutable, ty, .. } => {
                 let global = Global::new(scope.wasm_type(ty)?, mutable);
-                module.globals.push(Global { name, import, ..global });
+                module.globals.push(Global { name, import, shared, ..global });
             }
             Entity::Elem { ty, .. } => {
                 let ty = ty.map_or(Ok(HeapType::Func.nullable()), |ty| scope.reference_type(ty))?;

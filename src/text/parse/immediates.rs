@@ -2,8 +2,10 @@
 
 use super::cursor::Cursor;
 use super::literals;
-use crate::ir::{Composite, Imm, ImmKind, MemArg, ModuleEntity, Op, RefType, TypeId};
-use crate::text::diagnostics::{Parsed, count, error};
+use crate::ir::{
+    AtomicPlace, Composite, Imm, ImmKind, MemArg, ModuleEntity, Op, Order, RefType, TypeId,
+};
+use crate::text::diagnostics::{Parsed, count, error, unknown};
 use crate::text::grammar::tokens::Kind;
 use crate::text::spelling::keyword;
 
@@ -51,7 +53,17 @@ impl Cursor<'_> {
             ImmKind::TypePair => Imm::TypePair(self.defined_type(op)?, self.defined_type(op)?),
             ImmKind::Ref => Imm::Ref(self.reference_type()?),
             ImmKind::Cast => Imm::Cast(self.reference_type()?, self.reference_type()?),
+            ImmKind::Atomic => self.atomic(op)?,
         })
+    }
+
+    fn atomic(&mut self, op: Op) -> Parsed<Imm> {
+        let word = self.expect(Kind::Word, "`seqcst` or `acqrel`")?;
+        let named = Order::NAMED.iter().find(|named| named.1 == self.text(word));
+        let missing = || unknown(self.scope.text, word, "order", Order::NAMED.map(|named| named.1));
+        let order = named.ok_or_else(missing)?.0;
+        let plain = op.atomic().expect("it takes this immediate").plain();
+        Ok(Imm::Atomic(order, AtomicPlace::of(self.immediate(plain)?)))
     }
 
     pub fn entity<E: ModuleEntity>(&mut self) -> Parsed<E> {

@@ -162,9 +162,10 @@ impl<'a> Scope<'a> {
             return Ok(if exact { HeapType::Exact(id) } else { HeapType::Concrete(id) });
         }
         let rows = HeapType::ABSTRACT.iter();
-        match rows.clone().find(|row| row.1 == spelled) {
+        let unshared = spelled.strip_prefix("shared.");
+        match rows.clone().find(|row| row.1 == unshared.unwrap_or(spelled)) {
             Some(_) if exact => Err(error(span, "only a defined type can be exact")),
-            Some(row) => Ok(row.0),
+            Some(row) => Ok(row.0.shared_if(unshared.is_some())),
             None => Err(unknown(self.text, span, "heap type", rows.map(|row| row.1))),
         }
     }

@@ -64,6 +64,7 @@ fn definition(scope: &Scope, decl: &TypeDecl, position: usize) -> Parsed<TypeDef
     Ok(TypeDef {
         composite,
         is_final: decl.is_final,
+        shared: decl.shared,
         supertype: optional(decl.supertype)?,
         descriptor: optional(decl.descriptor)?,
         describes: optional(decl.describes)?,

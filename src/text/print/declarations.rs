@@ -126,6 +126,7 @@ impl Printer<'_> {
         if !def.is_final || def.supertype.is_some() {
             out.push_str(if def.is_final { "sub final " } else { "sub " });
         }
+        out.push_str(flag(def.shared, "shared "));
         let related =
             [("", def.supertype), ("describes ", def.describes), ("descriptor ", def.descriptor)];
         for (word, other) in related {
@@ -230,12 +231,18 @@ impl Printer<'_> {
     fn storage(&self, out: &mut String) {
         for (id, table) in &self.module.tables {
             self.head(out, id);
-            put!(out, " {} {}", limits(table.limits), self.ty(table.element));
+            put!(
+                out,
+                " {} {}{}",
+                limits(table.limits),
+                flag(table.shared, "shared "),
+                self.ty(table.element)
+            );
             self.finish(out, id, table.init.as_ref().map(|init| (init, Type::NONE)));
         }
         for (id, memory) in &self.module.memories {
             self.head(out, id);
-            put!(out, " {}{}", limits(memory.limits), if memory.shared { " shared" } else { "" });
+            put!(out, " {}{}", limits(memory.limits), flag(memory.shared, " shared"));
             if let Some(log2) = memory.page_size_log2 {
                 put!(out, " pagesize={}", 1u64.unbounded_shl(log2));
             }
@@ -243,7 +250,8 @@ impl Printer<'_> {
         }
         for (id, global) in &self.module.globals {
             self.head(out, id);
-            put!(out, ": {}{}", if global.mutable { "mut " } else { "" }, self.ty(global.ty));
+            let (shared, mutable) = (flag(global.shared, "shared "), flag(global.mutable, "mut "));
+            put!(out, ": {shared}{mutable}{}", self.ty(global.ty));
             self.finish(out, id, global.init.as_ref().map(|init| (init, global.ty)));
         }
         for (id, tag) in &self.module.tags {
@@ -351,6 +359,10 @@ fn feature_words(features: Features) -> Vec<&'static str> {
         }
         _ => features.names().collect(),
     }
+}
+
+fn flag(is_set: bool, word: &str) -> &str {
+    if is_set { word } else { "" }
 }
 
 fn limits(limits: Limits) -> impl Display {

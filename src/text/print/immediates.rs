@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::Printer;
-use crate::ir::{Imm, MemArg, ModuleEntity, Op, TypeId};
+use crate::ir::{Imm, MemArg, ModuleEntity, Op, Order, TypeId};
 
 /// What follows an operator: a space, then parts with commas between them.
 pub(super) struct Parts<'a> {
@@ -73,6 +73,10 @@ impl Printer<'_> {
             Imm::TypeData(ty, data) => self.typed(parts, ty, self.name(data)),
             Imm::TypeElem(ty, elem) => self.typed(parts, ty, self.name(elem)),
             Imm::TypePair(to, from) => self.typed(parts, to, self.name(from)),
+            Imm::Atomic(order, place) => {
+                parts.immediate(Order::NAMED[order as usize].1);
+                self.immediate(parts, place.imm());
+            }
             Imm::Ref(ty) => parts.immediate(self.ty(ty)),
             Imm::Cast(from, to) => {
                 [from, to].into_iter().for_each(|ty| parts.immediate(self.ty(ty)))

@@ -5,6 +5,7 @@ mod irreducible;
 mod layout;
 mod released;
 mod round_trip;
+mod sharing;
 mod spec;
 mod tutorial;
 

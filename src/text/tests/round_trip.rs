@@ -15,7 +15,9 @@ fn a_module_with_every_open_operator() {
     let module = valid(OPERATORS);
     let ops: Vec<Op> =
         module.bodies().flat_map(|(_, f)| f.insts().map(|inst| f.op(inst))).collect();
-    for op in Op::ALL.iter().filter(|op| op.is_instruction() && op.signature().is_none()) {
+    let open = Op::ALL.iter().filter(|op| op.is_instruction() && op.signature().is_none());
+    // The others have tests of their own.
+    for op in open.filter(|op| op.feature() != Features::SHARED_EVERYTHING_THREADS) {
         assert!(ops.contains(op), "operators.ir lacks `{op}`");
     }
     insta::assert_snapshot!(fixpoint(&module));

@@ -105,12 +105,14 @@ fn immediate(kind: ImmKind) -> &'static str {
         ImmKind::MemoryPair | ImmKind::TablePair => "[$to $from]",
         ImmKind::Ref => "TARGET",
         ImmKind::Cast => "SOURCE TARGET",
+        ImmKind::Atomic => "ORDER PLACE",
     }
 }
 
 fn effects(mut effects: Effects) -> String {
     let named = [
         (Effects::CALL, "those of the callee"),
+        (Effects::BARRIER, "reads and writes all state, traps, diverges, atomic"),
         (Effects::READ_MEMORY, "reads memory"),
         (Effects::READ_GLOBAL, "reads global"),
         (Effects::READ_TABLE, "reads table"),

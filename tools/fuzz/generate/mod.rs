@@ -35,6 +35,8 @@ pub struct Terms {
     /// Whether the stack pointer must start valid. Passes that run before frames exist may move or
     /// drop the code that sets it.
     pub presets_stack: bool,
+    /// Whether no atomic access to an unshared struct will be left, so that an engine runs the result.
+    pub lowers_atomics: bool,
 }
 
 /// The signature of the entry points of programs and graphs, which JavaScript can call.
@@ -48,7 +50,7 @@ pub enum Generator {
     Legacy,
     /// Textual IR with many block parameters, against a naive translation of it
     Graph,
-    /// wasm-smith, with every feature that wasmtime runs
+    /// wasm-smith, with every feature that wasmtime runs, and shared-everything threads
     Smith,
 }
 
@@ -59,7 +61,7 @@ pub struct Case {
     pub reference: Vec<u8>,
     /// The folded wasm text that it was assembled from, if any.
     pub wat: Option<String>,
-    /// The same in textual IR, to optimize in its place.
+    /// The same in textual IR, or with atomic accesses, to optimize in its place.
     pub ir: Option<String>,
     /// Whether all its entry points have [`ENTRY_TYPES`].
     pub suits_node: bool,
@@ -92,6 +94,8 @@ impl Generator {
                 };
             }
         };
+        let [plain, atomic] = [false, true].map(program::atomics::helpers);
+        let ir = ir.or_else(|| wat.contains(&plain).then(|| wat.replace(&plain, &atomic)));
         let reference = wat::parse_str(&wat).unwrap_or_else(|error| panic!("{error}\n{wat}"));
         let scratch = if terms.has_stack && self.follows_terms() { STACK } else { 0..0 };
         Case { reference, wat: Some(wat), ir, suits_node: true, scratch }

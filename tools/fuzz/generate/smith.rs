@@ -22,6 +22,8 @@ fn config(random: &mut Random) -> Config {
     let disallow_traps = random.one_in(2);
     let reference_types_enabled = !disallow_traps && !random.one_in(4);
     let simd_enabled = random.one_in(4);
+    // Such a module is only validated.
+    let is_sharing = reference_types_enabled && random.one_in(6);
     Config {
         disallow_traps,
         reference_types_enabled,
@@ -29,7 +31,8 @@ fn config(random: &mut Random) -> Config {
         relaxed_simd_enabled: simd_enabled && random.one_in(2),
         gc_enabled: reference_types_enabled && !random.one_in(3),
         exceptions_enabled: reference_types_enabled && random.one_in(2),
-        threads_enabled: !disallow_traps && random.one_in(4),
+        threads_enabled: is_sharing || !disallow_traps && random.one_in(4),
+        shared_everything_threads_enabled: is_sharing,
         tail_call_enabled: random.one_in(2),
         memory64_enabled: random.one_in(4),
         custom_page_sizes_enabled: !disallow_traps && random.one_in(4),

@@ -13,7 +13,7 @@
 //! back to a block that dominates it. Linear: each edge looks through a bounded number of blocks.
 
 mod arrival;
-mod repair;
+pub(super) mod repair;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;

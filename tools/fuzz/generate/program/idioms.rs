@@ -199,6 +199,41 @@ impl Program<'_> {
         format!("(local.set $k (global.get $shown)) {call} {change}")
     }
 
+    /// `$once` runs its body once, unless that throws first, and `$maybe` calls it on some paths.
+    pub(super) fn initialisers(&mut self) -> String {
+        let mut steps =
+            ["(global.set $done (i32.const 1))", "(drop (call $risky (global.get $shown)))"];
+        steps.rotate_left(self.random.below(2));
+        let (steps, read) = (steps.concat(), "(global.get $done)");
+        let once = match self.random.below(4) {
+            0 => format!("(if (i32.eqz {read}) (then {steps}))"),
+            1 => format!(
+                "(if (i32.eqz {read}) (then (br_if 1 (i32.and (global.get $shown) (i32.const 1))) {steps}))"
+            ),
+            _ => format!("(if {read} (then (return))) {steps}"),
+        };
+        format!(
+            "(global $done (mut i32) (i32.const 0)) (global $count (mut i32) (i32.const 0))
+            (func $once {once})
+            (func $maybe (param i32) (if (local.get 0) (then (call $once))))\n"
+        )
+    }
+
+    /// A use of the flag of [`Self::initialisers`], or of a counter that is rarely looked at.
+    pub(super) fn flag_use(&mut self) -> String {
+        let count = "(global.set $count (i32.add (global.get $count) (i32.const 1)))";
+        match self.random.below(24) {
+            0 => format!("(global.set $done (i32.const {}))", self.random.below(3)),
+            1 => {
+                format!("(if (global.get $count) (then {count} (global.set $shown (i32.const 9))))")
+            }
+            2..5 => format!("(if (i32.lt_u (global.get $count) (i32.const 3)) (then {count}))"),
+            5..9 => self.observe(Ty::I32, "(global.get $done)"),
+            9..13 => format!("(call $maybe {})", self.condition(0)),
+            _ => "(call $once)".to_owned(),
+        }
+    }
+
     /// An operator that wraps or masks, on constants.
     fn fold(&mut self) -> String {
         let ty = self.random.pick(&[Ty::I32, Ty::I64]);

@@ -5,8 +5,10 @@
 //! of the operators, so that they meet in patterns. Loops count their rounds and recursion
 //! spends fuel, so every program ends. A NaN is replaced before its bits can be seen.
 
+pub mod atomics;
 mod calls;
 mod expressions;
+mod frames;
 mod idioms;
 mod linkage;
 mod memory;
@@ -111,6 +113,8 @@ struct Program<'a> {
     exceptions: Exceptions,
     has_tail_calls: bool,
     has_relays: bool,
+    has_flags: bool,
+    has_atomics: bool,
     has_recursion: bool,
     has_table_writes: bool,
     /// Whether code tests constant globals, as it does the options of a build.
@@ -121,6 +125,7 @@ struct Program<'a> {
     has_only_nulls: bool,
     has_stack: bool,
     balances_stack: bool,
+    has_frames: bool,
     sets_stack_late: bool,
     shares_table: bool,
     hides_sign_of_zero: bool,
@@ -181,16 +186,20 @@ pub fn generate(random: &mut Random, is_legacy: bool, terms: Terms) -> String {
     let has_table_writes = has(Features::REFERENCE_TYPES, 6);
     let shares_table = has(Features::REFERENCE_TYPES, 6);
     let failures = [Failure::Elements, Failure::Elements, Failure::Data, Failure::Start];
+    let has_frames = terms.assume.private_frames && !random.one_in(8);
     let mut program = Program {
         operators: expressions::choose_operators(random, &types, allowed),
         constants: (0..4).map(|_| random.integer(64)).collect(),
         has_relays: random.one_in(3),
+        has_atomics: terms.lowers_atomics && types.contains(&Ty::Object) && random.one_in(3),
+        has_flags: random.one_in(5),
         has_recursion: random.one_in(4),
         has_switches: random.one_in(3),
         has_near_misses: random.one_in(references),
         has_only_nulls: types.contains(&Ty::Callee(0)) && random.one_in(3),
         has_stack: terms.has_stack,
-        balances_stack: random.one_in(2),
+        balances_stack: has_frames || random.one_in(2),
+        has_frames,
         sets_stack_late: terms.has_stack && random.one_in(4) && !terms.presets_stack,
         hides_sign_of_zero: terms.assume.fast_math,
         failure: (shares_table && random.one_in(2)).then(|| random.pick(&failures)),
@@ -314,6 +323,15 @@ impl Program<'_> {
         }
         if self.has_relays {
             text += &self.relays();
+        }
+        if self.has_frames {
+            text += frames::HELPERS;
+        }
+        if self.has_atomics {
+            text += &atomics::helpers(false);
+        }
+        if self.has_flags {
+            text += &self.initialisers();
         }
         if !self.random.one_in(3) {
             let (first, second) = (self.heap, self.heap + 4);

@@ -23,6 +23,9 @@ pub enum Kind {
     SetHook,
     SetTable,
     Stack,
+    Frame,
+    Flag,
+    Atomic,
     SwitchedOff,
     Throw,
     // The rest hold other statements.
@@ -54,6 +57,9 @@ impl Program<'_> {
             (&[SetTable, SetTable, Call], self.has_table_writes),
             (&[SwitchedOff, SwitchedOff, SwitchedOff, Call], self.has_switches),
             (&[Stack, Stack, Call], self.has_stack),
+            (&[Frame; 6], self.has_frames),
+            (&[Flag; 4], self.has_flags),
+            (&[Atomic; 4], self.has_atomics),
             (&[Throw, Throw, Try, Try, Try], self.exceptions != Exceptions::None),
         ] {
             kinds.extend(if is_wanted { more } else { &[] });
@@ -128,6 +134,9 @@ impl Program<'_> {
                 format!("(block {pushed}{between}{})", self.consume(&types))
             }
             Kind::Idiom => self.idiom(),
+            Kind::Frame if self.budget > 0 => self.frame(),
+            Kind::Atomic => self.atomic_access(),
+            Kind::Flag => self.flag_use(),
             Kind::Log => format!("(drop (call $log {}))", self.expression(Ty::I32, 3)),
             Kind::Discard => {
                 let ty = self.any_type();

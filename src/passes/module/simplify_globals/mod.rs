@@ -2,10 +2,15 @@
 //!
 //! One that is never read, or only ever set to its initial constant, loses its writes and becomes
 //! immutable. Reads of a constant become that constant, and reads of a copy read the original. An
-//! initialiser that only one other initialiser reads moves there: it still runs once. Linear.
+//! initialiser that only one other initialiser reads moves there: it still runs once. A read that
+//! only decides what its own global becomes does not count, and a flag that is set stays set. Linear.
+
+mod flags;
+mod self_use;
 
 use cranelift_entity::SecondaryMap;
 
+use self::self_use::SelfUses;
 use super::bodies::edit;
 use crate::Error;
 use crate::analysis::segments::expr_may_trap;
@@ -29,11 +34,13 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let mut is_read = SecondaryMap::<GlobalId, bool>::new();
     let mut varies = SecondaryMap::<GlobalId, bool>::new();
     for (id, body) in module.bodies() {
+        let mut self_uses = SelfUses::new(module, body, &accesses[id]);
         for &(inst, global) in &accesses[id] {
             let init = module.globals[global].init.as_ref().and_then(ConstExpr::as_const);
             match *body.args(inst) {
                 [value] => varies[global] |= init.is_none() || body.as_const(value) != init,
-                _ => is_read[global] = true,
+                _ if is_read[global] => {}
+                _ => is_read[global] = visible[global] || !self_uses.contains(inst, global),
             }
         }
     }
@@ -44,6 +51,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         }
     }
 
+    flags::fold(module, cx, &accesses, &visible);
     let originals = originals(module);
     edit(module, cx, |module, id, func| {
         let mut changed = Changed::NOTHING;
