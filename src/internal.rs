@@ -1,10 +1,11 @@
 //! What the programs in `tools/` need beyond the documented API. Any release may change it.
 
 pub use crate::lower::{STAGES, show_stage};
-pub use crate::passes::Run;
 pub use crate::passes::function::peephole::language::{Fact, Rule, Scope, Term, Variable};
+pub use crate::passes::{Arguments, Run};
 pub use crate::pipeline::{
-    Format, OPTIMIZATIONS, Observer, Statistics, all_passes, catch_panic, checked_binary, sections,
+    Format, OPTIMIZATIONS, Observer, Statistics, all_passes, all_transformations, catch_panic,
+    checked_binary, sections,
 };
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::compare::{Agreement, Disagreement, Plan, compare, comparing_engine};

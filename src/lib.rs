@@ -96,6 +96,6 @@ mod text;
 mod validate;
 
 pub use error::{Error, ErrorKind, Location, Warning};
-pub use passes::{Assumptions, Changed, Context, Goal, ModuleContext, Pass, Settings};
+pub use passes::{Assumptions, Changed, Context, Goal, ModuleContext, Pass, Renaming, Settings};
 pub use pipeline::{Level, Options, Output, Pipeline, find_pass, optimize};
 pub use text::print as print_ir;

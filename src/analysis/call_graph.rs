@@ -188,6 +188,7 @@ fn called_type(module: &Module, func: &Function, inst: Value) -> Option<TypeId> 
     Some(top_supertype(module, ty))
 }
 
-fn top_supertype(module: &Module, ty: TypeId) -> TypeId {
+/// The type above `ty` that has no supertype. A call and its callee have the same.
+pub fn top_supertype(module: &Module, ty: TypeId) -> TypeId {
     std::iter::successors(Some(ty), |&ty| module.types[ty].supertype).last().unwrap_or(ty)
 }

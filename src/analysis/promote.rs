@@ -35,6 +35,15 @@ pub(crate) fn promote_within_budget(
     cfg: &Cfg,
     dominators: &Dominators,
 ) -> bool {
+    promote(func, cfg, dominators, BUDGET_FLOOR + BUDGET_PER_VALUE * func.value_count())
+}
+
+/// [`promote_variables`] with no budget, for a caller that has bounded the live ranges itself.
+pub(crate) fn promote_all(func: &mut Function, cfg: &Cfg, dominators: &Dominators) {
+    promote(func, cfg, dominators, usize::MAX);
+}
+
+fn promote(func: &mut Function, cfg: &Cfg, dominators: &Dominators, budget: usize) -> bool {
     if func.vars.is_empty() {
         func.commit();
         return true;
@@ -44,7 +53,7 @@ pub(crate) fn promote_within_budget(
     let mut stays = SecondaryMap::new();
     let mut placed = Vec::new();
     if !accesses.crossing.is_empty() {
-        let mut placer = Placer::new(func, cfg, dominators);
+        let mut placer = Placer::new(func, cfg, dominators, budget);
         for (index, vars) in accesses.crossing.chunks(64).enumerate() {
             let kept = placer.place(vars, &accesses.by_batch[Batch::new(index)], &mut placed);
             bits(kept).take_while(|&bit| bit < vars.len()).for_each(|bit| stays[vars[bit]] = true);
@@ -149,8 +158,7 @@ struct Placer<'a> {
 }
 
 impl<'a> Placer<'a> {
-    fn new(func: &'a Function, cfg: &'a Cfg, dominators: &Dominators) -> Placer<'a> {
-        let budget = BUDGET_FLOOR + BUDGET_PER_VALUE * func.value_count();
+    fn new(func: &'a Function, cfg: &'a Cfg, dominators: &Dominators, budget: usize) -> Placer<'a> {
         let mut frontiers = Vec::new();
         let mut last_added = func.block_map(PackedOption::default());
         for &merge in cfg.reverse_postorder().iter().filter(|&&b| cfg.incoming(b).len() > 1) {

@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 use crate::ir::{
     Const, ConstExpr, ConstStep, Data, Effects, Elem, ElemId, Mode, Module, Op, SMALL_ARRAY,
 };
-use crate::ir::{DataId, MemoryId};
+use crate::ir::{DataId, Function, Imm, MemoryId, Space};
 
 /// The value of an address or index constant.
 pub fn as_address(constant: Const) -> Option<u64> {
@@ -46,6 +46,40 @@ pub fn data_range(module: &Module, data: &Data) -> Option<Range<u64>> {
 pub fn elem_range(module: &Module, elem: &Elem) -> Option<Range<u64>> {
     let Mode::Active(table, offset) = &elem.mode else { return None };
     place(module, offset, elem.items.len(), module.tables[*table].limits.min.into())
+}
+
+/// Where each passive segment goes, if one `memory.init` copies all of it there within bounds, and
+/// nothing else names it but one `data.drop`. That is how linkers fill a shared memory.
+pub fn passive_places(module: &Module) -> SecondaryMap<DataId, Option<(MemoryId, u64)>> {
+    let mut places = SecondaryMap::new();
+    if module.datas.values().all(|data| data.mode != Mode::Passive) {
+        return places;
+    }
+    let place = |func: &Function, inst, data: DataId| {
+        let Imm::MemoryData(memory, _) = func.imm(inst) else { return None };
+        let [to, from, count] = [0, 1, 2].map(|n| as_address(func.as_const(func.arg(inst, n))?));
+        let size = module.memories[memory].bytes_in(module.memories[memory].limits.min);
+        let is_whole = from? == 0 && count? == module.datas[data].bytes.len() as u64;
+        (is_whole && u128::from(to?) + u128::from(count?) <= size).then_some((memory, to?))
+    };
+    let uses = module.survey(|_, func| {
+        let mut uses = Vec::new();
+        super::mentions::in_instructions(func, |inst, space, index| {
+            let data = (space == Space::Data).then(|| DataId::from_u32(index));
+            uses.extend(
+                data.map(|data| (data, func.op(inst) == Op::DataDrop, place(func, inst, data))),
+            );
+        });
+        uses
+    });
+    let mut counts = SecondaryMap::<DataId, [u32; 2]>::new();
+    for &(data, is_drop, place) in uses.values().flatten() {
+        counts[data][usize::from(is_drop)] += 1;
+        let is_plain = counts[data].iter().all(|&count| count <= 1)
+            && module.datas[data].mode == Mode::Passive;
+        places[data] = if is_drop { places[data] } else { place }.filter(|_| is_plain);
+    }
+    places
 }
 
 /// Whether copying this segment can stop instantiation.

@@ -19,6 +19,9 @@ pub enum Const {
     Null(HeapType),
     /// A function reference and its heap type. [`Module::func_ref`](super::Module::func_ref) makes one.
     Func(FuncId, HeapType),
+    /// Any number or vector of this type, and perhaps another at each use. Passing it along an edge
+    /// takes no code.
+    Undef(Type),
 }
 
 impl Const {
@@ -38,6 +41,7 @@ impl Const {
             Const::V128(_) => Type::V128,
             Const::Null(heap) => heap.nullable().into(),
             Const::Func(_, heap) => heap.non_null().into(),
+            Const::Undef(ty) => ty,
         }
     }
 
@@ -46,7 +50,7 @@ impl Const {
     pub fn features(self) -> Features {
         match self {
             Const::Func(..) => Features::REFERENCE_TYPES,
-            Const::Null(_) | Const::V128(_) => self.ty().features(),
+            Const::Null(_) | Const::V128(_) | Const::Undef(_) => self.ty().features(),
             _ => Features::MVP,
         }
     }
@@ -61,6 +65,20 @@ impl Const {
             Type::V128 => Const::V128([0; 16]),
             _ => Const::Null(ty.reference().filter(|ty| ty.nullable)?.heap),
         })
+    }
+
+    /// The cheapest value of a type, for a place where any will do.
+    pub(crate) fn filler(ty: Type) -> Option<Const> {
+        if ty.is_reference() {
+            Const::zero(ty)
+        } else {
+            Const::zero(ty).and(Some(Const::Undef(ty)))
+        }
+    }
+
+    /// This constant as code spells it.
+    pub(crate) fn defined(self) -> Const {
+        if let Const::Undef(ty) = self { Const::zero(ty).unwrap_or(self) } else { self }
     }
 
     /// Whether this is the default value of its type.

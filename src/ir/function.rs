@@ -261,6 +261,12 @@ impl Function {
         (node.op == Op::Const).then(|| self.constants[node.index()])
     }
 
+    /// Whether `value` is a [`Const::Undef`].
+    #[inline]
+    pub(crate) fn is_undef(&self, value: Value) -> bool {
+        matches!(self.as_const(value), Some(Const::Undef(_)))
+    }
+
     /// The `i32` constant that `value` is, if it is one.
     #[inline]
     pub fn as_i32(&self, value: Value) -> Option<i32> {
@@ -305,6 +311,10 @@ impl Function {
         if self.origin(value).is_none() {
             self.details[value].origin = local + 1;
         }
+    }
+
+    pub(crate) fn set_origin(&mut self, value: Value, local: Option<u32>) {
+        self.details[value].origin = local.map_or(0, |local| local + 1);
     }
 
     /// The operator that ends `block`.

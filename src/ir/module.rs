@@ -81,6 +81,11 @@ declarations! {
         effects: Effects = Effects::CALL,
         /// Whether every call to it is known to trap, throw or run for ever.
         never_returns: bool = false,
+        /// Whether the producer has asked that it never be inlined.
+        never_inline: bool = false,
+        /// Whether no code may move into it or out of it by inlining.
+        #[doc(hidden)]
+        is_sealed: bool = false,
         /// Its index in the module as that was read.
         #[doc(hidden)]
         input_index: Option<u32> = None,

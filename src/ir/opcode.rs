@@ -221,6 +221,16 @@ impl Op {
         matches!(self, Op::ReturnCall | Op::ReturnCallIndirect | Op::ReturnCallRef)
     }
 
+    /// The call that comes back, for a tail call.
+    pub(crate) fn returning(self) -> Option<Op> {
+        match self {
+            Op::ReturnCall => Some(Op::Call),
+            Op::ReturnCallIndirect => Some(Op::CallIndirect),
+            Op::ReturnCallRef => Some(Op::CallRef),
+            _ => None,
+        }
+    }
+
     /// Whether this always throws.
     #[inline]
     pub fn is_throw(self) -> bool {

@@ -2,7 +2,8 @@
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 
-use super::{ConstExpr, Mentions, Mode, Module, Space};
+use super::ConstStep::Push;
+use super::{Const, ConstExpr, Mentions, Mode, Module, Space};
 
 impl Module {
     /// Replaces each mention of an entity, in bodies and in declarations, by what `map` returns for
@@ -27,6 +28,25 @@ impl Module {
         }
         self.start = self.start.map(|start| start.map_entities(map));
         self.stack_pointer = self.stack_pointer.map(|global| global.map_entities(map));
+    }
+
+    /// Replaces each constant in initialisers and elements by what `map` returns for it.
+    pub(crate) fn map_constants(&mut self, map: impl Fn(&Module, Const) -> Const) {
+        let rewrite = |module: &Module, expr: &ConstExpr| {
+            let step =
+                |&step| if let Push(constant) = step { Push(map(module, constant)) } else { step };
+            ConstExpr::from_iter(expr.steps().iter().map(step))
+        };
+        for id in self.tables.keys() {
+            self.tables[id].init = self.tables[id].init.as_ref().map(|init| rewrite(self, init));
+        }
+        for id in self.globals.keys() {
+            self.globals[id].init = self.globals[id].init.as_ref().map(|init| rewrite(self, init));
+        }
+        for id in self.elems.keys() {
+            self.elems[id].items =
+                self.elems[id].items.iter().map(|it| rewrite(self, it)).collect();
+        }
     }
 
     /// Keeps only the listed entities of each given space, in the listed order. Nothing that is kept

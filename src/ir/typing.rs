@@ -19,6 +19,20 @@ fn object(ty: TypeId) -> Type {
     nullable(HeapType::Concrete(ty))
 }
 
+impl Type {
+    /// The size of a value in memory, with its load and its store.
+    pub(crate) fn accesses(self) -> Option<(u32, Op, Op)> {
+        Some(match self {
+            Type::I32 => (4, Op::I32Load, Op::I32Store),
+            Type::I64 => (8, Op::I64Load, Op::I64Store),
+            Type::F32 => (4, Op::F32Load, Op::F32Store),
+            Type::F64 => (8, Op::F64Load, Op::F64Store),
+            Type::V128 => (16, Op::V128Load, Op::V128Store),
+            _ => return None,
+        })
+    }
+}
+
 impl Module {
     /// The address type of the memory or table that `imm` names; `i32` if it names none.
     #[inline]

@@ -4,10 +4,12 @@
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 use rustc_hash::FxHashMap;
-use wasmparser::{KnownCustom, Name, NameMap, NameSectionReader, Result};
+use wasmparser::Operator::{Call, ReturnCall};
+use wasmparser::{BinaryReader, KnownCustom, Name, NameMap, NameSectionReader, OperatorsReader};
+use wasmparser::{Parser, Payload, Result};
 
 use super::sections::Declarations;
-use crate::ir::{Custom, FuncId};
+use crate::ir::{Custom, FuncId, Module};
 use crate::{Error, ErrorKind, Location, Warning};
 
 /// A branch's offset in its body, and whether it is usually taken.
@@ -17,6 +19,8 @@ pub type BranchHint = (u32, bool);
 #[derive(Default)]
 pub struct Findings {
     pub branch_hints: FxHashMap<FuncId, Vec<BranchHint>>,
+    /// Functions, each with 0 if it must not be inlined, or with the offset of a call that must not.
+    pub never_inlined: Vec<(u32, u32)>,
     pub warnings: Vec<Warning>,
 }
 
@@ -48,6 +52,9 @@ pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
             {
                 debug_section = debug_section.or(Some(name));
             }
+            _ if name == "binaryen.inline" || name == "metadata.code.inline" => {
+                _ = read_inline_hints(section.data(), &mut findings.never_inlined);
+            }
             // Binaryen's annotations have the format of code metadata, and go stale likewise.
             _ if name.starts_with("metadata.code.") || name.starts_with("binaryen.") => {}
             _ if name == "name" || name == "build_id" => {}
@@ -60,6 +67,48 @@ pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
         Warning::new(format!("dropped debug information (`{name}`), which optimizing makes stale"))
     }));
     Ok(findings)
+}
+
+/// Code metadata in which the byte 0 says "never".
+fn read_inline_hints(section: &[u8], never: &mut Vec<(u32, u32)>) -> Result<()> {
+    let mut reader = BinaryReader::new(section, 0);
+    for _ in 0..reader.read_var_u32()? {
+        let func = reader.read_var_u32()?;
+        for _ in 0..reader.read_var_u32()? {
+            let (offset, length) = (reader.read_var_u32()?, reader.read_var_u32()?);
+            if reader.read_bytes(length as usize)? == [0] {
+                never.push((func, offset));
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Findings {
+    /// Marks the functions that must not be inlined. A hint on one call counts for all of its callee's.
+    pub fn bar_inlining(&self, binary: &[u8], module: &mut Module) {
+        if self.never_inlined.is_empty() {
+            return;
+        }
+        let mut bodies =
+            vec![&[][..]; module.funcs.values().filter(|f| f.import.is_some()).count()];
+        for payload in Parser::new(0).parse_all(binary).flatten() {
+            if let Payload::CodeSectionEntry(body) = payload {
+                bodies.push(body.as_bytes());
+            }
+        }
+        let barred = self.never_inlined.iter().filter_map(|&(func, offset)| {
+            let code = bodies.get(func as usize)?.get(offset as usize..)?;
+            match OperatorsReader::new(BinaryReader::new(code, 0)).read() {
+                _ if offset == 0 => Some(func),
+                Ok(Call { function_index } | ReturnCall { function_index }) => Some(function_index),
+                _ => None,
+            }
+        });
+        for index in barred.filter(|&index| (index as usize) < bodies.len()) {
+            module.funcs[FuncId::from_u32(index)].never_inline = true;
+        }
+    }
 }
 
 fn read_names(

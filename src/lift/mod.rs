@@ -40,6 +40,7 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
     let mut declarations = sections::Declarations::read(bytes).map_err(refusal)?;
     let customs = customs::apply(&mut declarations)?;
     let sections::Declarations { mut module, type_ids, .. } = declarations;
+    customs.bar_inlining(bytes, &mut module);
     if allowed.contains(Features::CUSTOM_DESCRIPTORS) {
         module.features = Features::CUSTOM_DESCRIPTORS;
         sections::retype_function_references(&mut module);

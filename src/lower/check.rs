@@ -82,6 +82,7 @@ fn check_allocation(func: &Function, code: &StackCode, locals: &Locals) -> Resul
         for edge in cfg.incoming(block) {
             let value = position.map_or(value, |position| edge.get(func).args[position as usize]);
             match last_written.get(&(edge.from, place)) {
+                _ if func.is_undef(value) => {}
                 Some(&held) if held == value => {}
                 Some(_) => return wrong(edge.from, place, value),
                 None => claims_at_top.push((edge.from, place, value)),

@@ -18,9 +18,9 @@ use petgraph::unionfind::UnionFind;
 use super::code::Reg;
 use super::liveness::Liveness;
 use super::moves::Move;
-use super::ranges::{Ranges, Span};
 use super::schedule::Registers;
 use super::storage::Storage;
+use crate::analysis::ranges::{Ranges, Span};
 use crate::ir::{Block, Function, Module, Value};
 
 const BUDGET_PER_MOVE: usize = 256;

@@ -69,6 +69,8 @@ pub enum Step {
     /// Ends a `try` that passes exceptions to this pad, or to the caller.
     Delegate(PackedOption<Block>),
     Br(Block),
+    /// A branch out of constructs that have no label, with its depth.
+    BrOut(u8),
     BrIf(Block),
     /// The `br_table` that ends this block.
     BrTable(Block),

@@ -13,8 +13,8 @@ use super::code::{Reg, StackCode, Step};
 use super::liveness::Liveness;
 use super::moves::Move;
 use super::prepare::Prepared;
-use super::ranges::Span;
 use super::schedule::Registers;
+use crate::analysis::ranges::Span;
 use crate::ir::{Block, Function, Op, Value};
 
 const BUDGET_PER_BLOCK: usize = 32;

@@ -8,9 +8,9 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::code::{Reg, StackCode, Step};
 use super::prepare::Prepared;
-use super::ranges::{Point, Ranges, Span};
 use super::schedule::Registers;
 use crate::analysis::Lists;
+use crate::analysis::ranges::{Point, Ranges, Span};
 use crate::ir::{Block, EdgeKind, Function};
 
 /// Numbers the places in the code, block after block in source order.

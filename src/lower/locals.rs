@@ -13,9 +13,9 @@ use super::coalesce::Classes;
 use super::code::{Reg, Step, Structured};
 use super::colour::{Colouring, Range};
 use super::non_null::Unset;
-use super::ranges::{Point, Span};
 use super::storage::{Storage, spellable};
 use crate::analysis::cost::SHORT_INDICES;
+use crate::analysis::ranges::{Point, Span};
 use crate::ir::{Function, Imm, Module, Type, Var};
 
 const BUDGET_PER_REGISTER: usize = 64;

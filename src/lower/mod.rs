@@ -15,7 +15,6 @@ mod moves;
 mod non_null;
 mod order;
 mod prepare;
-mod ranges;
 mod regions;
 mod rewrite;
 mod schedule;
@@ -253,7 +252,7 @@ fn lower_function(
     trace.after("structure", || Listing { func, locals: None }.nested(&code));
 
     stackify::stackify(module, func, &blocks, reads, &mut code);
-    regions::place_regions(func, &mut code);
+    regions::place_regions(func, &blocks, &mut code);
     trace.after("stackify", || Listing { func, locals: None }.nested(&code));
 
     let locals = locals::assign(module, func, &classes, &mut code);

@@ -55,5 +55,6 @@ pub fn collect(func: &Function, prepared: &Prepared) -> Vec<Move> {
             }
         }
     }
+    moves.retain(|step| !func.is_undef(step.arg));
     moves
 }

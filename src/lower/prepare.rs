@@ -256,6 +256,7 @@ fn share_constants(
             let bytes = cost::constant(constant);
             if bytes <= cost::LOCAL
                 || constant.ty().is_reference()
+                || func.is_undef(arg)
                 || (uses[arg] < 2 && !constant.is_zero())
             {
                 continue;

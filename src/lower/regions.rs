@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::code::{Construct, ScopeData, Step, Structured, Yield};
+use super::code::{Construct, ScopeData, StackCode, Step, Structured, Yield};
 use crate::ir::{Block, Function, Op};
 
 fn parent(func: &Function, pad: Block) -> Option<Block> {
@@ -28,13 +28,13 @@ struct Open {
     in_clauses: Option<Block>,
 }
 
-pub fn place_regions(func: &Function, code: &mut Structured) {
+pub fn place_regions(func: &Function, blocks: &StackCode, code: &mut Structured) {
     if !code.scopes.values().any(|scope| matches!(scope.construct, Construct::Try(_))) {
         return;
     }
     let dissolved = find_dissolved(func, code);
     let steps = std::mem::take(&mut code.steps);
-    let mut writer = Writer { func, code, dissolved, handler: None };
+    let mut writer = Writer { func, blocks, code, dissolved, handler: None };
     let mut open: Vec<Open> = Vec::new();
     for step in steps {
         let outer = writer.handler;
@@ -118,6 +118,7 @@ fn find_dissolved(func: &Function, code: &Structured) -> SecondaryMap<Block, boo
 
 struct Writer<'a> {
     func: &'a Function,
+    blocks: &'a StackCode,
     code: &'a mut Structured,
     dissolved: SecondaryMap<Block, bool>,
     /// Where an exception thrown at the current step would go.
@@ -125,6 +126,11 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    fn open(&mut self, scope: ScopeData) {
+        let scope = self.code.scopes.push(scope);
+        self.code.steps.push(Step::Open(scope));
+    }
+
     /// Opens whatever sends exceptions to `wanted`, and returns the steps that end it, outermost first.
     fn reroute(&mut self, wanted: Option<Block>, yields: Yield) -> SmallVec<[Step; 3]> {
         let mut ends = SmallVec::new();
@@ -134,16 +140,22 @@ impl Writer<'_> {
                 (parent(self.func, pad), pad_count + 1, catches_all(self.func, pad));
         }
         if rest != self.handler && !all_caught {
-            let scope = self.code.scopes.push(ScopeData::new(Construct::Delegate, None, yields));
-            self.code.steps.push(Step::Open(scope));
+            // Binaryen, which toolchains run after us, aborts on a `delegate` with results.
+            let has_results = match yields {
+                Yield::Nothing => false,
+                Yield::Arrivals(block) => !self.blocks.blocks[block].arrivals.is_empty(),
+                Yield::Results(call) => self.func.results(call).len() > 0,
+            };
+            if has_results {
+                self.open(ScopeData::new(Construct::Block, None, yields));
+                ends.extend([Step::End, Step::Plain(Op::Unreachable)]);
+            }
+            self.open(ScopeData::new(Construct::Delegate, None, Yield::Nothing));
             ends.push(Step::Delegate(rest.into()));
+            ends.extend(has_results.then_some(Step::BrOut(1)));
         }
         if let Some(pad) = wanted.filter(|_| pad_count > 0) {
-            let scope = self
-                .code
-                .scopes
-                .push(ScopeData { pad_count, ..ScopeData::new(Construct::Try(pad), None, yields) });
-            self.code.steps.push(Step::Open(scope));
+            self.open(ScopeData { pad_count, ..ScopeData::new(Construct::Try(pad), None, yields) });
             ends.push(Step::End);
         }
         self.handler = wanted;

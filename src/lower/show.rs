@@ -76,6 +76,7 @@ impl Listing<'_> {
             Step::Delegate(pad) => {
                 format!("delegate {}", pad.map(|pad| self.block(pad)).unwrap_or("caller".into()))
             }
+            Step::BrOut(depth) => format!("br {depth}"),
             Step::Br(label) => format!("br {}", self.block(label)),
             Step::BrIf(label) => format!("br_if {}", self.block(label)),
             Step::BrTable(from) | Step::BrOn { from, .. } => self.terminator(from),

@@ -143,7 +143,9 @@ impl Stackifier<'_> {
             }
             Step::Rethrow(_) => self.guard(index, index, Yield::Nothing),
             Step::Plain(Op::I32Eqz) => _ = self.apply(index, 1, 1),
-            Step::Plain(_) | Step::Br(_) => _ = self.apply(index, self.stack.len(), 0),
+            Step::Plain(_) | Step::Br(_) | Step::BrOut(_) => {
+                _ = self.apply(index, self.stack.len(), 0)
+            }
             Step::BrIf(target) => {
                 let carried = self.code.blocks[target].arrivals.len();
                 self.apply(index, 1 + carried, carried);

@@ -3,6 +3,7 @@
 use std::ops::{BitOr, BitOrAssign};
 use std::rc::Rc;
 
+use super::{Arguments, Renaming};
 use crate::Warning;
 use crate::analysis::cost::{Costs, Goal};
 use crate::analysis::{Cfg, Dominators, Frequencies, Liveness, Loops, Numbering};
@@ -16,6 +17,10 @@ pub struct Assumptions {
     pub traps_never_happen: bool,
     /// NaN payloads and the sign of zero do not matter.
     pub fast_math: bool,
+    /// NaN payloads do not matter. `fast_math` includes this.
+    pub any_nan: bool,
+    /// An imported memory holds only zeros when the module is instantiated.
+    pub zero_filled_memory: bool,
     /// No access touches the first 1,024 bytes of memory, so a small add can become an offset.
     pub low_memory_unused: bool,
     /// A path that can only end in a trap may trap at once, without printing a message first.
@@ -41,6 +46,7 @@ pub struct Settings {
     pub assume: Assumptions,
     /// Patterns, with `*` as a wildcard, for the names of functions that are never inlined.
     pub no_inline: Vec<String>,
+    pub(crate) args: Arguments,
 }
 
 /// How much a pass changed. Add these up with `|=`: each one counts as a rewrite in the statistics.
@@ -227,6 +233,9 @@ pub struct ModuleContext<'a> {
     pub warnings: Vec<Warning>,
     /// How many changes the pass made, for the statistics.
     pub rewrites: u32,
+    /// What the user has asked the pass to explain, a line each.
+    pub(crate) notes: Vec<String>,
+    pub(crate) renamed: Vec<Renaming>,
     /// How often it ran out of work budget and did less.
     pub(crate) budget_hits: u64,
     /// Runs the level's function passes on a body; does nothing when the pass is run by name.

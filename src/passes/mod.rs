@@ -6,12 +6,15 @@
 
 #![deny(clippy::disallowed_fields, clippy::disallowed_methods)]
 
+mod arguments;
 mod context;
 pub mod function;
 pub mod module;
 
 pub use context::{Assumptions, Changed, Context, ModuleContext, Settings, tidy};
 
+pub use self::arguments::Arguments;
+pub use self::module::minify::Renaming;
 pub use crate::analysis::cost::Goal;
 
 use crate::Error;

@@ -7,8 +7,7 @@ use wasmparser::{Validator, WasmFeatures};
 
 use super::sections::{HEADER, sections};
 use super::{Options, Output, optimize_module};
-use crate::ir::{Features, FuncId, Space};
-use crate::lift::{lift, refusal};
+use crate::lift::refusal;
 use crate::{Error, ErrorKind, Location};
 
 const MODULE: u8 = ComponentSectionId::CoreModule as u8;
@@ -17,6 +16,12 @@ const COMPONENT: u8 = ComponentSectionId::Component as u8;
 pub fn optimize(input: &[u8], options: &Options) -> Result<Output, Error> {
     if options.track_positions {
         return Err(Error::new(ErrorKind::Unsupported, "a component cannot have a source map"));
+    }
+    if let Some(name) = options.transformations.iter().find(|name| *name != "translate-exceptions")
+    {
+        let message =
+            format!("`{name}` changes a module's interface, which a component depends on");
+        return Err(Error::new(ErrorKind::Unsupported, message));
     }
     validate(input).map_err(|error| refusal(input, error))?;
     let mut output = Output::default();
@@ -58,10 +63,9 @@ fn optimize_inner(
     whole: &mut Output,
 ) -> Result<Vec<u8>, Error> {
     let bisect_limit = options.bisect_limit.map(|n| n.saturating_sub(whole.statistics.steps));
-    let options = Options { bisect_limit, ..options.clone() };
-    let optimized =
-        check_exports(module, &options).and_then(|()| optimize_module(module, &options));
-    let output = optimized.map_err(|error| match error.location {
+    let fixed_exports = Some("a component's interfaces cannot change");
+    let options = Options { bisect_limit, fixed_exports, ..options.clone() };
+    let output = optimize_module(module, &options).map_err(|error| match error.location {
         Some(Location::Binary(inner)) => error.at(Location::Binary(offset + inner)),
         _ => error,
     })?;
@@ -73,26 +77,6 @@ fn optimize_inner(
     }
     whole.statistics.merge(output.statistics);
     Ok(output.bytes)
-}
-
-/// Fails if the target would change the type of an export, which the component depends on.
-fn check_exports(module: &[u8], options: &Options) -> Result<(), Error> {
-    if options.features(Features::ALL).contains(Features::MULTI_VALUE) {
-        return Ok(());
-    }
-    let module = lift(module, &mut Vec::new())?;
-    let mut functions = module.exports.iter().filter(|export| export.space == Space::Func);
-    match functions.find(|e| module.signature(FuncId::from_u32(e.index)).results.len() > 1) {
-        Some(export) => {
-            let name = &export.name;
-            let message = format!(
-                "the core export `{name}` has several results, and a component's interfaces cannot change"
-            );
-            let error = Error::new(ErrorKind::Unsupported, message).at(Location::Binary(0));
-            Err(error.with_help("allow them with `--enable-multivalue`"))
-        }
-        None => Ok(()),
-    }
 }
 
 fn append_section(component: &mut Vec<u8>, id: u8, payload: &[u8]) {

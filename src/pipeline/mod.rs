@@ -13,6 +13,7 @@ mod sections;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod transformations;
 mod wat;
 
 use std::time::Instant;
@@ -24,13 +25,14 @@ pub use registry::{OPTIMIZATIONS, all_passes, find_pass};
 use sections::download_size;
 pub use sections::{sections, size_without_customs};
 pub use statistics::{PassStatistics, Statistics};
+pub use transformations::all_transformations;
 
 use self::levels::Step;
 use self::output::Overflow;
 use crate::analysis::{VerifyError, features::uses_sharing, verify_module};
-use crate::ir::{Features, Module};
+use crate::ir::{Export, Features, FuncId, Module, Space};
 use crate::passes::module::{lower_slots::find_pointer, retarget::retarget};
-use crate::passes::{ModuleContext, Pass, Settings};
+use crate::passes::{Arguments, ModuleContext, Pass, Renaming, Settings};
 use crate::{Error, ErrorKind, Location, Warning, panics};
 
 /// The result of [`optimize`].
@@ -44,6 +46,13 @@ pub struct Output {
     /// With [`Options::track_positions`]: pairs of an instruction's offset in `bytes` and the offset
     /// in the input that it came from, in ascending order.
     pub positions: Vec<(u32, u32)>,
+    /// The imports and exports that got short names, which the host must then use.
+    pub renamed: Vec<Renaming>,
+    /// What passes were asked to explain, a line each.
+    pub notes: Vec<String>,
+    /// The features that `bytes` may use.
+    #[doc(hidden)]
+    pub features: Features,
     #[doc(hidden)]
     pub statistics: Statistics,
 }
@@ -111,6 +120,7 @@ fn attempt(
     pipeline.optimize(&mut module)?;
     let permitted = options.features(Features::ALL);
     let weigh = if options.level == Level::Od { download_size } else { size_without_customs };
+    let may_keep_input = may_keep_input && !pipeline.is_transformed;
     let mut result = pipeline.encode(module)?;
     if let Ok(output) = &mut result
         && may_keep_input
@@ -132,9 +142,13 @@ pub struct Pipeline<'a> {
     format: Format,
     assembled: Option<wat::Assembled>,
     is_prepared: bool,
+    /// Whether a transformation has made the module differ from its input in what it does or needs.
+    is_transformed: bool,
     /// The functions that no function pass may touch, by their indices in the input.
     spared: Vec<u32>,
     warnings: Vec<Warning>,
+    renamed: Vec<Renaming>,
+    notes: Vec<String>,
     statistics: Statistics,
 }
 
@@ -147,6 +161,9 @@ impl<'a> Pipeline<'a> {
             format: Format::Ir,
             assembled: None,
             is_prepared: false,
+            is_transformed: false,
+            renamed: Vec::new(),
+            notes: Vec::new(),
             spared: Vec::new(),
             warnings: Vec::new(),
             statistics: Statistics::default(),
@@ -202,19 +219,20 @@ impl<'a> Pipeline<'a> {
         })
     }
 
-    /// Runs the passes of [`Options::level`].
+    /// Runs the passes of [`Options::level`], and [`Options::transformations`].
     pub fn optimize(&mut self, module: &mut Module) -> Result<(), Error> {
-        let skipped = &self.options.skip_passes;
-        skipped.iter().try_for_each(|name| find_pass(name).map(drop))?;
+        let skipped = self.options.skip_passes.iter().map(|name| find_pass(name));
+        let skipped = skipped.collect::<Result<Vec<_>, _>>()?;
         let is_sharing = uses_sharing(module);
         let is_wanted = |pass: &Pass| {
-            !skipped.iter().any(|name| name == pass.name)
+            skipped.iter().all(|it| it.name != pass.name)
                 && (!is_sharing || levels::handles_sharing(pass))
         };
         let clean_up: Vec<Pass> = levels::CLEAN_UP.iter().copied().filter(is_wanted).collect();
         let mut steps = levels::schedule(self.options.level);
         steps.retain(|step| !matches!(step, Step::Run(pass) if !is_wanted(pass)));
         self.prepare(module)?;
+        let steps = self.with_transformations(module, steps);
         self.run(module, &steps, Some(&clean_up))?;
         // A pass that runs again, or on an inlined copy, sees the same thing again.
         let mut seen = rustc_hash::FxHashSet::default();
@@ -240,9 +258,11 @@ impl<'a> Pipeline<'a> {
         if std::mem::replace(&mut self.is_prepared, true) {
             return Ok(());
         }
+        self.options.pass_args.iter().try_for_each(|argument| Arguments::check(argument))?;
         if let Some(name) = &self.options.stack_pointer {
             module.stack_pointer = Some(input::find_global(module, name)?);
         }
+        self.transform_for_target(module)?;
         let options = self.options;
         if let (true, Err(error)) = (options.assume.private_frames, find_pointer(module)) {
             let help = error.help.map(|help| format!("; {help}")).unwrap_or_default();
@@ -252,6 +272,7 @@ impl<'a> Pipeline<'a> {
         if options.features(module.features) == module.features {
             return Ok(());
         }
+        check_exports(module, options)?;
         self.tidy(module)?;
         let run = |module: &mut Module, cx: &mut ModuleContext<'_>| {
             retarget(module, |own| options.features(own), cx)
@@ -270,7 +291,8 @@ impl<'a> Pipeline<'a> {
         if let Some(assembled) = &self.assembled {
             assembled.locate_warnings(&mut self.warnings);
         }
-        Output { warnings: self.warnings, statistics: self.statistics, ..Output::default() }
+        let Pipeline { warnings, renamed, notes, statistics, .. } = self;
+        Output { warnings, renamed, notes, statistics, ..Output::default() }
     }
 
     /// Runs a step that is not a pass: timed, announced, and with a panic turned into an error.
@@ -285,6 +307,22 @@ impl<'a> Pipeline<'a> {
         self.statistics.add(PassStatistics { time: start.elapsed(), ..PassStatistics::new(name) });
         result?
     }
+}
+
+/// Fails if the target would change the type of an export that must keep it.
+fn check_exports(module: &Module, options: &Options) -> Result<(), Error> {
+    let is_demoted = |export: &&Export| {
+        export.space == Space::Func
+            && module.signature(FuncId::from_u32(export.index)).results.len() > 1
+            && !options.features(module.features).contains(Features::MULTI_VALUE)
+    };
+    let Some((reason, export)) = options.fixed_exports.zip(module.exports.iter().find(is_demoted))
+    else {
+        return Ok(());
+    };
+    let message = format!("the core export `{}` has several results, and {reason}", export.name);
+    let error = Error::new(ErrorKind::Unsupported, message).at(Location::Binary(0));
+    Err(error.with_help("allow them with `--enable-multivalue`"))
 }
 
 /// The error for IR that was sound until `pass` ran.

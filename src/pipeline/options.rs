@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::ir::{Features, FuncId, Function, Module};
-use crate::passes::{Assumptions, Goal, Settings};
+use crate::passes::{Arguments, Assumptions, Goal, Settings};
 use crate::text::nearest;
 use crate::{Error, ErrorKind};
 
@@ -74,6 +74,11 @@ pub struct Options {
     pub no_inline: Vec<String>,
     /// Passes that the level leaves out.
     pub skip_passes: Vec<String>,
+    /// Transformations to make besides the level's passes, such as `asyncify`. Each has its own
+    /// place among them, whatever the order here.
+    pub transformations: Vec<String>,
+    /// Arguments of passes, each `KEY` or `KEY@VALUE`.
+    pub pass_args: Vec<String>,
     /// Keeps the `name` section.
     pub keep_names: bool,
     /// The names of custom sections to leave out.
@@ -90,6 +95,9 @@ pub struct Options {
     pub track_positions: bool,
     /// Runs the verifier after every pass, and the back end's checker.
     pub verify_each: bool,
+    /// Why no lowering may change the type of an export, if none may.
+    #[doc(hidden)]
+    pub fixed_exports: Option<&'static str>,
     /// Stops optimizing after this many steps: a module pass, or a function pass on one function.
     #[doc(hidden)]
     pub bisect_limit: Option<u64>,
@@ -130,11 +138,18 @@ impl Options {
         match flag.split_once('=').unwrap_or((flag, "")) {
             ("--traps-never-happen", "") => self.assume.traps_never_happen = true,
             ("--fast-math", "") => self.assume.fast_math = true,
+            ("--any-nan", "") => self.assume.any_nan = true,
+            ("--zero-filled-memory", "") => self.assume.zero_filled_memory = true,
             ("--low-memory-unused", "") => self.assume.low_memory_unused = true,
             ("--silent-traps", "") => self.assume.silent_traps = true,
             ("--private-frames", "") => self.assume.private_frames = true,
             ("--no-inline", pattern) => self.no_inline.push(pattern.to_owned()),
             ("--no-pass", name) => self.skip_passes.push(name.to_owned()),
+            ("-g", "") => self.keep_names = true,
+            ("--strip", section) => self.strip.push(section.to_owned()),
+            ("--asyncify", "") => self.transformations.push("asyncify".into()),
+            ("--pass", names) => self.transformations.extend(names.split(',').map(Into::into)),
+            ("--pass-arg", argument) => self.pass_args.push(argument.to_owned()),
             ("--stack-pointer", global) => self.stack_pointer = Some(global.to_owned()),
             ("--target", name) => self.target = Some(target_named(name)?),
             _ if let Some(level) = flag.strip_prefix("-O") => self.level = level.parse()?,
@@ -166,7 +181,8 @@ impl Options {
             Level::Oz => Goal::MinSize,
             Level::Od => Goal::Download,
         };
-        Settings { goal, assume: self.assume, no_inline: self.no_inline.clone() }
+        let args = Arguments(self.pass_args.clone());
+        Settings { goal, assume: self.assume, no_inline: self.no_inline.clone(), args }
     }
 
     pub(super) fn observe(&self, tell: impl FnOnce(&dyn Observer)) {

@@ -69,7 +69,7 @@ impl Pipeline<'_> {
         }
         self.stage("validate", |_| validate(&bytes, features))?;
         positions.sort_by_key(|position| position.0);
-        Ok(Ok(Output { bytes, positions, ..self.finish() }))
+        Ok(Ok(Output { bytes, positions, features, ..self.finish() }))
     }
 
     /// Puts stack slots on the shadow stack, since the back end knows nothing of them.

@@ -23,20 +23,43 @@ const LOWERINGS: &[Pass] = &[
     lower_nontrapping_fptoint::PASS, lower_bulk_memory_opt::PASS, lower_call_indirect_overlong::PASS,
 ];
 
-/// Every pass: the optimizations, then the lowerings.
+/// For each pass, the names of Binaryen's that do its job.
+const BINARYEN_NAMES: &[(Pass, &str)] = &[
+    (dead_args::PASS, "dae dae-optimizing"),
+    (direct_calls::PASS, "directize"),
+    (inline::PASS, "inlining inlining-optimizing"),
+    (merge_functions::PASS, "duplicate-function-elimination"),
+    (merge_similar::PASS, "merge-similar-functions"),
+    (order::PASS, "reorder-functions reorder-globals"),
+    (outline::PASS, "outlining"),
+    (pack_data::PASS, "memory-packing"),
+    (remove_unused::PASS, "remove-unused-module-elements"),
+    (simplify_globals::PASS, "simplify-globals-optimizing"),
+    (
+        translate_exceptions::PASS,
+        "translate-to-exnref translate-to-new-eh emit-exnref experimental-new-eh",
+    ),
+    (lower_memory64::PASS, "memory64-lowering table64-lowering"),
+    (lower_intrinsics::PASS, "intrinsic-lowering"),
+];
+
+/// Every pass: the optimizations, the lowerings, then the transformations.
 pub fn all_passes() -> impl Iterator<Item = &'static Pass> {
-    OPTIMIZATIONS.iter().chain(LOWERINGS)
+    OPTIMIZATIONS.iter().chain(LOWERINGS).chain(super::all_transformations())
 }
 
-/// The built-in pass with this name, as `irtool passes` lists them.
+/// The built-in pass with this name, as `irtool passes` lists them, or that does the job of Binaryen's.
 pub fn find_pass(name: &str) -> Result<Pass, Error> {
-    all_passes().find(|pass| pass.name == name).copied().ok_or_else(|| {
-        let help = match nearest(name, all_passes().map(|pass| pass.name)) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None => "`irtool passes` lists them".to_owned(),
-        };
-        Error::new(ErrorKind::Usage, format!("unknown pass `{name}`")).with_help(help)
-    })
+    let alike = || BINARYEN_NAMES.iter().find(|it| it.1.split(' ').any(|other| other == name));
+    all_passes().find(|pass| pass.name == name).or_else(|| Some(&alike()?.0)).copied().ok_or_else(
+        || {
+            let help = match nearest(name, all_passes().map(|pass| pass.name)) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => "`irtool passes` lists them".to_owned(),
+            };
+            Error::new(ErrorKind::Usage, format!("unknown pass `{name}`")).with_help(help)
+        },
+    )
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use std::time::Instant;
 use rayon::prelude::*;
 use smallvec::{SmallVec, smallvec};
 
+use super::transformations::is_transformation;
 use super::{Options, PassStatistics, Pipeline, Step, broken_by};
 use crate::analysis::{summaries, verify_function, verify_module};
 use crate::ir::{FuncId, Function, Module};
@@ -40,7 +41,7 @@ impl Pipeline<'_> {
             match chunk[0] {
                 Step::CleanUp => self.run_series(module, clean_up, is_level, true)?,
                 Step::Run(Pass { name, run: Run::Module(run), preserves_summaries, .. }) => {
-                    if self.take_steps(1, |_| format!("`{name}`")) == 1 {
+                    if is_transformation(name) || self.take_steps(1, |_| format!("`{name}`")) == 1 {
                         self.apply_module_pass(module, name, &run, preserves_summaries, clean_up)?;
                     }
                     self.options.observe(|observer| observer.advanced(1.0));
@@ -146,6 +147,8 @@ impl Pipeline<'_> {
         let mut context = ModuleContext {
             settings: &self.settings,
             warnings: Vec::new(),
+            notes: Vec::new(),
+            renamed: Vec::new(),
             rewrites: 0,
             budget_hits: 0,
             clean_up: &|module, id, func| {
@@ -181,6 +184,9 @@ impl Pipeline<'_> {
         panics::catch(|| format!("`{name}`"), &mut work)??;
         total.rewrites = context.rewrites.into();
         self.warnings.append(&mut context.warnings);
+        self.notes.append(&mut context.notes);
+        self.renamed.append(&mut context.renamed);
+        self.is_transformed |= context.rewrites > 0 && is_transformation(name);
         total.budget_hits = context.budget_hits;
         total.budget_hits += series.into_totals().map(|pass| pass.budget_hits).sum::<u64>();
         self.statistics.add(total);

@@ -80,18 +80,24 @@ impl Judge {
         {
             return Verdict::NotRun(change.message.clone());
         }
+        if !optimized.renamed.is_empty() {
+            return Verdict::NotRun("its imports have new names".to_owned());
+        }
+        let traps_in_handlers =
+            optimized.warnings.iter().any(|w| w.message.contains("unwinding traps"));
         let plan = Plan {
             seed,
             rounds: ROUNDS,
             fuel: 200_000,
             callback: Some(CALLBACK),
-            until_trap: treatment.options().assume.traps_never_happen,
+            until_trap: treatment.removes_traps(),
             early_traps: treatment.options().assume.silent_traps,
             scratch: case.scratch.clone(),
         };
         let binaries = [&case.reference[..], &optimized.bytes];
         match &mut self.node {
-            Some(node) if case.suits_node => on_node(node, binaries, &plan),
+            Some(node) if case.suits_node => on_node(node, binaries, &plan, !traps_in_handlers),
+            _ if treatment.asks_for("asyncify") => Verdict::NotRun("it has more exports".into()),
             _ => self.on_wasmtime(binaries, &plan),
         }
     }
@@ -134,7 +140,7 @@ fn entry_points(binary: &[u8]) -> Vec<String> {
     calls
 }
 
-fn on_node(node: &mut Node, binaries: [&[u8]; 2], plan: &Plan) -> Verdict {
+fn on_node(node: &mut Node, binaries: [&[u8]; 2], plan: &Plan, unwinds: bool) -> Verdict {
     let mut random = Random(plan.seed);
     let state = format!("state 0 {} {}", plan.scratch.start, plan.scratch.end);
     let mut steps = vec![state.clone()];
@@ -146,8 +152,12 @@ fn on_node(node: &mut Node, binaries: [&[u8]; 2], plan: &Plan) -> Verdict {
         };
         steps.extend([format!("{entry} {}", ENTRY_TYPES.map(argument).join(" ")), state.clone()]);
     }
+    // The shadow stack grows down from the other end.
+    let middle = if unwinds { plan.scratch.start.midpoint(plan.scratch.end) } else { 0 };
+    let unwind = format!("unwind {} {middle}", plan.scratch.start);
     let [reference, mut optimized] = binaries.map(|binary| {
-        [&["reset".to_owned(), format!("new 0 {}", hex(binary))], &steps[..]].concat()
+        [&["reset".to_owned(), unwind.clone(), format!("new 0 {}", hex(binary))], &steps[..]]
+            .concat()
     });
     let mut run = |commands: &[String]| node.run(commands).expect("Node keeps running");
     let before = run(&reference);
@@ -170,7 +180,7 @@ fn on_node(node: &mut Node, binaries: [&[u8]; 2], plan: &Plan) -> Verdict {
             "{:.60}: {:.300} before, {:.300} after",
             reference[step], before[step], after[step]
         )),
-        None if after.iter().skip(1).step_by(2).any(returned) => Verdict::Result,
+        None if after.iter().step_by(2).any(returned) => Verdict::Result,
         None => Verdict::NoResult,
     }
 }

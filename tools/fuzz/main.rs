@@ -239,11 +239,15 @@ mod tests {
         }
         let mut judge = Judge::new(None);
         // Reducing takes time in the square of the size.
-        let cases = (0..20).map(|seed| case_for(seed, Some(Generator::Graph), false));
-        let (_, case, mut treatment) = cases.min_by_key(|drawn| drawn.1.reference.len()).unwrap();
-        treatment.passes = Some(vec![Pass::function("wrong", "", subtract_for_add)]);
-        let verdict = judge.judge(&case, &treatment, 0);
-        assert!(matches!(verdict, Verdict::Mismatch(_)), "{verdict:?}");
+        let mut cases =
+            Vec::from_iter((0..20).map(|seed| case_for(seed, Some(Generator::Graph), false)));
+        cases.sort_by_key(|drawn| drawn.1.reference.len());
+        let mut judged = cases.into_iter().map(|(_, case, mut treatment)| {
+            treatment.passes = Some(vec![Pass::function("wrong", "", subtract_for_add)]);
+            (judge.judge(&case, &treatment, 0), case, treatment)
+        });
+        let (verdict, case, treatment) =
+            judged.find(|it| matches!(it.0, Verdict::Mismatch(_))).unwrap();
         let size = case.reference.len();
         let mut reduction = Reduction { judge: &mut judge, case, treatment, verdict, seed: 0 };
         assert!(reduction.run().contains("i64.add"));

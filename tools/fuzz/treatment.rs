@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use irtool::internal::{OPTIMIZATIONS, Random, all_passes};
+use irtool::internal::{OPTIMIZATIONS, Random, all_passes, all_transformations};
 use irtool::ir::Features;
 use irtool::{Error, Level, Options, Output, Pass, Pipeline};
 
@@ -32,12 +32,38 @@ fn lowers(pass: &Pass) -> bool {
     OPTIMIZATIONS.iter().all(|optimization| optimization.name != pass.name)
 }
 
+fn transforms(pass: &Pass) -> bool {
+    all_transformations().any(|transformation| transformation.name == pass.name)
+}
+
+/// Flags that ask for a transformation. The lists change what is optimized first, but leave every
+/// call that may unwind instrumented.
+fn transformation(random: &mut Random, generator: Generator) -> Vec<String> {
+    let others =
+        ["fpcast-emu", "lower-intrinsics", "post-emscripten", "minify-imports-and-exports"];
+    let arguments =
+        ["asserts", "imports@env.*", "addlist@f1,main0", "onlylist@f*,main*,start,on_*"];
+    let pass = match (generator, random.below(16)) {
+        (Generator::Smith, 0 | 1) => "lower-memory64",
+        (Generator::Legacy, 0) => "translate-exceptions",
+        (Generator::Program | Generator::Legacy, 1) => random.pick(&others),
+        (Generator::Program | Generator::Legacy, 2 | 3) => {
+            let chosen = arguments.iter().filter(|_| random.one_in(6));
+            let chosen = chosen.map(|argument| format!("--pass-arg=asyncify-{argument}"));
+            return chosen.chain(["--pass=asyncify".into()]).collect();
+        }
+        _ => return Vec::new(),
+    };
+    vec![format!("--pass={pass}")]
+}
+
 impl Treatment {
     pub fn choose(random: &mut Random, generator: Generator) -> Treatment {
         use Level::*;
         let level = random.pick(&[O0, O1, O2, O3, O3, Os, Os, Oz, Oz, Od, Od]);
         let may_lower = random.one_in(4);
-        let all = Vec::from_iter(all_passes().copied().filter(|pass| may_lower || !lowers(pass)));
+        let is_eligible = |pass: &Pass| (may_lower || !lowers(pass)) && !transforms(pass);
+        let all = Vec::from_iter(all_passes().copied().filter(is_eligible));
         let passes = random
             .one_in(3)
             .then(|| (0..1 + random.below(12)).map(|_| random.pick(&all)).collect());
@@ -56,10 +82,15 @@ impl Treatment {
             ("--traps-never-happen", 8, true),
             ("--silent-traps", 12, true),
             ("--private-frames", 6, generator.follows_terms()),
+            ("--any-nan", 24, generator.follows_terms()),
+            ("--zero-filled-memory", 4, true),
             ("--fast-math", 16, generator.follows_terms()),
             ("--low-memory-unused", 16, generator.follows_terms()),
         ] {
             flags.extend((can_be_met && random.one_in(rarity)).then(|| flag.to_owned()));
+        }
+        if passes.is_none() {
+            flags.extend(transformation(random, generator));
         }
         let (verify_each, through_text) = (random.one_in(4), random.one_in(16));
         Treatment { level, flags, passes, verify_each, through_text }
@@ -79,7 +110,18 @@ impl Treatment {
         let options = self.options();
         options.target.is_some()
             || options.disable != Features::MVP
+            || !options.transformations.is_empty()
             || self.passes.iter().flatten().any(lowers)
+    }
+
+    pub fn asks_for(&self, transformation: &str) -> bool {
+        self.options().transformations.iter().any(|name| name == transformation)
+    }
+
+    /// Whether the output may go on where the input traps.
+    pub fn removes_traps(&self) -> bool {
+        let assume = self.options().assume;
+        assume.traps_never_happen || self.asks_for("fpcast-emu") || self.asks_for("lower-memory64")
     }
 
     /// Most modules fit the target, and some test how it refuses.
@@ -88,6 +130,15 @@ impl Treatment {
         let kept = options.target.unwrap_or(Features::ALL).without(options.disable);
         let fitting = LOWERED.into_iter().fold(kept, Features::union);
         let features = if random.one_in(8) { Features::ALL } else { fitting };
+        let references = Features::GC | Features::FUNCTION_REFERENCES;
+        let features = match () {
+            // The host could not call what is left in its table.
+            _ if self.asks_for("fpcast-emu") => {
+                features.without(references | Features::REFERENCE_TYPES | Features::SIMD)
+            }
+            _ if self.asks_for("asyncify") && !random.one_in(8) => features.without(references),
+            _ => features,
+        };
         let mut later_passes = self.passes.iter().flatten().skip(1);
         Terms {
             features,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use irtool::internal::Format;
+use wasmparser::{Parser, Payload};
 
 use crate::report::InputError;
 
@@ -42,6 +43,16 @@ impl Input {
 
 pub fn is_stream(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+/// The content of a binary's last custom section with this name.
+pub fn custom_section<'a>(binary: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let payloads = Parser::new(0).parse_all(binary).map_while(Result::ok);
+    let found = payloads.filter_map(|payload| match payload {
+        Payload::CustomSection(section) if section.name() == name => Some(section.data()),
+        _ => None,
+    });
+    found.last()
 }
 
 /// The format that an output's extension asks for.

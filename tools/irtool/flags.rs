@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use irtool::{Level, Options};
 
 use crate::statistics::StatisticsFormat;
@@ -26,6 +26,9 @@ pub struct Tuning {
     /// Leave a pass out of the level
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     no_pass: Vec<String>,
+    /// Tell a pass something, as in asyncify-imports@env.sleep; the value @FILE reads a list
+    #[arg(long, value_name = "KEY[@VALUE]")]
+    pass_arg: Vec<String>,
 
     /// No execution traps, so code that could only trap may go
     #[arg(long, help_heading = "Assumptions")]
@@ -33,6 +36,12 @@ pub struct Tuning {
     /// NaN payloads and the sign of zero do not matter
     #[arg(long, help_heading = "Assumptions")]
     fast_math: bool,
+    /// NaN payloads do not matter
+    #[arg(long, help_heading = "Assumptions")]
+    any_nan: bool,
+    /// An imported memory holds only zeros at first
+    #[arg(long, help_heading = "Assumptions")]
+    zero_filled_memory: bool,
     /// Nothing accesses the first 1,024 bytes of memory
     #[arg(long, help_heading = "Assumptions")]
     low_memory_unused: bool,
@@ -67,6 +76,9 @@ impl Tuning {
         options.stack_pointer = self.stack_pointer.clone();
         options.assume.traps_never_happen = self.traps_never_happen;
         options.assume.fast_math = self.fast_math;
+        options.pass_args = self.pass_arg.iter().map(|arg| expand(arg)).collect::<Result<_>>()?;
+        options.assume.any_nan = self.any_nan;
+        options.assume.zero_filled_memory = self.zero_filled_memory;
         options.assume.low_memory_unused = self.low_memory_unused;
         options.assume.silent_traps = self.silent_traps;
         options.assume.private_frames = self.private_frames;
@@ -76,6 +88,15 @@ impl Tuning {
         target.chain(enable).chain(disable).try_for_each(|flag| options.apply_flag(&flag))?;
         Ok(options)
     }
+}
+
+/// A pass's argument, with the content of the file in the place of a value `@FILE`.
+pub fn expand(argument: &str) -> Result<String> {
+    let Some((key, path)) = argument.split_once("@@").filter(|it| !it.0.contains('@')) else {
+        return Ok(argument.to_owned());
+    };
+    let list = std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
+    Ok(format!("{key}@{}", list.trim_start_matches('\u{feff}')))
 }
 
 /// Ways to see what the passes do.

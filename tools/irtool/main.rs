@@ -115,7 +115,7 @@ fn dispatch() -> Result<bool> {
         Command::Opt(args) => opt::run(args)?,
         Command::Compare(args) => compare::run(args)?,
         Command::Measure { command } => return compare::measure(&command),
-        Command::WasmOpt { args } => wasm_opt::run(args)?,
+        Command::WasmOpt { args } => wasm_opt::run(&args)?,
         Command::Run(args) => run::run(args)?,
         Command::Print(args) => inspect::print(args)?,
         Command::Verify(args) => return inspect::verify(args),

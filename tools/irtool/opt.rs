@@ -1,11 +1,12 @@
 //! `irtool opt`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use irtool::internal::{Format, gzip_size};
-use irtool::{Level, Options, Pipeline};
+use irtool::{Level, Options, Output, Pipeline};
+use serde_json::json;
 
 use crate::files::{self, Input};
 use crate::flags::{Probes, Tuning};
@@ -27,6 +28,12 @@ pub struct Args {
     /// Show what the passes find suspicious in the code
     #[arg(short, long)]
     verbose: bool,
+    /// Let the host unwind and rewind the call stack; the same as --pass asyncify
+    #[arg(long)]
+    asyncify: bool,
+    /// Make a transformation too, such as fpcast-emu or minify-imports
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pass: Vec<String>,
     #[command(flatten)]
     tuning: Tuning,
     #[command(flatten)]
@@ -42,34 +49,25 @@ Examples:
   irtool opt -O3 -g app.wasm -o fast.wasm          Optimize for speed, and keep names
   irtool opt --target wasm1 app.wasm -o old.wasm   Make it load on a Wasm 1.0 engine";
 
-/// One optimization from file to file, whichever command line asked for it.
+/// One optimization, whichever command line asked for it.
+#[derive(Default)]
 pub struct Job {
-    pub input: PathBuf,
-    pub output: PathBuf,
-    pub format: Format,
     pub options: Options,
     pub maps: source_map::Args,
     pub probes: Probes,
-    pub quiet: bool,
-    pub verbose: bool,
+    pub shows_progress: bool,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let Args { input, output, quiet, verbose, tuning, maps, probes } = args;
-    ensure!(probes.func.is_none() || probes.print_after_all, "`--func` needs `--print-after-all`");
-    let (format, options) = (files::output_format(&output), tuning.options()?);
-    Job { input, output, format, options, maps, probes, quiet, verbose }.run()
-}
+/// The other files that a job writes, each with its path.
+pub type Extras = Vec<(PathBuf, Vec<u8>)>;
 
 impl Job {
-    pub fn run(mut self) -> Result<()> {
-        let start = Instant::now();
-        let input = Input::read(&self.input)?;
-        let rewriter = Rewriter::new(&self.maps, &input, self.format)?;
-        self.options.track_positions = rewriter.is_some();
-        let is_for_download = self.options.level == Level::Od;
-        let result = watch::watch(self.options, &self.probes, !self.quiet, |options| {
-            if self.format != Format::Ir {
+    pub fn run(&self, input: &Input, format: Format) -> Result<(Output, Extras)> {
+        let rewriter = Rewriter::new(&self.maps, input, format)?;
+        let mut options = self.options.clone();
+        options.track_positions = rewriter.is_some();
+        let result = watch::watch(options, &self.probes, self.shows_progress, |options| {
+            if format != Format::Ir {
                 return irtool::optimize(&input.bytes, options);
             }
             let mut pipeline = Pipeline::new(options);
@@ -80,34 +78,86 @@ impl Job {
             Ok(output)
         })?;
         let mut output = result.map_err(|error| input.blame(error))?;
-
         let map = rewriter.map(|rewriter| rewriter.finish(&mut output)).transpose()?;
-        let module = files::content(&output.bytes, self.format)?;
-        let map = map.iter().map(|(path, json)| (*path, &json[..]));
-        writer::write_all(&Vec::from_iter(map.chain([(self.output.as_path(), &module[..])])))?;
+        Ok((output, Vec::from_iter(map)))
+    }
+}
 
-        let shown = output.warnings.iter().filter(|warning| self.verbose || warning.func.is_none());
-        shown.for_each(|warning| report::warning(&input, warning));
-        statistics::report(&output.statistics, &self.probes);
-        if !self.quiet && self.probes.stats != Some(StatisticsFormat::Json) {
-            let sizes = |unit: &str, size: fn(&[u8]) -> usize| {
-                let after = size(&output.bytes);
-                match (self.format, input.is_binary().then(|| size(&input.bytes))) {
-                    (Format::Ir, _) => format!("{} {unit} of IR", grouped(after)),
-                    (_, None) => format!("{} {unit} as binary", grouped(after)),
-                    (_, Some(before)) => {
-                        let change = percent_change(before as f64, after as f64);
-                        format!("{} -> {} {unit} ({change})", grouped(before), grouped(after))
-                    }
-                }
-            };
-            let (seconds, mut summary) =
-                (start.elapsed().as_secs_f64(), sizes("bytes", <[u8]>::len));
-            if is_for_download && self.format != Format::Ir {
-                summary += &format!(", {}", sizes("gzipped", gzip_size));
-            }
-            report::note(format_args!("{}: {summary} in {seconds:.2} s", input.name));
+/// Writes the module, if it has a path, the other files, and `text` on standard output, all or none.
+pub fn write(
+    output: &Output,
+    module: Option<(&Path, Format)>,
+    extras: &Extras,
+    text: &str,
+) -> Result<()> {
+    let module = module
+        .map(|(path, format)| anyhow::Ok((path, files::content(&output.bytes, format)?)))
+        .transpose()?;
+    let mut all = Vec::from_iter(extras.iter().map(|(path, bytes)| (path.as_path(), &bytes[..])));
+    all.extend(module.as_ref().map(|(path, bytes)| (*path, &bytes[..])));
+    all.extend((!text.is_empty()).then_some((Path::new("-"), text.as_bytes())));
+    writer::write_all(&all)
+}
+
+/// What the passes explained, a line each.
+pub fn notes(output: &Output) -> String {
+    output.notes.iter().map(|note| format!("{note}\n")).collect()
+}
+
+/// The new names of imports and exports, as the JSON that wasm-opt prints.
+pub fn renamings(output: &Output) -> String {
+    let (imports, exports): (Vec<_>, Vec<_>) =
+        output.renamed.iter().partition(|it| it.module.is_some());
+    let imports = Vec::from_iter(imports.iter().map(|it| json!([it.module, it.old, it.new])));
+    let exports = Vec::from_iter(exports.iter().map(|it| json!([it.old, it.new])));
+    format!("{}\n", json!({ "imports": imports, "exports": exports }))
+}
+
+pub fn minifies(options: &Options) -> bool {
+    options.transformations.iter().any(|name| name.starts_with("minify-"))
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let Args { input, output: path, quiet, verbose, asyncify, pass, tuning, maps, probes } = args;
+    ensure!(probes.func.is_none() || probes.print_after_all, "`--func` needs `--print-after-all`");
+    let (start, format, mut options) =
+        (Instant::now(), files::output_format(&path), tuning.options()?);
+    options.transformations = pass.into_iter().chain(asyncify.then(|| "asyncify".into())).collect();
+    let (input, job) =
+        (Input::read(&input)?, Job { options, maps, probes, shows_progress: !quiet });
+    let (output, extras) = job.run(&input, format)?;
+    let text =
+        notes(&output) + &if minifies(&job.options) { renamings(&output) } else { String::new() };
+    write(&output, Some((&path, format)), &extras, &text)?;
+
+    let shown = output.warnings.iter().filter(|warning| verbose || warning.func.is_none());
+    shown.for_each(|warning| report::warning(&input, warning));
+    statistics::report(&output.statistics, &job.probes);
+    if !quiet && job.probes.stats != Some(StatisticsFormat::Json) {
+        let seconds = start.elapsed().as_secs_f64();
+        let mut summary = sizes(&input, &output, format, "bytes", <[u8]>::len);
+        if job.options.level == Level::Od && format != Format::Ir {
+            summary += &format!(", {}", sizes(&input, &output, format, "gzipped", gzip_size));
         }
-        Ok(())
+        report::note(format_args!("{}: {summary} in {seconds:.2} s", input.name));
+    }
+    Ok(())
+}
+
+fn sizes(
+    input: &Input,
+    output: &Output,
+    format: Format,
+    unit: &str,
+    size: fn(&[u8]) -> usize,
+) -> String {
+    let after = size(&output.bytes);
+    match (format, input.is_binary().then(|| size(&input.bytes))) {
+        (Format::Ir, _) => format!("{} {unit} of IR", grouped(after)),
+        (_, None) => format!("{} {unit} as binary", grouped(after)),
+        (_, Some(before)) => {
+            let change = percent_change(before as f64, after as f64);
+            format!("{} -> {} {unit} ({change})", grouped(before), grouped(after))
+        }
     }
 }

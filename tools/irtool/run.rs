@@ -94,6 +94,7 @@ pub fn run(mut args: Args) -> Result<()> {
     let result = watch::watch(args.tuning.options()?, &args.probes, false, work)?;
     let (output, text) = result.map_err(|error| input.blame(error))?;
     output.warnings.iter().for_each(|warning| report::warning(&input, warning));
+    output.notes.iter().for_each(|note| report::note(format_args!("{note}")));
     match format {
         Format::Ir if files::is_stream(&path) => writer::print(text)?,
         Format::Ir => writer::write(&path, text.to_string().as_bytes())?,

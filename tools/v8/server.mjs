@@ -7,6 +7,7 @@
 //   register ID NAME           lets later modules import from an instance
 //   call ID EXPORT NUMBER...   calls a function, or reads a global
 //   slot INDEX NUMBER...       calls the function in the table `env.table`, if there is one
+//   unwind FROM TO             has `env` unwind about every other call, through Asyncify, into that range
 //   state ID FROM TO           the calls to `env` since last asked, the globals, and a digest of memory
 //                              less the bytes in that range
 //
@@ -26,6 +27,10 @@ let calls = [];
 /** What `env` has handed out. It outlives an instantiation that fails.
  * @type {{table?: WebAssembly.Table, memory?: WebAssembly.Memory}} */
 let lent = {};
+
+/** Where unwinding saves the stack, and how far it has got.
+ * @type {{area: number[], count: number, depth: number, phase: "running" | "unwinding" | "rewinding"}} */
+let pause = { area: [], count: 0, depth: 0, phase: "running" };
 
 /** @param {string} hex */
 const text = (hex) => Buffer.from(hex, "hex").toString();
@@ -53,6 +58,57 @@ function digest(bytes, from, to) {
 }
 
 /**
+ * Calls one of Asyncify's exports.
+ * @param {string} id
+ * @param {string} name
+ */
+const control = (id, name) => /** @type {Function} */ (instances.get(id)?.[`asyncify_${name}`])(pause.area[0]);
+
+/**
+ * An import that sometimes unwinds first, and does its work once it is called again.
+ * @param {string} id
+ * @param {(value: number) => number} work
+ * @returns {(value: number) => number}
+ */
+const pausing = (id, work) => (value) => {
+  const memory = instances.get(id)?.memory ?? lent.memory;
+  const [from, to] = pause.area;
+  const canUnwind = to && pause.depth === 1 && instances.get(id)?.asyncify_start_unwind;
+  if (pause.phase === "rewinding") {
+    control(id, "stop_rewind");
+    pause.phase = "running";
+  } else if (canUnwind && memory instanceof WebAssembly.Memory && crc32(`${pause.count++}`) % 7 < 4) {
+    new Uint32Array(memory.buffer, from).set([from + 8, to]);
+    control(id, "start_unwind");
+    pause.phase = "unwinding";
+    return -1;
+  }
+  return work(value);
+};
+
+/**
+ * Calls into a module, and again, with other arguments, for as long as it unwinds.
+ * @param {string} id
+ * @param {Function} entry
+ * @param {(number | bigint)[]} args
+ */
+function enter(id, entry, args) {
+  pause.depth++;
+  try {
+    let results = entry(...args);
+    while (pause.phase === "unwinding") {
+      control(id, "stop_unwind");
+      control(id, "start_rewind");
+      pause.phase = "rewinding";
+      results = entry(...args.map((arg) => ~arg));
+    }
+    return results;
+  } finally {
+    pause.depth--;
+  }
+}
+
+/**
  * The host of generated modules. Each function logs its argument and calls `on_import` back.
  * @param {string} id
  * @returns {WebAssembly.ModuleImports}
@@ -61,7 +117,7 @@ function host(id) {
   /** @param {number} value */
   const log = (value) => {
     const callback = instances.get(id)?.on_import;
-    calls.push(`${value}/${typeof callback === "function" ? callback() : ""}`);
+    calls.push(`${value}/${typeof callback === "function" ? enter(id, callback, []) : ""}`);
     return (value ^ calls.length) % 5;
   };
   /** @param {number} value */
@@ -70,8 +126,8 @@ function host(id) {
     return value;
   };
   return {
-    log,
-    risky,
+    log: pausing(id, log),
+    risky: pausing(id, risky),
     get table() {
       return (lent.table ??= new WebAssembly.Table({ element: "anyfunc", initial: 2 }));
     },
@@ -88,6 +144,11 @@ const commands = {
     registered = {};
     calls = [];
     lent = {};
+    pause = { area: [], count: 0, depth: 0, phase: "running" };
+    return [];
+  },
+  unwind(...area) {
+    pause.area = area.map(Number);
     return [];
   },
   new(id, bytes) {
@@ -104,12 +165,12 @@ const commands = {
     const item = instances.get(id)?.[text(name)];
     if (item instanceof WebAssembly.Global) return [item.value];
     if (typeof item !== "function") throw new Error("no such export");
-    const results = item(...args.map(parse));
+    const results = enter(id, item, args.map(parse));
     return results === undefined ? [] : [results].flat();
   },
   slot(index, ...args) {
     const item = lent.table?.get(Number(index));
-    return item ? [item(...args.map(parse))] : [];
+    return item ? [enter("0", item, args.map(parse))] : [];
   },
   state(id, from, to) {
     const state = Object.entries({ ...instances.get(id), ...lent }).flatMap(([name, item]) => {

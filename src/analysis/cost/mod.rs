@@ -62,6 +62,7 @@ pub fn constant(constant: Const) -> Bytes {
             Const::V128(_) => 17,
             Const::Null(_) => 1,
             Const::Func(func, _) => unsigned(func.as_u32().into()),
+            Const::Undef(_) => self::constant(constant.defined()) - OPERATOR,
         }
 }
 
@@ -110,7 +111,8 @@ pub fn push(func: &Function, value: Value) -> Bytes {
 /// share one again.
 pub fn copy(func: &Function, arg: Value, param: Value) -> Bytes {
     let changes_local = func.origin(arg).zip(func.origin(param)).is_some_and(|(a, b)| a != b);
-    if changes_local || func.op(arg) == Op::Const { push(func, arg) + LOCAL } else { 0 }
+    let is_constant = func.op(arg) == Op::Const && !func.is_undef(arg);
+    if changes_local || is_constant { push(func, arg) + LOCAL } else { 0 }
 }
 
 /// A `br_table` with this many entries besides its default, with the label that its first target

@@ -35,7 +35,12 @@ pub(super) fn check_constant(module: &Module, constant: Const) -> Check {
                 format!("a reference to {}", entity_name(module, Space::Func, func.as_u32()))
             })
         }
-        Const::V128(_) => check_features(module, Features::SIMD, || "a v128 constant".into()),
+        Const::Undef(ty) if Const::filler(ty) != Some(constant) => {
+            Err("only a number or a vector can be `undef`".into())
+        }
+        Const::V128(_) | Const::Undef(Type::V128) => {
+            check_features(module, Features::SIMD, || "a v128 constant".into())
+        }
         _ => Ok(()),
     }
 }

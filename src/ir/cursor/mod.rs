@@ -416,6 +416,14 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// Makes a call and a `return` of the tail call that ends `block`, if one does.
+    pub fn expand_tail_call(&mut self, block: Block) {
+        let Some(op) = self.func.terminator_op(block).returning() else { return };
+        let exit = self.goto_end(block);
+        let call = self.insert(op, &self.func.operands(exit), self.func.imm(exit));
+        self.ret(&Values::from_iter(self.func.results(call)));
+    }
+
     /// Makes an ordinary instruction of the protected call that ends `block`.
     pub fn unprotect(&mut self, block: Block) {
         let call = self.goto_end(block);

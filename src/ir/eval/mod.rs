@@ -50,6 +50,9 @@ impl Op {
         match (self, args) {
             (Op::Select, &[a, b, Const::I32(test)]) => Folded::Value(if test != 0 { a } else { b }),
             _ if self.feature() == Features::SIMD => {
+                if args.iter().any(|arg| matches!(arg, Const::Undef(_))) {
+                    return Folded::Unknown;
+                }
                 simd::evaluate(self, imm, args).map_or(Folded::Unknown, Folded::Value)
             }
             _ => scalar::evaluate(self, args),

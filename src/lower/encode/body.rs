@@ -114,6 +114,7 @@ impl Sink<'_> {
                 );
             }
             Const::Func(func, _) => self.indexed(0xd2, func.as_u32()),
+            Const::Undef(_) => self.constant(constant.defined()),
         }
     }
 
@@ -259,6 +260,7 @@ impl Encoder<'_> {
                     pad.map(|pad| self.depth(pad)).unwrap_or(self.open.len() as u32),
                 );
             }
+            Step::BrOut(depth) => self.sink.indexed(0x0c, depth.into()),
             Step::Br(label) => self.sink.indexed(0x0c, self.depth(label)),
             Step::BrIf(label) => self.sink.indexed(0x0d, self.depth(label)),
             Step::BrTable(from) => self.branch_table(from),

@@ -3,27 +3,34 @@
 //! None of them runs function passes. A body that one replaces, or changes through `bodies::edit`, is
 //! unsettled, so that a level can run several and then optimize those bodies once.
 
+pub mod asyncify;
 mod bodies;
 pub mod dead_args;
 pub mod direct_calls;
 mod families;
 pub mod filter_data;
+pub mod fpcast_emu;
 pub mod inline;
 pub mod ipsccp;
 pub mod lower_bulk_memory_opt;
 pub mod lower_call_indirect_overlong;
+pub mod lower_intrinsics;
+pub mod lower_memory64;
 pub mod lower_multivalue;
 pub mod lower_nontrapping_fptoint;
 pub mod lower_sign_ext;
 pub mod lower_slots;
 pub mod merge_functions;
 pub mod merge_similar;
+pub mod minify;
 pub mod order;
 pub mod outline;
 pub mod pack_data;
 pub mod pool_constants;
+pub mod post_emscripten;
 pub mod promote_frames;
 pub mod refine_types;
+pub mod remove_exports;
 pub mod remove_unused;
 pub mod ret_demotion;
 pub mod retarget;
@@ -31,3 +38,4 @@ pub mod silence_traps;
 pub mod simplify_globals;
 pub mod summarize_effects;
 mod thunks;
+pub mod translate_exceptions;

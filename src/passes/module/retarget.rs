@@ -1,5 +1,6 @@
 //! Fits a module to the features of its target, with the `lower-*` passes.
 
+use super::translate_exceptions;
 use super::{lower_bulk_memory_opt, lower_multivalue, lower_nontrapping_fptoint, lower_sign_ext};
 use crate::analysis::features;
 use crate::ir::{Features, Module};
@@ -8,7 +9,8 @@ use crate::passes::{ModuleContext, ModulePass};
 use crate::{Error, ErrorKind};
 
 /// The features whose uses a pass can remove.
-const LOWERINGS: [(Features, ModulePass); 4] = [
+const LOWERINGS: [(Features, ModulePass); 5] = [
+    (Features::LEGACY_EXCEPTIONS, translate_exceptions::run),
     (Features::MULTI_VALUE, lower_multivalue::run),
     (Features::SIGN_EXTENSION, lower_sign_ext::run),
     (Features::SATURATING_FLOAT_TO_INT, lower_nontrapping_fptoint::run),

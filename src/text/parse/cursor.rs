@@ -170,7 +170,7 @@ impl<'a> Cursor<'a> {
             "i64.const" => Type::I64,
             "f32.const" => Type::F32,
             "f64.const" => Type::F64,
-            "v128.const" => return self.vector(),
+            "v128.const" => Type::V128,
             "ref.null" => return self.null(),
             _ => {
                 let func = self.scope.entity(self.expect(Kind::Name, "a $function")?)?;
@@ -178,7 +178,15 @@ impl<'a> Cursor<'a> {
                 return Ok(self.module.func_ref(func));
             }
         };
-        literals::number(self.scope.text, self.number()?, ty)
+        self.scope.note_use(ty.features());
+        match ty {
+            _ if self.peek_word() == Some("undef") => {
+                self.advance();
+                Ok(Const::Undef(ty))
+            }
+            Type::V128 => self.vector(),
+            _ => literals::number(self.scope.text, self.number()?, ty),
+        }
     }
 
     fn null(&mut self) -> Parsed<Const> {
@@ -207,7 +215,6 @@ impl<'a> Cursor<'a> {
             let bits = read(self.scope.text, self.number()?, width)?;
             lane.copy_from_slice(&bits.to_le_bytes()[..lane.len()]);
         }
-        self.scope.note_use(Features::SIMD);
         Ok(Const::V128(bytes))
     }
 }

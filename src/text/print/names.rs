@@ -83,7 +83,10 @@ impl<'a> Printer<'a> {
     pub fn constant(&self, constant: Const, implied: Type) -> impl Display {
         fmt::from_fn(move |f| {
             let ty = constant.ty();
-            if ty == Type::V128 || (ty != implied && !ty.is_reference()) {
+            if ty == Type::V128
+                || constant != constant.defined()
+                || (ty != implied && !ty.is_reference())
+            {
                 write!(f, "{ty}.const ")?;
             }
             match constant {
@@ -101,6 +104,7 @@ impl<'a> Printer<'a> {
                 }
                 Const::Null(heap) => write!(f, "ref.null {}", self.heap(heap)),
                 Const::Func(func, _) => write!(f, "ref.func {}", self.name(func)),
+                Const::Undef(_) => f.write_str("undef"),
             }
         })
     }

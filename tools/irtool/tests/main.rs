@@ -59,9 +59,13 @@ impl Folder {
     }
 
     /// Runs irtool with arguments that are separated by spaces, and with only this folder on PATH.
+    /// Leading words such as `IRTOOL_FLAGS=-Od` set the environment.
     fn pipe(&self, line: &str, stdin: &[u8]) -> Outcome {
-        let mut command = Command::new(IRTOOL);
-        command.args(line.split(' ')).current_dir(&self.0).env("PATH", self.0.path());
+        let (mut command, mut words) = (Command::new(IRTOOL), line.split(' ').peekable());
+        while let Some(setting) = words.next_if(|word| word.starts_with("IRTOOL_")) {
+            command.envs(setting.split_once('='));
+        }
+        command.args(words).current_dir(&self.0).env("PATH", self.0.path());
         command.env_remove("RUST_BACKTRACE");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();

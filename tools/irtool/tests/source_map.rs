@@ -85,3 +85,27 @@ fn a_failed_run_changes_neither_file() {
     assert_eq!(["in.wasm", "in.map"].map(|name| folder.read(name)), before);
     assert_eq!(folder.0.path().read_dir().unwrap().count(), 2);
 }
+
+#[test]
+fn each_function_starts_an_entry_and_other_fields_survive() {
+    let folder = Folder::new();
+    folder.assemble(
+        "in.wasm",
+        r#"(module (func (export "a") (result i32) (i32.clz (i32.load (i32.const 0))))
+            (func (export "b")) (memory 1) (@custom "sourceMappingURL" "\07old.map"))"#,
+    );
+    let fields = r#""x_own":[7],"file":"app","sourceRoot":"/src/","sources":["a.c"],"version":3"#;
+    folder.write("in.map", format!(r#"{{"names":[],"mappings":"AAAA",{fields}}}"#));
+    folder.succeed("wasm-opt -O1 in.wasm -o out -ism in.map -osm out.map");
+    let (output, json) = (folder.read("out"), String::from_utf8(folder.read("out.map")).unwrap());
+    assert!(fields.split(',').all(|field| json.contains(field)), "{json}");
+    assert!(output.ends_with(b"\x07old.map"));
+    let starts = Parser::new(0).parse_all(&output).filter_map(|payload| match payload.unwrap() {
+        Payload::CodeSectionEntry(body) => Some(body.range().start as u32),
+        _ => None,
+    });
+    let map = SourceMap::from_slice(json.as_bytes()).unwrap();
+    let entries =
+        Vec::from_iter(map.tokens().map(|token| (token.get_dst_col(), token.has_source())));
+    assert_eq!(entries, Vec::from_iter(starts.zip([true, false])));
+}

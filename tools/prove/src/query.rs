@@ -94,7 +94,7 @@ fn is_polynomial(rule: &Rule) -> bool {
 fn agreement(rule: &Rule, before: &Value, after: &Value) -> String {
     let zero = number(0, bits(rule.ty));
     match (before, after, rule.scope) {
-        (Value::Float(a), Value::Float(b), _) => float_agreement(a, b, rule.fast_math),
+        (Value::Float(a), Value::Float(b), _) => float_agreement(a, b, rule),
         (a, b, Scope::Value) => format!("(= {} {})", a.bits(), b.bits()),
         (a, b, Scope::Truth) => format!("(= (= {} {zero}) (= {} {zero}))", a.bits(), b.bits()),
         (a, b, Scope::Bits) => {
@@ -103,9 +103,12 @@ fn agreement(rule: &Rule, before: &Value, after: &Value) -> String {
     }
 }
 
-fn float_agreement(before: &Float, after: &Float, fast_math: bool) -> String {
+fn float_agreement(before: &Float, after: &Float, rule: &Rule) -> String {
     let (a, b) = (&before.number, &after.number);
-    if fast_math {
+    if rule.any_nan {
+        return format!("(= {a} {b})");
+    }
+    if rule.fast_math {
         return format!("(or (= {a} {b}) (fp.eq {a} {b}))");
     }
     let nan_agrees = match &before.any_payload {

@@ -120,6 +120,7 @@ fn accepts(rw: &Rewriter<'_>, found: &'static Match, row: &Row) -> bool {
     found.repeats.iter().all(|&(a, b)| rw.same(slot(a), slot(b)))
         // The operator settles the type of every root but a `select`.
         && rw.func.ty(row.root) == rule.ty
+        && (!rule.any_nan || rw.assume.any_nan || rw.assume.fast_math)
         && (!rule.fast_math || rw.assume.fast_math)
         && rule.guards.iter().all(holds)
         && rw.module.features.contains(found.features)

@@ -67,6 +67,8 @@ fn the_decoder_undoes_any_filter() {
         let cx = ModuleContext {
             settings: &Settings::default(),
             warnings: Vec::new(),
+            notes: Vec::new(),
+            renamed: Vec::new(),
             rewrites: 0,
             budget_hits: 0,
             clean_up: &|_, _, _| {},

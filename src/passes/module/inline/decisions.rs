@@ -10,10 +10,12 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::profile::{Profile, overheads};
 use super::slowdowns::Slowdowns;
+use crate::Error;
 use crate::analysis::cost::{self, Bytes, Size};
 use crate::analysis::{CallGraph, CallSite, Lists};
 use crate::ir::{FuncId, Module};
-use crate::passes::ModuleContext;
+use crate::passes::arguments::matches;
+use crate::passes::{Arguments, ModuleContext};
 
 /// No function grows past this many bytes. A local takes at least four, so this keeps functions well
 /// within the engines' limits on locals and on size.
@@ -33,6 +35,30 @@ const GROWTH_RATIO: Bytes = 64;
 /// For speed: what may be added however small the module is.
 const MIN_GROWTH: Bytes = 32;
 
+/// The sizes, in bytes, that the user may set.
+pub struct Thresholds {
+    /// A callee up to this size is inlined whatever that costs.
+    always: Bytes,
+    /// For speed, a callee up to this size is copied within the budget, and no larger one is.
+    copies: Option<Bytes>,
+    /// The largest callee that moves into its only caller.
+    once: Bytes,
+    /// The most that a caller may grow to.
+    into: Bytes,
+}
+
+impl Thresholds {
+    pub fn read(args: &Arguments) -> Result<Thresholds, Error> {
+        let size = |key| args.number(key).map(|number| number.map(Bytes::from));
+        Ok(Thresholds {
+            always: size("inline-always")?.unwrap_or(Bytes::MIN),
+            copies: size("inline-copies")?,
+            once: size("inline-once")?.unwrap_or(MAX_CALLEE),
+            into: size("inline-into")?.unwrap_or(MAX_FUNCTION),
+        })
+    }
+}
+
 /// Which calls to inline.
 pub struct Decisions {
     /// For each function, a choice for each of its direct calls.
@@ -48,12 +74,18 @@ type Call = (FuncId, usize);
 
 impl Decisions {
     /// Decides every call.
-    pub fn compute(module: &Module, graph: &CallGraph, cx: &ModuleContext<'_>) -> Decisions {
+    pub fn compute(
+        module: &Module,
+        graph: &CallGraph,
+        most: &Thresholds,
+        cx: &ModuleContext<'_>,
+    ) -> Decisions {
         let is_allowed = module.survey(|id, body| {
             let name = module.funcs[id].name.as_deref();
             let is_barred = |pattern: &String| name.is_some_and(|name| matches(pattern, name));
             graph.call_count(id) > 0
                 && body.slots.is_empty()
+                && !(module.funcs[id].never_inline || module.funcs[id].is_sealed)
                 && !cx.settings.no_inline.iter().any(is_barred)
         });
         let moves = |id| is_allowed[id] && graph.is_private(id) && graph.call_count(id) == 1;
@@ -74,8 +106,14 @@ impl Decisions {
             }
         });
         let calls = calls_by_callee(module, graph);
-        let is_candidate =
-            |id| (moves(id) || profiles[id].is_measured) && profiles[id].size <= MAX_CALLEE;
+        let wanted = most.always.max(most.copies.filter(|_| for_speed).unwrap_or(Bytes::MIN));
+        let fits = |id, size| match size {
+            _ if size <= most.always => is_allowed[id],
+            _ if moves(id) => size <= most.once,
+            _ if size <= wanted => is_allowed[id],
+            _ => profiles[id].is_measured && size <= MAX_CALLEE,
+        };
+        let is_candidate = |id| fits(id, profiles[id].size);
         let mut slowdowns = Slowdowns::new(module, graph, cx, is_candidate);
 
         let mut decisions = Decisions {
@@ -88,7 +126,7 @@ impl Decisions {
         let mut is_final = SecondaryMap::<FuncId, bool>::new();
         for callee in graph.bottom_up() {
             is_final[callee] = true;
-            if !is_candidate(callee) || sizes[callee] > MAX_CALLEE {
+            if !is_candidate(callee) || !fits(callee, sizes[callee]) {
                 continue;
             }
             let (size, calls) = (sizes[callee], &calls[callee]);
@@ -97,17 +135,23 @@ impl Decisions {
                              sizes: &PrimaryMap<FuncId, Bytes>,
                              slowdowns: &Slowdowns| {
                 is_final[caller]
-                    || sizes[caller] + size > MAX_FUNCTION
+                    || module.funcs[caller].is_sealed
+                    || sizes[caller] + size > most.into
                     || slowdowns.forbid(caller, index, callee, size)
             };
             let all_pay = moves(callee)
+                || size <= most.always
                 || graph.is_private(callee)
                     && !calls.iter().any(|call| must_stay(call, &sizes, &slowdowns))
                     && cx.costs().worth(removal(size, calls.iter().map(growth))) >= 0;
             let mut inlined = 0;
             for call @ &(caller, index) in calls {
                 let growth = growth(call);
-                let worth = cx.costs().call_worth(size, slowdowns.frequency(caller, index));
+                let worth = match most.copies {
+                    Some(_) if size <= wanted => Bytes::MAX,
+                    Some(_) => 0,
+                    None => cx.costs().call_worth(size, slowdowns.frequency(caller, index)),
+                };
                 if must_stay(call, &sizes, &slowdowns) {
                     continue;
                 }
@@ -149,17 +193,8 @@ fn calls_by_callee(module: &Module, graph: &CallGraph) -> Lists<FuncId, Call> {
     Lists::group(module.funcs.len(), &module.funcs.keys().flat_map(calls_of).collect::<Vec<_>>())
 }
 
-/// Whether `name` matches `pattern`, in which `*` stands for any text.
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(prefix).and_then(|name| name.strip_suffix(suffix));
-    middle.split('*').fold(between, |text, part| Some(text?.split_once(part)?.1)).is_some()
-}
-
 #[cfg(test)]
 mod tests {
-    use super::matches;
     use crate::{Options, Pipeline, find_pass, print_ir};
 
     #[test]
@@ -177,15 +212,5 @@ mod tests {
             print_ir(&module).contains("call $once")
         };
         assert_eq!([100, 300].map(stays), [false, true]);
-    }
-
-    #[test]
-    fn patterns_match_whole_names() {
-        for (pattern, name) in [("f", "f"), ("*", ""), ("*<x>*", "a <x> b"), ("a*b*c", "abbc")] {
-            assert!(matches(pattern, name), "{pattern} should match {name}");
-        }
-        for (pattern, name) in [("f", "ff"), ("a*a", "a"), ("*x", "xy"), ("a*c*b*d", "abcd")] {
-            assert!(!matches(pattern, name), "{pattern} should not match {name}");
-        }
     }
 }

@@ -12,7 +12,7 @@ mod splice;
 
 use cranelift_entity::SecondaryMap;
 
-use self::decisions::Decisions;
+use self::decisions::{Decisions, Thresholds};
 use super::bodies::edit;
 use crate::Error;
 use crate::analysis::{CallGraph, CallSite};
@@ -25,7 +25,7 @@ pub const PASS: Pass =
 
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
-    let decisions = Decisions::compute(module, &graph, cx);
+    let decisions = Decisions::compute(module, &graph, &Thresholds::read(&cx.settings.args)?, cx);
     let mut templates = SecondaryMap::<FuncId, Option<Box<Function>>>::new();
     for id in module.funcs.keys().filter(|&id| decisions.is_inlined[id]) {
         templates[id] = if decisions.vanishes[id] {

@@ -35,18 +35,9 @@ pub fn inline_call(func: &mut Cursor<'_>, site: CallSite, callee: &Function) -> 
 
 /// Makes `block` go to `continuation` if it leaves the function by a return or a tail call.
 fn return_to(func: &mut Cursor<'_>, block: Block, continuation: Block) {
-    let call = match func.terminator_op(block) {
-        Op::Return => None,
-        Op::ReturnCall => Some(Op::Call),
-        Op::ReturnCallIndirect => Some(Op::CallIndirect),
-        Op::ReturnCallRef => Some(Op::CallRef),
-        _ => return,
-    };
-    let exit = func.goto_end(block);
-    let mut values = func.operands(exit);
-    if let Some(op) = call {
-        let call = func.insert(op, &values, func.imm(exit));
-        values = func.results(call).collect();
+    func.expand_tail_call(block);
+    if func.terminator_op(block) == Op::Return {
+        let exit = func.goto_end(block);
+        func.jump(block, Edge::new(continuation, &func.operands(exit)));
     }
-    func.jump(block, Edge::new(continuation, &values));
 }

@@ -81,7 +81,7 @@ impl Layouts {
 pub fn pack(types: &[Type]) -> (Vec<Option<u32>>, SlotData) {
     let mut storage = SlotData { size: 0, align: 1 };
     let place = |&ty: &Type| {
-        let (size, ..) = memory_access(ty)?;
+        let (size, ..) = ty.accesses()?;
         let offset = storage.size.next_multiple_of(size);
         storage = SlotData { size: offset + size, align: storage.align.max(size) };
         Some(offset)
@@ -100,18 +100,6 @@ pub fn add_carrier(module: &mut Module, ty: Type) -> GlobalId {
 
 /// The load, the store and the immediate for a result at this offset.
 pub fn field(ty: Type, offset: u32) -> (Op, Op, Imm) {
-    let (size, load, store) = memory_access(ty).expect("only such types are placed in memory");
+    let (size, load, store) = ty.accesses().expect("only such types are placed in memory");
     (load, store, Imm::access(MemoryId::from_u32(0), offset.into(), size))
-}
-
-/// The size of a value in memory, with its load and its store.
-fn memory_access(ty: Type) -> Option<(u32, Op, Op)> {
-    Some(match ty {
-        Type::I32 => (4, Op::I32Load, Op::I32Store),
-        Type::I64 => (8, Op::I64Load, Op::I64Store),
-        Type::F32 => (4, Op::F32Load, Op::F32Store),
-        Type::F64 => (8, Op::F64Load, Op::F64Store),
-        Type::V128 => (16, Op::V128Load, Op::V128Store),
-        _ => return None,
-    })
 }

@@ -7,7 +7,7 @@ use irtool::internal::table;
 use irtool::ir::Features;
 
 use super::{Program, Signature, Ty};
-use crate::generate::HOST_SLOTS;
+use crate::generate::{ENTRY_PREFIX, HOST_SLOTS};
 
 /// The step of instantiation that traps.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,7 +88,27 @@ impl Program<'_> {
             let segment = format!("(data (i32.const 65535) \"{bytes}\")\n");
             segments.insert(self.random.below(segments.len() + 1), segment);
         }
+        if self.allowed.contains(Features::BULK_MEMORY) && self.random.one_in(10) {
+            segments.push(self.passive_data());
+        }
         segments.concat()
+    }
+
+    /// A segment with long runs of zeros, and an entry point that copies it and may drop it.
+    fn passive_data(&mut self) -> String {
+        let runs = (0..self.random.below(6)).map(|_| match self.random.one_in(2) {
+            true => "\\00".repeat(self.random.below(200)),
+            false => "\\07".repeat(self.random.below(4)),
+        });
+        let bytes: String = runs.collect();
+        format!(
+            "(data $late \"{bytes}\")
+            (func (export \"{ENTRY_PREFIX}_fill\") (param i32 i32 i64) (result i64)
+                (memory.init $late (i32.const {}) (i32.const 0) (i32.const {}))
+                (if (i32.eqz (local.get 0)) (then (data.drop $late))) (local.get 2))\n",
+            self.heap + self.random.below(16),
+            bytes.len() / 3,
+        )
     }
 
     fn start(&mut self) -> String {

@@ -117,21 +117,33 @@ impl Instance {
         let ty = self.common_type([&line.pattern]);
         let pattern = self.term(&line.pattern, ty)?;
         self.in_pattern = false;
-        let (mut payoff, mut fast_math) = (Payoff::NoLonger, false);
+        let (mut payoff, mut any_nan, mut fast_math) = (Payoff::NoLonger, false, false);
         let mut guards = Vec::new();
         for guard in &line.guards {
             match guard.name(self.alternative) {
                 "tested" => self.scope = Scope::Truth,
                 "shorter" => payoff = Payoff::Shorter,
                 "faster" => payoff = Payoff::Faster,
+                "any_nan" => any_nan = true,
                 "fast_math" => fast_math = true,
                 _ => guards.push(self.term(guard, Type::I32)?),
             }
         }
         let result = self.term(&line.result, ty)?;
         let (text, variables, scope) = (line.text, std::mem::take(&mut self.variables), self.scope);
-        let rule =
-            Rule { family, text, variables, pattern, guards, result, ty, scope, payoff, fast_math };
+        let rule = Rule {
+            family,
+            text,
+            variables,
+            pattern,
+            guards,
+            result,
+            ty,
+            scope,
+            payoff,
+            any_nan,
+            fast_math,
+        };
         if !matches!(rule.pattern, Term::Apply(..)) {
             return Err("a pattern starts with an operator".into());
         }

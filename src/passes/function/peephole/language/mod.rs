@@ -40,6 +40,8 @@ pub struct Rule {
     pub scope: Scope,
     /// When the rewrite is worth making.
     pub payoff: Payoff,
+    /// Whether it needs `--any-nan`.
+    pub any_nan: bool,
     /// Whether it needs `--fast-math`.
     pub fast_math: bool,
 }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::ir::Value;
 
-/// A place in the code. [`Points`](super::liveness::Points) numbers them.
+/// A place in the code, numbered block after block.
 pub type Point = u32;
 
 /// `value` is needed from `start` up to, but not at, `end`.

@@ -1,8 +1,10 @@
 //! Rewrites the active data segments of a memory as fewer bytes that give the same image.
 //!
-//! A memory that the module defines starts as zeros, so segments can overlap less, join across short
+//! A memory that the module defines starts as zeros, as `--zero-filled-memory` promises of any. So segments can overlap less, join across short
 //! gaps and skip long runs of zeros. Nothing changes if a segment might trap, since the writes before
 //! a trap can be seen, or if an instruction names one. Linear, but for sorting the segments.
+
+mod passive;
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -13,7 +15,7 @@ use crate::analysis::cost::compression::compressed;
 use crate::analysis::cost::{self, Bytes};
 use crate::analysis::mentions;
 use crate::analysis::segments::{active_data, data_may_trap, data_range};
-use crate::ir::{Const, Data, DataId, Function, Mode, Module, Space};
+use crate::ir::{Const, Data, DataId, Function, MemoryId, Mode, Module, Space};
 use crate::passes::{ModuleContext, Pass};
 use crate::{Error, limits};
 
@@ -37,15 +39,16 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     if module.datas.is_empty() || module.datas.values().any(|data| data_may_trap(module, data)) {
         return Ok(());
     }
+    let download_margin = cx.costs().favour_download().then(download_margin);
+    passive::split(module, download_margin.unwrap_or(MARGIN), cx);
     let mut is_named = SecondaryMap::<DataId, bool>::new();
     let named = module.survey(|_, body| named_segments(body));
     named.values().flatten().for_each(|&data| is_named[data] = true);
-    let download_margin = cx.costs().favour_download().then(download_margin);
 
     let mut count = module.datas.len();
     let mut is_replaced = SecondaryMap::<DataId, bool>::new();
     for (memory, old) in active_data(module).iter() {
-        if module.memories[memory].import.is_some() || old.iter().any(|&data| is_named[data]) {
+        if !starts_blank(module, memory, cx) || old.iter().any(|&data| is_named[data]) {
             continue;
         }
         let room = old.len() + limits::HOSTED_DATA_SEGMENTS.max.saturating_sub(count);
@@ -68,6 +71,10 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         module.datas = datas.filter(|(id, _)| !is_replaced[*id]).map(|(_, data)| data).collect();
     }
     Ok(())
+}
+
+fn starts_blank(module: &Module, memory: MemoryId, cx: &ModuleContext<'_>) -> bool {
+    module.memories[memory].import.is_none() || cx.settings.assume.zero_filled_memory
 }
 
 fn named_segments(func: &Function) -> Vec<DataId> {
