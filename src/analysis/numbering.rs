@@ -3,7 +3,8 @@
 //! One walk of the dominator tree gives each value a *number*: the first value known to equal it.
 //! An expression is looked up by its operator and the numbers of its operands (Briggs, Cooper and
 //! Simpson, "Value Numbering", 1997). A read is looked up by its [`Place`] and by the last write that
-//! may have touched it, which the [`History`] finds. A test is decided by the [`Facts`].
+//! may have touched it, which the [`History`] finds. A test is decided by the [`Facts`]. A call that only
+//! reads, or is declared idempotent, repeats an earlier one if nothing at all has been written since.
 //!
 //! Accesses to shared memory and atomics are never numbered, and end all knowledge of memory.
 //! Every search has a fixed bound, so this is linear.
@@ -11,14 +12,16 @@
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
-use cranelift_entity::EntitySet;
 use cranelift_entity::packed_option::ReservedValue;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::facts::{Facts, IntFacts, Numbers, edge_taken};
 use super::memory::{self, Access, History, Place, Version};
 use super::{Cfg, Dominators, Loops};
-use crate::ir::{Block, Const, Effects, Function, Imm, Module, Op, Type, Value};
+use crate::ir::{
+    Block, Const, Effects, Func, FuncId, Function, Imm, Module, Op, Type, Value, Values,
+};
 
 /// What the walk finds.
 #[derive(Default)]
@@ -55,6 +58,9 @@ impl Numbering {
             block: func.entry(),
             expressions: Table(FxHashMap::with_capacity_and_hasher(count / 2, FxBuildHasher)),
             reads: Table(FxHashMap::with_capacity_and_hasher(count / 8, FxBuildHasher)),
+            calls: Table(FxHashMap::default()),
+            last_write: None,
+            last_writes: func.block_map(None),
             immediates: FxHashMap::default(),
             facts: Facts::new(module, func),
             history: History::new(module, func, cfg, dominators, loops),
@@ -110,6 +116,12 @@ struct Walk<'a> {
     block: Block,
     expressions: Table<Expression>,
     reads: Table<Read>,
+    /// Each call, with the `last_write` that it left.
+    calls: Table<(FuncId, Values, Option<Value>)>,
+    /// The last instruction that may have written anything, or else the terminator of the last merge.
+    last_write: Option<Value>,
+    /// What that was at the end of each block.
+    last_writes: SecondaryMap<Block, Option<Value>>,
     /// A small code for each immediate that an expression has had.
     immediates: FxHashMap<Imm, u32>,
     facts: Facts<'a>,
@@ -121,6 +133,10 @@ impl Walk<'_> {
     fn visit(&mut self, func: &mut Function, cfg: &Cfg, block: Block) {
         self.block = block;
         self.history.enter(block);
+        self.last_write = match cfg.incoming(block) {
+            [edge] if !func.terminator_op(edge.from).is_call() => self.last_writes[edge.from],
+            _ => Some(func[block].terminator.inst),
+        };
         self.facts.enter(func, cfg, self.dominators, block);
         for index in 0..func[block].insts.len() {
             let inst = func[block].insts[index];
@@ -145,6 +161,7 @@ impl Walk<'_> {
             self.history.clobber(self.module.effects(func, terminator.inst));
         }
         self.history.leave(block);
+        self.last_writes[block] = self.last_write;
     }
 
     /// Notes what `inst` does, and returns an earlier value that it equals.
@@ -154,9 +171,14 @@ impl Walk<'_> {
             return self.decide(func, inst).or_else(|| self.expression(func, inst));
         }
         if let Some(access) = Access::of(self.module, func, &self.facts.numbers, inst) {
+            self.last_write = access.stored.and(Some(inst)).or(self.last_write);
             return self.access(func, inst, access);
         }
         let effects = self.module.effects(func, inst);
+        let earlier = self.last_write;
+        if effects.intersects(Effects::WRITES | Effects::ATOMIC) {
+            self.last_write = Some(inst);
+        }
         self.history.clobber(effects);
         if matches!(func.op(inst), Op::StructNew | Op::StructNewDefault) {
             self.history.allocate(inst);
@@ -175,7 +197,32 @@ impl Walk<'_> {
             }
         }
         let is_repeatable = effects.without(Effects::TRAP | Effects::DIVERGE).is_pure();
-        is_repeatable.then(|| self.expression(func, inst))?
+        match func.imm(inst) {
+            _ if is_repeatable => self.expression(func, inst),
+            Imm::Func(callee) => self.call(func, inst, callee, earlier),
+            _ => None,
+        }
+    }
+
+    /// The call that this one repeats. `earlier` was the last write before it.
+    fn call(
+        &mut self,
+        func: &Function,
+        inst: Value,
+        callee: FuncId,
+        earlier: Option<Value>,
+    ) -> Option<Value> {
+        let Func { effects, idempotent, .. } = self.module.funcs[callee];
+        let differs = Effects::WRITES | Effects::ATOMIC | Effects::ALLOCATE;
+        if effects.intersects(differs) && !idempotent || func.ty(inst) == Type::NONE {
+            return None;
+        }
+        let args: Values = func.args(inst).iter().map(|&arg| self.facts.numbers.of(arg)).collect();
+        let repeated =
+            self.calls.get(&(callee, args.clone(), earlier), self.block, self.dominators);
+        let key = (callee, args, self.last_write);
+        self.calls.find_or_add(key, repeated.unwrap_or(inst), self.block, self.dominators);
+        repeated
     }
 
     /// The result of a test or a `select`, if the facts settle it.

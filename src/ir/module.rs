@@ -86,6 +86,10 @@ declarations! {
         /// Whether no code may move into it or out of it by inlining.
         #[doc(hidden)]
         is_sealed: bool = false,
+        /// Whether the producer promises that a call which repeats the one before changes nothing, and
+        /// gives the same results.
+        #[doc(hidden)]
+        idempotent: bool = false,
         /// Its index in the module as that was read.
         #[doc(hidden)]
         input_index: Option<u32> = None,

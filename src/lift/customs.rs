@@ -53,7 +53,18 @@ pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
                 debug_section = debug_section.or(Some(name));
             }
             _ if name == "binaryen.inline" || name == "metadata.code.inline" => {
-                _ = read_inline_hints(section.data(), &mut findings.never_inlined);
+                // The byte 0 says "never".
+                _ = read_metadata(section.data(), |func, offset, data| {
+                    findings.never_inlined.extend((data == [0]).then_some((func, offset)));
+                });
+            }
+            _ if name == "binaryen.idempotent" => {
+                let funcs = declarations.module.funcs.values_mut().into_slice();
+                _ = read_metadata(section.data(), |func, offset, _| {
+                    if let Some(func) = funcs.get_mut(func as usize) {
+                        func.idempotent |= offset == 0;
+                    }
+                });
             }
             // Binaryen's annotations have the format of code metadata, and go stale likewise.
             _ if name.starts_with("metadata.code.") || name.starts_with("binaryen.") => {}
@@ -69,16 +80,14 @@ pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
     Ok(findings)
 }
 
-/// Code metadata in which the byte 0 says "never".
-fn read_inline_hints(section: &[u8], never: &mut Vec<(u32, u32)>) -> Result<()> {
+/// Visits each item of code metadata: a function, an offset that is 0 for the whole of it, and data.
+fn read_metadata(section: &[u8], mut visit: impl FnMut(u32, u32, &[u8])) -> Result<()> {
     let mut reader = BinaryReader::new(section, 0);
     for _ in 0..reader.read_var_u32()? {
         let func = reader.read_var_u32()?;
         for _ in 0..reader.read_var_u32()? {
             let (offset, length) = (reader.read_var_u32()?, reader.read_var_u32()?);
-            if reader.read_bytes(length as usize)? == [0] {
-                never.push((func, offset));
-            }
+            visit(func, offset, reader.read_bytes(length as usize)?);
         }
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::cell::LazyCell;
 
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
+use rustc_hash::FxHashSet;
 
 use super::non_null;
 use crate::analysis::cost::{self, Bytes, Costs, Size};
@@ -136,6 +137,12 @@ fn choose_carried(
     let homes = defining_blocks(func);
     let mut used_in = func.value_map(PackedOption::<Block>::default());
     let strict_uses = LazyCell::new(|| non_null::strict_uses(module, func));
+    let mut preset = FxHashSet::default();
+    for header in cfg.loop_headers() {
+        let pairs = func[header].params.iter().zip(&cfg.incoming(header)[0].get(func).args);
+        let constants = pairs.filter(|&(_, &arg)| func.op(arg) == Op::Const);
+        preset.extend(constants.filter_map(|(&param, &arg)| Some((func.origin(param)?, arg))));
+    }
     for &block in &cfg.reverse_postorder()[1..] {
         let data = &func[block];
         let is_table = |edge: &EdgeRef| func.terminator_op(edge.from) == Op::BrTable;
@@ -149,7 +156,8 @@ fn choose_carried(
         for inst in data.all_insts() {
             func.args(inst).iter().for_each(|&arg| used_in[arg] = block.into());
         }
-        let estimate = CarryEstimate { func, uses, homes: &homes, carried: &carried };
+        let estimate =
+            CarryEstimate { func, uses, homes: &homes, carried: &carried, preset: &preset };
         let price = |position: usize| {
             let param = data.params[position];
             let passed_on = data.insts.is_empty()
@@ -179,6 +187,9 @@ struct CarryEstimate<'a> {
     uses: &'a SecondaryMap<Value, u32>,
     homes: &'a SecondaryMap<Value, PackedOption<Block>>,
     carried: &'a SecondaryMap<Block, Option<u32>>,
+    /// The locals of the input with which a loop starts, each with its constant. One copy serves both the
+    /// loop and a path around it.
+    preset: &'a FxHashSet<(u32, Value)>,
 }
 
 impl CarryEstimate<'_> {
@@ -193,7 +204,9 @@ impl CarryEstimate<'_> {
     ) -> Bytes {
         let (func, from) = (self.func, edge.from);
         let (arg, param) = (edge.get(func).args[position], func[target].params[position]);
-        let needs_copy = cost::copy(func, arg, param) > 0;
+        let is_preset = |local| self.preset.contains(&(local, arg));
+        let needs_copy =
+            cost::copy(func, arg, param) > 0 && !func.origin(param).is_some_and(is_preset);
         let push = cost::push(func, arg);
         let in_a_local =
             if needs_copy && *last_branched != Some(arg) { -cost::LOCAL } else { push };

@@ -112,13 +112,16 @@ impl Scheduler<'_> {
         self.operands.iter().for_each(|&arg| self.states[arg].uses_ahead += 1);
 
         self.protected = self.func.unwind_edge(block).is_some();
+        let [after_test, before_test] = self.late_steps(block);
+        let exit_operands = std::mem::take(&mut self.operands);
+        after_test.into_iter().for_each(|step| self.statement(step));
+        self.operands = exit_operands;
         self.push_operands();
         self.protected = false;
         let exit_steps = self.steps.len() - start;
+        before_test.into_iter().for_each(|step| self.statement(step));
         while let Some(root) = self.waiting.last().and_then(|root| root.expand()) {
-            self.func.results(root).for_each(|result| self.store(result));
-            self.place(root);
-            self.push_operands();
+            self.statement(root);
         }
         let delivered = self.delivered(block);
         delivered.iter().for_each(|&value| self.store(value));
@@ -131,6 +134,41 @@ impl Scheduler<'_> {
             exit_start: (self.steps.len() - start - exit_steps) as u32,
             arrivals: types.filter(|&ty| ty != Type::TOKEN).collect(),
         }
+    }
+
+    #[inline]
+    fn statement(&mut self, root: Value) {
+        self.func.results(root).for_each(|result| self.store(result));
+        self.place(root);
+        self.push_operands();
+    }
+
+    /// The next values of a loop's variables that should wait until the old ones have been read, so that both
+    /// can have one local: those that must follow the branch's condition, and the others.
+    fn late_steps(&self, block: Block) -> [Values; 2] {
+        let (func, mut late) = (&*self.func, [Values::new(), Values::new()]);
+        let terminator = &func[block].terminator;
+        if !matches!(func.op(terminator.inst), Op::BrIf | Op::Jump) {
+            return late;
+        }
+        let test = func.args(terminator.inst).first();
+        for edge in
+            terminator.edges.iter().filter(|e| self.prepared.cfg.is_back_edge(block, e.target))
+        {
+            for (&next, &old) in edge.args.iter().zip(&func[edge.target].params).take(MAX_SINK) {
+                let State { slot, uses_ahead } = self.states[next];
+                let is_step = slot != 0
+                    && uses_ahead == 0
+                    && matches!(*func.args(next), [a, b] if a == old && func.op(b) != Op::Param)
+                    && self.states[old].uses_ahead > 1
+                    && self.module.effects(func, next).is_pure();
+                if is_step && !late.iter().any(|list| list.contains(&next)) {
+                    let is_tested = test.is_some_and(|&t| t == old || func.args(t).contains(&old));
+                    late[usize::from(!is_tested)].push(next);
+                }
+            }
+        }
+        late
     }
 
     /// The values that arrive on the stack without a `receive`.

@@ -9,6 +9,7 @@ use cranelift_entity::SecondaryMap;
 use super::code::{Construct, Scope, ScopeData, StackCode, Step, Structured, Yield};
 use super::flow::free_negation;
 use super::order::{Order, is_entered_once};
+use crate::analysis::cost;
 use crate::ir::{Block, Function, Op, Value};
 
 /// A construct whose end is known.
@@ -350,9 +351,18 @@ impl Builder<'_> {
             return self.jump(targets[0]);
         }
         let falls_to = self.falls_to(self.next);
-        let jump_cost =
-            |target| if target == falls_to { 0 } else { 2 - u32::from(self.is_exit(target)) };
-        let edge = usize::from(test_cost(1) + jump_cost(targets[0]) < jump_cost(targets[1]));
+        let label_cost = |target| {
+            let is_new = !self.has_label(target) && is_entered_once(&self.order.cfg, target);
+            if is_new { cost::LABEL as u32 } else { 0 }
+        };
+        let jump_cost = |target| match target {
+            _ if target == falls_to => 0,
+            _ if self.is_exit(target) => 1,
+            _ => 2 + label_cost(target),
+        };
+        let total =
+            |edge| test_cost(edge) + label_cost(targets[edge]) + jump_cost(targets[1 - edge]);
+        let edge = usize::from(total(1) < total(0));
         self.test_for(block, edge);
         self.use_label(targets[edge]);
         self.emit(Step::BrIf(targets[edge]));

@@ -15,6 +15,8 @@ use crate::ir::{Cursor, Effects, FuncId, Function, Module, Value};
 pub struct Assumptions {
     /// No execution traps, so code that could only trap may go.
     pub traps_never_happen: bool,
+    /// No instruction but `unreachable` traps, so an unused load, division or cast may go.
+    pub ignore_implicit_traps: bool,
     /// NaN payloads and the sign of zero do not matter.
     pub fast_math: bool,
     /// NaN payloads do not matter. `fast_math` includes this.
@@ -30,9 +32,18 @@ pub struct Assumptions {
 }
 
 impl Assumptions {
-    /// The effects that nothing has to preserve.
+    /// The effects that nothing has to preserve, in any instruction but a call or an `unreachable`.
     pub(crate) fn ignored_effects(self) -> Effects {
-        if self.traps_never_happen { Effects::TRAP } else { Effects::PURE }
+        let never_traps = self.traps_never_happen || self.ignore_implicit_traps;
+        if never_traps { Effects::TRAP } else { Effects::PURE }
+    }
+
+    /// The effects of `inst` that must be preserved. A callee may trap on purpose.
+    #[inline]
+    pub(crate) fn effects(self, module: &Module, func: &Function, inst: Value) -> Effects {
+        let may_ignore = self.traps_never_happen || !func.op(inst).is_call();
+        let ignored = if may_ignore { self.ignored_effects() } else { Effects::PURE };
+        module.effects(func, inst).without(ignored)
     }
 }
 

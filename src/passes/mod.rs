@@ -39,6 +39,8 @@ pub struct Pass {
     pub(crate) preserves_summaries: bool,
     /// What a function pass does outside of bodies, before it sees them. It returns its rewrites.
     pub(crate) declarations: Option<fn(&mut Module) -> u32>,
+    /// Whether a series runs it only on a function that has changed much since it last ran.
+    pub(crate) is_revisit: bool,
 }
 
 /// What a [`Pass`] works on.
@@ -59,6 +61,7 @@ impl Pass {
             run: Run::Function(run),
             preserves_summaries: false,
             declarations: None,
+            is_revisit: false,
         }
     }
 
@@ -70,6 +73,7 @@ impl Pass {
             run: Run::Module(run),
             preserves_summaries: false,
             declarations: None,
+            is_revisit: false,
         }
     }
 
@@ -78,6 +82,10 @@ impl Pass {
     /// it, the pipeline drops them. [`Options::verify_each`](crate::Options::verify_each) checks it.
     pub const fn preserving_summaries(self) -> Pass {
         Pass { preserves_summaries: true, ..self }
+    }
+
+    pub(crate) const fn revisiting(self) -> Pass {
+        Pass { is_revisit: true, ..self }
     }
 
     pub(crate) const fn with_declarations(self, run: fn(&mut Module) -> u32) -> Pass {

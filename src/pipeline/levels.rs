@@ -3,9 +3,11 @@
 //! Function passes that follow one another run back to back on each function, and one that has
 //! already seen the function as it now is does not run again. The clean-up skips the functions that
 //! no module pass has changed since it last ran. Repeating a pass or a phase is therefore cheap.
+//! A pass that is marked as revisiting runs again only on a function that has changed much for its size.
 
 use self::Step::{CleanUp, Run};
 use super::Level;
+use crate::ir::Features;
 use crate::passes::{Pass, function::*, module::*};
 
 /// One entry of a schedule.
@@ -16,14 +18,18 @@ pub enum Step {
     CleanUp,
 }
 
-/// The steps of a level, in order.
-pub fn schedule(level: Level) -> Vec<Step> {
+/// The steps of a level for a module with these features, in order.
+pub fn schedule(level: Level, features: Features) -> Vec<Step> {
     let phases: &[&[Step]] = match level {
         Level::O0 => &[],
         Level::O1 => &[&[CleanUp]],
         Level::O2 => &[PRUNE, ACROSS_CALLS, FINISH, FOR_SPEED, LAY_OUT],
         Level::O3 => &[PRUNE, ACROSS_CALLS, SWEEP, ACROSS_CALLS, FINISH, FOR_SPEED, LAY_OUT],
-        Level::Os => &[PRUNE, ACROSS_CALLS, FINISH, MERGE, LAY_OUT],
+        // With GC, the clean-up makes many calls direct or dead, which elsewhere it seldom does.
+        Level::Os if features.contains(Features::GC) => {
+            &[PRUNE, ACROSS_CALLS, SWEEP, ACROSS_CALLS, FINISH, MERGE, POOL, LAY_OUT]
+        }
+        Level::Os => &[PRUNE, ACROSS_CALLS, FINISH, MERGE, POOL, LAY_OUT],
         Level::Oz => &[PRUNE, ACROSS_CALLS, SWEEP, ACROSS_CALLS, FINISH, MERGE, SHARE, LAY_OUT],
         #[rustfmt::skip]
         Level::Od => &[
@@ -39,7 +45,10 @@ pub const CLEAN_UP: &[Pass] = &[
     local_throw::PASS, relax_atomics::PASS,
     sccp::PASS, simplify_cfg::PASS, jump_thread::PASS, phi_elim::PASS,
     scalar_replace::PASS, peephole::PASS, gvn::PASS, dce::PASS, simplify_cfg::PASS,
-    tail_merge::PASS, form_select::PASS, simplify_cfg::PASS, phi_elim::PASS, dce::PASS, sink::PASS,
+    tail_merge::PASS, form_select::PASS, simplify_cfg::PASS, phi_elim::PASS, dce::PASS,
+    jump_thread::PASS.revisiting(), peephole::PASS.revisiting(), gvn::PASS.revisiting(), dce::PASS,
+    simplify_cfg::PASS, tail_merge::PASS.revisiting(), form_select::PASS.revisiting(),
+    simplify_cfg::PASS, phi_elim::PASS, sink::PASS,
 ];
 
 /// Whether a pass is sound where threads share more than memory. The other module passes would
@@ -85,10 +94,13 @@ const FOR_SPEED: &[Step] = &[
 
 const MERGE: &[Step] = &[Run(merge_similar::PASS)];
 
+const POOL: &[Step] = &[Run(pool_constants::PASS)];
+
+/// The calls that `outline` leaves form new repeats.
 #[rustfmt::skip]
 const SHARE: &[Step] = &[
     Run(summarize_effects::PASS), Run(reread_globals::PASS), Run(dce::PASS),
-    Run(outline::PASS), Run(pool_constants::PASS),
+    Run(outline::PASS), Run(outline::PASS), Run(pool_constants::PASS),
 ];
 
 const FILTER: &[Step] = &[Run(filter_data::PASS)];
@@ -133,7 +145,7 @@ mod tests {
 
     fn passes(level: Level) -> Vec<Pass> {
         let expand = |step| if let Run(pass) = step { vec![pass] } else { CLEAN_UP.to_vec() };
-        schedule(level).into_iter().flat_map(expand).collect()
+        schedule(level, Features::ALL).into_iter().flat_map(expand).collect()
     }
 
     #[test]

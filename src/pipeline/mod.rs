@@ -229,7 +229,11 @@ impl<'a> Pipeline<'a> {
                 && (!is_sharing || levels::handles_sharing(pass))
         };
         let clean_up: Vec<Pass> = levels::CLEAN_UP.iter().copied().filter(is_wanted).collect();
-        let mut steps = levels::schedule(self.options.level);
+        let mut steps = levels::schedule(self.options.level, module.features);
+        // Lifting leaves only the variables that are beyond the budget.
+        if self.format == Format::Ir && !steps.is_empty() {
+            steps.insert(0, Step::Run(crate::passes::function::promote::PASS));
+        }
         steps.retain(|step| !matches!(step, Step::Run(pass) if !is_wanted(pass)));
         self.prepare(module)?;
         let steps = self.with_transformations(module, steps);

@@ -137,6 +137,7 @@ impl Options {
     pub fn apply_flag(&mut self, flag: &str) -> Result<(), Error> {
         match flag.split_once('=').unwrap_or((flag, "")) {
             ("--traps-never-happen", "") => self.assume.traps_never_happen = true,
+            ("--ignore-implicit-traps", "") => self.assume.ignore_implicit_traps = true,
             ("--fast-math", "") => self.assume.fast_math = true,
             ("--any-nan", "") => self.assume.any_nan = true,
             ("--zero-filled-memory", "") => self.assume.zero_filled_memory = true,

@@ -7,7 +7,7 @@ use crate::{Error, ErrorKind};
 #[rustfmt::skip]
 pub const OPTIMIZATIONS: &[Pass] = &[
     dce::PASS, phi_elim::PASS, sccp::PASS, gvn::PASS,
-    dead_stores::PASS,
+    dead_stores::PASS, promote::PASS,
     local_throw::PASS, relax_atomics::PASS, rotate_loops::PASS, licm::PASS, promote_frames::PASS,
     scalar_replace::PASS, reread_globals::PASS, simplify_cfg::PASS, jump_thread::PASS,
     tail_merge::PASS, form_select::PASS, form_branch::PASS, sink::PASS,
@@ -25,6 +25,17 @@ const LOWERINGS: &[Pass] = &[
 
 /// For each pass, the names of Binaryen's that do its job.
 const BINARYEN_NAMES: &[(Pass, &str)] = &[
+    (peephole::PASS, "optimize-instructions optimize-added-constants optimize-casts"),
+    (phi_elim::PASS, "merge-locals"),
+    (promote::PASS, "ssa ssa-nomerge"),
+    (sccp::PASS, "precompute precompute-propagate"),
+    (dce::PASS, "vacuum"),
+    (gvn::PASS, "local-cse rse"),
+    (simplify_cfg::PASS, "remove-unused-brs merge-blocks"),
+    (tail_merge::PASS, "code-folding"),
+    (sink::PASS, "code-pushing"),
+    (scalar_replace::PASS, "heap2local"),
+    (refine_types::PASS, "global-refining signature-refining"),
     (dead_args::PASS, "dae dae-optimizing"),
     (direct_calls::PASS, "directize"),
     (inline::PASS, "inlining inlining-optimizing"),
@@ -65,6 +76,13 @@ pub fn find_pass(name: &str) -> Result<Pass, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn binaryens_names_lead_to_ours() {
+        let found =
+            ["merge-locals", "optimize-instructions"].map(|name| find_pass(name).unwrap().name);
+        assert_eq!(found, ["phi-elim", "peephole"]);
+    }
 
     #[test]
     fn names_are_unique() {

@@ -18,6 +18,10 @@ use crate::ir::{FuncId, Function, Module};
 use crate::passes::{Changed, Context, FunctionPass, ModuleContext, Pass, Run, Settings};
 use crate::{Error, ErrorKind, Warning, lower, panics};
 
+/// A revisit costs by the size of a function, and gains by what has changed in it. It is made once there
+/// has been more than one rewrite for this many values.
+const VALUES_PER_REWRITE: u64 = 64;
+
 impl Pipeline<'_> {
     /// Runs `steps`. `clean_up` is the level's, and is absent when the user named the passes.
     pub(super) fn run(
@@ -205,8 +209,8 @@ fn check_summaries(module: &Module, pass: &str) -> Result<(), Error> {
 
 /// Function passes that run back to back.
 struct Series<'a> {
-    /// Each pass, with its row in `totals`. A pass that occurs twice has one row.
-    steps: Vec<(FunctionPass, usize)>,
+    /// Each pass, its row in `totals`, and whether it is a revisit. A pass that occurs twice has one row.
+    steps: Vec<(FunctionPass, usize, bool)>,
     blank: Rows,
     totals: Mutex<Rows>,
     skip_reruns: bool,
@@ -231,7 +235,7 @@ impl<'a> Series<'a> {
             if row == blank.len() {
                 blank.push(PassStatistics::new(pass.name));
             }
-            steps.push((run, row));
+            steps.push((run, row, pass.is_revisit));
         }
         Series { steps, totals: Mutex::new(blank.clone()), blank, skip_reruns, options, settings }
     }
@@ -253,25 +257,27 @@ impl<'a> Series<'a> {
         let mut context = Context::new(module, id, self.settings);
         let mut rows = self.blank.clone();
         let work = || -> Result<(), Error> {
-            // Which passes have seen the function as it now is.
-            let mut current: SmallVec<[bool; 24]> = smallvec![false; rows.len()];
+            // How many rewrites there have been, and how many of them each pass has seen.
+            let mut rewrites = 0;
+            let mut seen: SmallVec<[Option<u64>; 24]> = smallvec![None; rows.len()];
             let mut size = measure(module, func, self.options);
-            let mut changed_at_all = false;
-            for &(run, row) in &self.steps[..count] {
-                if current[row] && self.skip_reruns {
+            for &(run, row, is_revisit) in &self.steps[..count] {
+                let least =
+                    if is_revisit { func.value_count() as u64 / VALUES_PER_REWRITE } else { 0 };
+                if self.skip_reruns && seen[row].is_some_and(|seen| rewrites - seen <= least) {
                     continue;
                 }
                 running.set(rows[row].name);
-                if self.step(run, func, &mut context, &mut rows[row])? {
-                    current.fill(false);
-                    changed_at_all = true;
+                let changed = self.step(run, func, &mut context, &mut rows[row])?;
+                if changed.any() {
+                    rewrites += u64::from(changed.rewrites());
                     let before = std::mem::replace(&mut size, measure(module, func, self.options));
                     rows[row].bytes_saved += before - size;
                 }
-                current[row] = true;
+                seen[row] = Some(rewrites);
             }
             // Compacting renumbers, which would spoil a diff of the passes that the user named.
-            if changed_at_all && self.skip_reruns && is_mostly_garbage(func) {
+            if rewrites > 0 && self.skip_reruns && is_mostly_garbage(func) {
                 func.compact();
             }
             Ok(())
@@ -282,14 +288,14 @@ impl<'a> Series<'a> {
         Ok(context.warnings)
     }
 
-    /// Runs one pass, and returns whether it changed anything.
+    /// Runs one pass, and returns what it changed.
     fn step(
         &self,
         run: FunctionPass,
         func: &mut Function,
         context: &mut Context<'_>,
         row: &mut PassStatistics,
-    ) -> Result<bool, Error> {
+    ) -> Result<Changed, Error> {
         let start = self.options.time_passes.then(Instant::now);
         let changed = run(func, context);
         context.tidy(func, changed);
@@ -304,7 +310,7 @@ impl<'a> Series<'a> {
             verify_function(module, id, func)
                 .map_err(|fault| broken_by(row.name, module, &fault))?;
         }
-        Ok(changed.any())
+        Ok(changed)
     }
 }
 

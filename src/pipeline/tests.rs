@@ -311,3 +311,20 @@ fn a_reference_is_declared_even_where_no_segment_can_be_added() {
     );
     assert_eq!(optimize(text.as_bytes(), &Options::default()).unwrap().warnings, []);
 }
+
+#[test]
+fn a_call_that_is_declared_idempotent_is_not_repeated() {
+    let calls = |annotation: &str| {
+        let text = format!(
+            "(module (import \"env\" \"get\" (func $get (param i32) (result i32))) {annotation}
+             (func (export \"f\") (param i32) (result i32)
+               (i32.mul (call $get (local.get 0)) (call $get (local.get 0)))))"
+        );
+        let options = Options::default();
+        let mut pipeline = Pipeline::new(&options);
+        let mut module = pipeline.read(text.as_bytes()).unwrap();
+        pipeline.optimize(&mut module).unwrap();
+        crate::print_ir(&module).matches("= call ").count()
+    };
+    assert_eq!([r#"(@custom "binaryen.idempotent" "\01\00\01\00\00")"#, ""].map(calls), [1, 2]);
+}

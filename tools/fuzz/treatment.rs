@@ -80,6 +80,7 @@ impl Treatment {
         };
         for (flag, rarity, can_be_met) in [
             ("--traps-never-happen", 8, true),
+            ("--ignore-implicit-traps", 12, true),
             ("--silent-traps", 12, true),
             ("--private-frames", 6, generator.follows_terms()),
             ("--any-nan", 24, generator.follows_terms()),

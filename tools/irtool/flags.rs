@@ -33,6 +33,9 @@ pub struct Tuning {
     /// No execution traps, so code that could only trap may go
     #[arg(long, help_heading = "Assumptions")]
     traps_never_happen: bool,
+    /// No instruction but `unreachable` traps, so an unused load, division or cast may go
+    #[arg(long, help_heading = "Assumptions")]
+    ignore_implicit_traps: bool,
     /// NaN payloads and the sign of zero do not matter
     #[arg(long, help_heading = "Assumptions")]
     fast_math: bool,
@@ -75,6 +78,7 @@ impl Tuning {
         options.skip_passes = self.no_pass.clone();
         options.stack_pointer = self.stack_pointer.clone();
         options.assume.traps_never_happen = self.traps_never_happen;
+        options.assume.ignore_implicit_traps = self.ignore_implicit_traps;
         options.assume.fast_math = self.fast_math;
         options.pass_args = self.pass_arg.iter().map(|arg| expand(arg)).collect::<Result<_>>()?;
         options.assume.any_nan = self.any_nan;

@@ -168,11 +168,11 @@ pub struct Costs(pub Goal);
 
 impl Costs {
     /// What a saving is worth: positive if the rewrite pays. Where raw bytes are the goal, people
-    /// still ship compressed ones, so what a rewrite loses there counts against it.
+    /// still ship compressed ones, so half of what a rewrite loses there counts against it.
     pub fn worth(self, Size { raw, compressed }: Size) -> Bits {
         match self.0 {
             Goal::Download => compressed,
-            _ => 8 * raw + compressed.min(0),
+            _ => 8 * raw + compressed.min(0) / 2,
         }
     }
 

@@ -17,11 +17,11 @@ pub const PASS: Pass =
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let cfg = cx.cfg(func);
-    let ignored = cx.settings.assume.ignored_effects();
+    let assume = cx.settings.assume;
     let is_read = variables_read(func);
     sweep(func, &cfg, |func, inst| match func.op(inst) {
         Op::VarSet => matches!(func.imm(inst), Imm::Var(var) if is_read[var]),
-        _ => !cx.module.effects(func, inst).without(ignored).is_erasable(),
+        _ => !assume.effects(cx.module, func, inst).is_erasable(),
     })
 }
 

@@ -41,7 +41,6 @@ pub(super) fn remove_overwritten(
 ) -> Changed {
     let (module, cfg, Numbering { numbers, cannot_trap, .. }) = (cx.module, cx.cfg(func), found);
     let exposing = Effects::THROW | Effects::DIVERGE | Effects::ATOMIC | Effects::TRAP;
-    let exposing = exposing.without(cx.settings.assume.ignored_effects());
     let mut changed = Changed::NOTHING;
     // The places that are overwritten unseen from the start of each block. The target of a back edge
     // has not been scanned yet, so it contributes none, as it must.
@@ -60,7 +59,7 @@ pub(super) fn remove_overwritten(
                 continue;
             }
             let Some(Access { place, stored }) = Access::of(module, func, numbers, inst) else {
-                let effects = module.effects(func, inst);
+                let effects = cx.settings.assume.effects(module, func, inst);
                 overwritten.retain(|place| !effects.intersects(exposing | place.read_effect()));
                 next_store = next_store.filter(|_| !effects.intersects(Effects::WRITES | exposing));
                 continue;

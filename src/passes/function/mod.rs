@@ -10,6 +10,7 @@ pub mod licm;
 pub mod local_throw;
 pub mod peephole;
 pub mod phi_elim;
+pub mod promote;
 pub mod relax_atomics;
 pub mod reread_globals;
 pub mod rotate_loops;

@@ -13,7 +13,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{Block, Cursor, Effects, Function, Type, Value};
+use crate::ir::{Block, Cursor, Effects, Function, Type, Value, Values};
 use crate::passes::{Changed, Context, Pass};
 
 /// Where a value is used.
@@ -22,9 +22,9 @@ enum Users {
     None,
     /// By one operand in this block.
     One(Block),
-    /// By several operands, all in this block.
+    /// By several operands, all in this block, or by one of its edges as a step of a loop.
     Several(Block),
-    /// By several blocks, or by an edge.
+    /// By several blocks, or by another edge.
     Scattered,
 }
 
@@ -112,8 +112,12 @@ fn find_users(func: &Function) -> SecondaryMap<Value, Users> {
                 _ => Users::Scattered,
             };
         }
-        for &arg in func[block].edges().iter().flat_map(|edge| &edge.args) {
-            users[arg] = Users::Scattered;
+        for edge in func[block].edges() {
+            for (&arg, &param) in edge.args.iter().zip(&func[edge.target].params) {
+                // The next value of a loop's variable can share its local if it is computed last.
+                let is_step = users[arg] == Users::None && func.args(arg).first() == Some(&param);
+                users[arg] = if is_step { Users::Several(block) } else { Users::Scattered };
+            }
         }
     }
     users
@@ -127,8 +131,12 @@ fn place_arrivals(
 ) {
     let mut placed = Vec::with_capacity(func[block].insts().len() + 4);
     let mut stack = Vec::new();
-    for user in func[block].all_insts() {
-        stack.push((user, func.args(user).iter()));
+    let passed = func[block].edges().iter().flat_map(|edge| &edge.args);
+    let last_uses: Values =
+        func.args(func[block].terminator.inst).iter().chain(passed).copied().collect();
+    for (position, user) in func[block].all_insts().enumerate() {
+        let is_last = position == func[block].insts().len();
+        stack.push((user, if is_last { last_uses.iter() } else { func.args(user).iter() }));
         while let Some((inst, args)) = stack.last_mut() {
             match args.find(|&&arg| mobility[arg] == Mobility::InTransit) {
                 Some(&arg) => {

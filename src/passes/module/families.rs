@@ -38,7 +38,7 @@ pub fn families(module: &Module) -> Vec<Vec<Member>> {
         let outer = body.blocks().fold(0u64, |hash, block| {
             hash.wrapping_mul(1_000_003).wrapping_add(body[block].insts().len() as u64 + 1)
         });
-        ((module.funcs[id].ty, outer), (id, body))
+        ((module.funcs[id].ty, module.funcs[id].idempotent, outer), (id, body))
     });
     let split = |alike: Vec<(FuncId, &Function)>| {
         repeats(alike.into_iter().map(|(id, body)| {

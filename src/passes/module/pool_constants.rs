@@ -1,7 +1,8 @@
 //! Keeps wide constants in immutable globals: `global.get` takes two bytes, a constant up to 18.
 //!
 //! Only the globals with one-byte indices are worth having, so the constants that save most
-//! compete for those with the module's own globals. Inner loops and divisors keep their constants.
+//! compete for those with the module's own globals. Inner loops and divisors keep their constants,
+//! and so do all loops unless speed is of no concern.
 //! Passes that fold constants would undo this one, so it runs after them. Linear.
 
 use std::cmp::Reverse;
@@ -18,11 +19,10 @@ use crate::passes::{ModuleContext, Pass};
 pub const PASS: Pass = Pass::module("pool-constants", "Keeps wide constants in globals", run);
 
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+    let too_hot = if cx.costs().ignore_speed() { Frequency::InnerLoop } else { Frequency::Loop };
     let found = module.survey(|id, func| {
         let frequencies = cx.of(module, id).frequencies(func);
-        let blocks = Vec::from_iter(
-            func.blocks().filter(|&block| frequencies[block] < Frequency::InnerLoop),
-        );
+        let blocks = Vec::from_iter(func.blocks().filter(|&block| frequencies[block] < too_hot));
         (savings_in(func, &blocks), blocks)
     });
     let mut pool = FxHashMap::default();

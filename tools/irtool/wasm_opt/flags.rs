@@ -177,6 +177,7 @@ impl Flags {
                 options.strip.retain(|section| section != "target_features");
                 options.strip.extend((!self.emits_features).then(|| "target_features".into()));
             }
+            "iit" | "ignore-implicit-traps" => options.assume.ignore_implicit_traps = true,
             "tnh" | "traps-never-happen" => options.assume.traps_never_happen = true,
             // Binaryen's keeps the sign of zero.
             "ffm" | "fast-math" => options.assume.any_nan = true,

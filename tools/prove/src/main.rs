@@ -9,6 +9,7 @@ mod semantics;
 mod solver;
 #[cfg(test)]
 mod tests;
+mod vectors;
 mod z3;
 
 use std::path::{Path, PathBuf};

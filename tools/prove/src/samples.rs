@@ -53,6 +53,10 @@ pub fn edges(ty: Type) -> Vec<Const> {
 }
 
 pub fn sample(ty: Type, random: &mut Random) -> Const {
+    if ty == Type::V128 {
+        let halves = [(); 2].map(|()| raw(sample(Type::I64, random)).to_le_bytes());
+        return Const::V128(halves.concat().try_into().expect("two halves make a vector"));
+    }
     let small = random.below(64) as i64;
     let int = match (ty, random.below(7)) {
         (Type::F32, 0) => return Const::F32(random.bits() as u32),
@@ -90,16 +94,17 @@ fn evaluate(term: &Term, inputs: &[Const], demanded: Const) -> Option<Const> {
 }
 
 /// What users see of a result. Which NaN it is is left to the proofs.
-fn observe(rule: &Rule, result: Const, demanded: Const) -> i64 {
+fn observe(rule: &Rule, result: Const, demanded: Const) -> i128 {
     let float = match (result, rule.scope) {
+        (Const::V128(bytes), _) => return i128::from_le_bytes(bytes),
         (Const::F32(bits), _) => f32::from_bits(bits).into(),
         (Const::F64(bits), _) => f64::from_bits(bits),
-        (_, Scope::Value) => return raw(result),
-        (_, Scope::Bits) => return raw(result) & raw(demanded),
+        (_, Scope::Value) => return raw(result).into(),
+        (_, Scope::Bits) => return (raw(result) & raw(demanded)).into(),
         (_, Scope::Truth) => return (raw(result) != 0).into(),
     };
     let unsigned_zero = if rule.fast_math { float + 0.0 } else { float };
-    if float.is_nan() { -1 } else { unsigned_zero.to_bits() as i64 }
+    if float.is_nan() { -1 } else { unsigned_zero.to_bits().into() }
 }
 
 #[derive(Debug, PartialEq)]

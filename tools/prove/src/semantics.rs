@@ -23,12 +23,16 @@ pub struct Float {
 }
 
 pub fn bits(ty: Type) -> u32 {
-    if ty == Type::I32 || ty == Type::F32 { 32 } else { 64 }
+    match ty {
+        Type::I32 | Type::F32 => 32,
+        Type::V128 => 128,
+        _ => 64,
+    }
 }
 
 /// The bit vector with the low `width` bits of `raw`.
 pub fn number(raw: u64, width: u32) -> String {
-    format!("(_ bv{} {width})", raw & (u64::MAX >> (64 - width)))
+    format!("(_ bv{} {width})", raw & (u64::MAX >> 64u32.saturating_sub(width)))
 }
 
 /// The widths of the exponent and the significand.
@@ -50,6 +54,9 @@ pub fn literal(constant: Const) -> Value {
         Const::I64(raw) => raw as u64,
         Const::F32(raw) => raw.into(),
         Const::F64(raw) => raw,
+        Const::V128(bytes) => {
+            return Value::Int(format!("(_ bv{} 128)", u128::from_le_bytes(bytes)), Type::V128);
+        }
         _ => unreachable!("rules hold only numbers"),
     };
     Value::from_bits(number(raw, bits(constant.ty())), constant.ty())
@@ -61,7 +68,7 @@ fn sign_bit(ty: Type) -> String {
 
 impl Value {
     pub fn from_bits(raw: String, ty: Type) -> Value {
-        if ty == Type::I32 || ty == Type::I64 {
+        if matches!(ty, Type::I32 | Type::I64 | Type::V128) {
             return Value::Int(raw, ty);
         }
         let number = format!("((_ to_fp {}) {raw})", shape(ty));
@@ -122,6 +129,10 @@ pub fn apply(op: Op, operands: &[Value]) -> Result<Outcome> {
         [a, b, Int(test, _)] if op == Op::Select => {
             let chosen = format!("(ite (= {test} {}) {} {})", number(0, 32), b.bits(), a.bits());
             Some((Value::from_bits(chosen, ty), None))
+        }
+        [Int(_, Type::V128), ..] => {
+            let terms: Vec<_> = operands.iter().map(Value::bits).collect();
+            crate::vectors::apply(op.name(), &terms).map(|term| (Int(term, ty), None))
         }
         [a] if name.starts_with("reinterpret") => Some((Value::from_bits(a.bits(), ty), None)),
         [Int(a, from)] => integer_unary(name, a, bits(*from), ty).map(|value| (value, None)),

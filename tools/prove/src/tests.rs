@@ -29,6 +29,7 @@ fn wrong_rules_are_rejected() {
         "signalling-nan [f32]:\n x * 1 => x",
         "nan-sign [f32]:\n abs(x + x) => abs(x) + abs(x)",
         "zero-sign [f32]:\n x * -1 => 0 - x",
+        "other-lanes [v128]:\n i8x16.neg(i16x8.neg(x)) => x",
         "unordered [f32]:\n !(x < y) => x >= y",
         "beyond-the-laws [f32]:\n -x * -y => -(x * y)",
         "beyond-the-laws [f32]:\n -y + x => y - x",
@@ -128,6 +129,25 @@ fn semantics_agree_with_the_evaluator() {
     }
     // Wasm 2.0 has 136 operators on numbers.
     assert_eq!(modelled, 136 + SCALARS.len());
+}
+
+#[test]
+#[ignore = "needs z3"]
+fn vector_semantics_agree_with_the_evaluator() {
+    const SAMPLES: usize = 20;
+    let (mut z3, mut random, mut modelled) = (Z3::start("z3").unwrap(), Random(1), 0);
+    for (op, signature) in Op::ALL.iter().filter_map(|&op| Some((op, op.signature()?))) {
+        let types: Vec<_> = signature.params.iter().map(|p| p.to_type(Type::NONE)).collect();
+        for _ in 0..if types.first() == Some(&Type::V128) { SAMPLES } else { 0 } {
+            let args: Vec<_> = types.iter().map(|&ty| sample(ty, &mut random)).collect();
+            let operands: Vec<_> = args.iter().copied().map(literal).collect();
+            let Ok(outcome) = semantics::apply(op, &operands) else { break };
+            let differs = format!("(not {})", agrees(outcome, op.evaluate(Imm::None, &args)));
+            assert_eq!(z3.ask(&differs, EFFORT).unwrap(), Answer::Unsat, "{op} {args:x?}");
+            modelled += 1;
+        }
+    }
+    assert_eq!(modelled, 58 * SAMPLES);
 }
 
 #[test]

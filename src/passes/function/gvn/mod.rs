@@ -15,7 +15,7 @@ mod sharing;
 
 use super::dead_stores;
 use crate::analysis::use_counts;
-use crate::ir::{Cursor, Function};
+use crate::ir::{Cursor, Function, Op, Type};
 use crate::passes::{Changed, Context, Pass};
 
 pub const PASS: Pass =
@@ -30,7 +30,13 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         // A counting cursor would erase values that later replacements are yet to use.
         let mut uses = use_counts(&cursor);
         changed |= offsets::fold(&mut cursor, &mut uses, &found.exact_sums);
-        changed |= sharing::share(&mut cursor, cx, &found.numbers, uses, &found.redundant);
+        changed |= sharing::share(&mut cursor, cx, &found.numbers, &mut uses, &found.redundant);
+        for load in found.cannot_trap.iter().filter(|&access| uses[access] == 0) {
+            if cursor.op(load) != Op::Removed && cursor.ty(load) != Type::NONE {
+                cursor.remove(load);
+                changed |= Changed::VALUES;
+            }
+        }
     }
     changed |= dead_stores::remove_overwritten(&mut cursor, cx, &found);
     for (block, edge) in found.decided {

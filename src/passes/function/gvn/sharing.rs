@@ -5,7 +5,7 @@
 //! Unless the goal is speed, an instruction goes only if it and the operands that die with it take
 //! more bytes than that. The walk goes backwards, to judge a whole expression before its parts.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::analysis::cost::{self, Bytes, LOCAL};
 use crate::analysis::facts::Numbers;
@@ -17,7 +17,7 @@ pub(super) fn share(
     func: &mut Function,
     cx: &Context<'_>,
     numbers: &Numbers,
-    mut uses: SecondaryMap<Value, u32>,
+    uses: &mut SecondaryMap<Value, u32>,
     redundant: &[Value],
 ) -> Changed {
     let mut changed = Changed::NOTHING;
@@ -38,11 +38,14 @@ pub(super) fn share(
         sizes[inst] = bytes;
         repeats[numbers.of(inst)] += 1;
     }
+    let reads_global = redundant.iter().any(|&inst| func.op(inst) == Op::GlobalGet);
+    let relays = if reads_global { relays(func) } else { EntitySet::new() };
     for &inst in redundant.iter().rev() {
         let number = numbers.of(inst);
         if uses[inst] == 0
+            || relays.contains(inst)
             || cx.costs().favour_speed()
-            || pays(func, &uses, inst, sizes[inst], number, repeats[number])
+            || pays(func, uses, inst, sizes[inst], number, repeats[number])
         {
             func.args(inst).iter().for_each(|&arg| uses[arg] -= 1);
             uses[number] += uses[inst];
@@ -51,6 +54,22 @@ pub(super) fn share(
         }
     }
     changed
+}
+
+/// The reads that are all that sees a write to a global before the next one, as where two frames are popped
+/// in a row. Without them, the first write is dead.
+fn relays(func: &Function) -> EntitySet<Value> {
+    let is_relay = |run: &&[Value]| {
+        let access = |index: usize| (func.op(run[index]), func.imm(run[index]));
+        func.op(run[0]) == Op::GlobalSet
+            && access(0) == access(3)
+            && access(1) == (Op::GlobalGet, access(0).1)
+            && func.op(run[2]).effects().is_pure()
+    };
+    let mut found = EntitySet::new();
+    let runs = func.blocks().flat_map(|block| func[block].insts().windows(4));
+    found.extend(runs.filter(is_relay).map(|run| run[1]));
+    found
 }
 
 fn pays(
@@ -67,6 +86,10 @@ fn pays(
         return cost::constant(constant) <= saved;
     }
     if func.op(inst) == Op::Select && func.op(number) != Op::Select {
+        return true;
+    }
+    // A call takes time, so a tie in bytes is enough.
+    if func.op(inst).is_call() && saved >= 2 * LOCAL {
         return true;
     }
     if uses[number] > 1 || func.op(number) == Op::Param {

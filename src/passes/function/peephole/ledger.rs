@@ -79,7 +79,16 @@ impl<'e, 'a> Ledger<'e, 'a> {
                 }
             }
         }
+        let outlives =
+            |entry: &Entry| entry.lost > entry.gained && rw.func.uses(entry.value) > entry.lost;
+        let keeps_operand = self.entries.iter().any(outlives);
         for &Entry { value, gained, lost } in &self.entries {
+            // Reaching past a value that stays keeps two alive. A loop's variable then needs a copy.
+            let is_variable =
+                rw.func.op(value) == Op::Param && rw.cfg.is_loop_header(rw.home(value));
+            if gained > lost && keeps_operand && is_variable {
+                self.saved -= 2 * LOCAL;
+            }
             let uses = rw.func.uses(value);
             let after = uses + gained - lost;
             self.saved += traffic(rw, value, uses) - traffic(rw, value, after);

@@ -53,12 +53,14 @@ impl<'a> Rewriter<'a> {
         cfg: &'a Cfg,
         dominators: &'a Dominators,
     ) -> Rewriter<'a> {
+        // No rewrite here asks about an `unreachable`, so the weaker promise is as good.
+        let traps_never_happen = cx.settings.assume.ignored_effects().contains(Effects::TRAP);
         Rewriter {
             facts: Facts::new(cx.module, func),
             homes: func.value_map((func.entry(), 0)),
             func: cx.counting_cursor(func),
             module: cx.module,
-            assume: cx.settings.assume,
+            assume: Assumptions { traps_never_happen, ..cx.settings.assume },
             costs: cx.costs(),
             cfg,
             dominators,

@@ -46,6 +46,7 @@ pub(super) fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
         table_edge: SecondaryMap::new(),
         changed,
         func: context.counting_cursor(func),
+        cfg: &cfg,
         context,
     };
     for &block in cfg.reverse_postorder().iter().rev() {
@@ -106,14 +107,14 @@ fn looks_simplifiable(func: &Function, module: &Module, cfg: &Cfg, block: Block)
                 };
             may_be_skipped
                 || cfg.incoming(edge.target).len() == 1
-                || is_bare_exit(func, edge.target)
+                || is_bare_exit(func, edge.target) && !finds_result_in_place(func, cfg, edge.target)
         }
         (Op::BrIf, [yes, no]) => {
             let condition = func.arg(terminator.inst, 0);
             func.op(condition) == Op::Const
                 || test_of_zero(func, condition).is_some()
                 || func.same_edge(yes, no)
-                || only_traps(func, yes.target) && only_traps(func, no.target)
+                || leave_alike(func, yes.target, no.target)
         }
         (Op::BrTable, _) => tables::smaller_form(func, block).is_some(),
         (op, _) => op.is_call() && !module.effects(func, terminator.inst).contains(Effects::THROW),
@@ -128,11 +129,41 @@ fn only_traps(func: &Function, block: Block) -> bool {
     func.terminator_op(block) == Op::Unreachable && is_empty(func, block)
 }
 
+/// Whether two blocks do nothing but trap, or return the same values from before them.
+fn leave_alike(func: &Function, a: Block, b: Block) -> bool {
+    let [left, right] = [a, b].map(|block| func[block].terminator.inst);
+    let is_bare = |block: Block| is_empty(func, block) && func[block].params.is_empty();
+    match (func.op(left), func.op(right)) {
+        (Op::Unreachable, Op::Unreachable) => is_empty(func, a) && is_empty(func, b),
+        (Op::Return, Op::Return) => {
+            is_bare(a) && is_bare(b) && func.operands(left) == func.operands(right)
+        }
+        _ => false,
+    }
+}
+
 /// Whether `block` does nothing but trap, or return its parameters.
 fn is_bare_exit(func: &Function, block: Block) -> bool {
     let exit = func[block].terminator.inst;
     let returns = func.op(exit) == Op::Return && func.args(exit) == &func[block].params[..];
     returns && is_empty(func, block) || only_traps(func, block)
+}
+
+/// Whether `exit` joins two paths, on one of which its result is in its local already. Reading it there for
+/// a `return` of its own would cost more than the join.
+fn finds_result_in_place(func: &Function, cfg: &Cfg, exit: Block) -> bool {
+    let (&[result], edges @ [_, _]) = (&func[exit].params[..], cfg.incoming(exit)) else {
+        return false;
+    };
+    let is_in_place = |edge: &EdgeRef| {
+        let current = func[edge.from].edges().get(edge.index as usize).filter(|e| e.target == exit);
+        current.is_some_and(|current| {
+            let arg = current.args[0];
+            func.origin(arg).is_some_and(|local| func.origin(result) == Some(local))
+                && func[edge.from].insts().last() != Some(&arg)
+        })
+    };
+    edges.iter().any(is_in_place)
 }
 
 /// If `test` compares its first operand with zero: whether it holds when they are equal.
@@ -149,6 +180,8 @@ fn test_of_zero(func: &Function, test: Value) -> Option<bool> {
 struct Simplifier<'a, 'm> {
     func: Cursor<'a>,
     context: &'a Context<'m>,
+    /// The graph as it was before the sweeps.
+    cfg: &'a Cfg,
     /// The empty blocks that edges should go past.
     skippable: SecondaryMap<Block, bool>,
     /// For a parameter of an empty block: its position.
@@ -308,7 +341,14 @@ impl Simplifier<'_, '_> {
         }
         let traps = [0, 1].map(|index| only_traps(&self.func, terminator.edges[index].target));
         match traps {
-            [true, true] => Some(0),
+            _ if leave_alike(
+                &self.func,
+                terminator.edges[0].target,
+                terminator.edges[1].target,
+            ) =>
+            {
+                Some(0)
+            }
             [true, _] | [_, true] if self.context.settings.assume.traps_never_happen => {
                 Some(usize::from(traps[0]))
             }
@@ -319,7 +359,9 @@ impl Simplifier<'_, '_> {
     /// Replaces a jump to a bare `unreachable`, or to a `return` of its arguments, by that exit.
     fn copy_exit(&mut self, block: Block) {
         let edge = &self.func[block].edges()[0];
-        if !is_bare_exit(&self.func, edge.target) {
+        if !is_bare_exit(&self.func, edge.target)
+            || finds_result_in_place(&self.func, self.cfg, edge.target)
+        {
             return;
         }
         let op = self.func.terminator_op(edge.target);

@@ -26,14 +26,14 @@ use rustc_hash::FxHasher;
 use self::suffix::{Tails, inst_at, is_movable, operands};
 use super::simplify_cfg;
 use crate::analysis::Cfg;
-use crate::analysis::cost::{BRANCH, Bytes, Costs, LABEL};
+use crate::analysis::cost::{BRANCH, Bytes, Costs, LABEL, OPERATOR};
 use crate::ir::{Block, Cursor, Edge, Function, Op, Value};
 use crate::passes::{Changed, Context, Pass};
 
 /// How many times each value may be looked at in one round.
 const WORK_PER_VALUE: usize = 8;
-/// Merging blocks can make their predecessors alike. This many layers are merged in one run.
-const ROUNDS: usize = 2;
+/// Joining merged blocks can make more of them alike. That is done this often in one run.
+const ROUNDS: usize = 3;
 
 /// What an arm saves when it moves out whole: a `br_if` takes the place of `if`, `br` and `end`.
 const WHOLE_BLOCK: Bytes = LABEL;
@@ -129,14 +129,11 @@ impl<'a> Merger<'a> {
         if candidates.len() < 2 {
             return;
         }
-        for &block in &candidates {
-            let insts = (0..).zip(self.func[block].insts());
-            insts.for_each(|(position, &inst)| self.positions[inst] = position);
-        }
         let mut pending = Vec::new();
-        self.split(candidates.into_iter(), 0, likeness, &mut pending);
+        self.offer(candidates, likeness, &mut pending);
         while let Some((mut group, agreed)) = pending.pop() {
-            let first = group[0];
+            group.retain(|&block| self.incoming[block] > 0);
+            let Some(&first) = group.first() else { continue };
             group.retain(|&block| self.ends_alike(block, first));
             if group.len() < 2 || self.work == 0 {
                 continue;
@@ -151,6 +148,9 @@ impl<'a> Merger<'a> {
             let overhead = self.overhead(&group);
             if let Some(cut) = self.tails(&group).best_cut(self.costs, depth, overhead) {
                 self.merge(&group, cut);
+                let above = group.iter().filter_map(|&block| self.bypass(block)).collect();
+                self.offer(above, likeness, &mut pending);
+                group.retain(|&block| self.incoming[block] > 0);
                 self.split(group.into_iter(), 0, likeness, &mut pending);
             } else {
                 self.split(group.into_iter(), depth, likeness, &mut pending);
@@ -158,9 +158,58 @@ impl<'a> Merger<'a> {
         }
     }
 
+    /// Adds the groups among `blocks`, which are in no group yet.
+    fn offer(
+        &mut self,
+        blocks: Vec<Block>,
+        likeness: Likeness,
+        pending: &mut Vec<(Vec<Block>, usize)>,
+    ) {
+        for &block in &blocks {
+            let insts = (0..).zip(self.func[block].insts());
+            insts.for_each(|(position, &inst)| self.positions[inst] = position);
+        }
+        self.split(blocks.into_iter(), 0, likeness, pending);
+    }
+
+    /// If the branch above a block that has moved out whole can be led to merges on both sides, does so and
+    /// returns it. It may now be like the branches above the others, so a whole region merges in one round.
+    fn bypass(&mut self, block: Block) -> Option<Block> {
+        let only_edge = |block: Block| match *self.cfg.incoming(block) {
+            [edge] if self.incoming[block] == 1 && self.original[block].is_none() => Some(edge),
+            _ => None,
+        };
+        let above = only_edge(block)?.from;
+        let is_shell = |arm: Block| {
+            let data = &self.func[arm];
+            only_edge(arm).is_some()
+                && data.insts().is_empty()
+                && data.params.is_empty()
+                && self.func.terminator_op(arm) == Op::Jump
+                && self.original[data.edges()[0].target].is_some()
+                && self.incoming[data.edges()[0].target] > 1
+        };
+        let (Op::BrIf, [yes, no]) = (self.func.terminator_op(above), self.func[above].edges())
+        else {
+            return None;
+        };
+        let arms = [yes.target, no.target].map(|arm| (arm, is_shell(arm)));
+        if !arms.iter().all(|&(arm, is_shell)| is_shell || self.incoming[arm] > 1) {
+            return None;
+        }
+        for (index, (arm, _)) in arms.into_iter().enumerate().filter(|(_, arm)| arm.1) {
+            let likely = self.func[above].edges()[index].likely;
+            let onward = Edge { likely, ..self.func[arm].edges()[0].clone() };
+            self.func.edit_terminator(above, |func| func[above].terminator.edges[index] = onward);
+            self.incoming[arm] = 0;
+        }
+        Some(above)
+    }
+
     fn is_candidate(&self, block: Block) -> bool {
         let edges = self.func[block].edges();
         match self.func.terminator_op(block) {
+            _ if self.incoming[block] == 0 => false,
             Op::Jump | Op::BrIf => edges.iter().all(|edge| self.incoming[edge.target] > 1),
             // A `rethrow` must stay inside its handler.
             op => edges.is_empty() && op != Op::Rethrow,
@@ -228,15 +277,31 @@ impl<'a> Merger<'a> {
         let (func, count) = (&*self.func, group.len() as Bytes);
         let takes_over = |edge: &Edge| self.incoming[edge.target] == count as u32;
         let freed = func[group[0]].edges().iter().filter(|&edge| takes_over(edge)).count() as Bytes;
+        let are_arms = self.are_arms(group);
         let base = match func.terminator_op(group[0]) {
             Op::Jump => LABEL * (1 - freed),
+            // The join needs no label, and an `else` takes the place of the jump.
+            _ if are_arms => 0,
             _ => LABEL * (1 - freed) + BRANCH * (count - 1),
         };
         // A block that moves out whole is reached by its predecessors' own branches.
         let lengths = group.iter().map(|&block| func[block].insts().len());
         let shortest = lengths.clone().min().unwrap_or(0);
         let whole = lengths.filter(|&length| length == shortest).count() as Bytes;
-        move |depth| base - if depth == shortest { whole.min(count - 1) * WHOLE_BLOCK } else { 0 }
+        move |depth| match depth {
+            0 if are_arms && base == 0 => OPERATOR,
+            _ if depth == shortest => base - whole.min(count - 1) * WHOLE_BLOCK,
+            _ => base,
+        }
+    }
+
+    /// Whether `group` is the two arms of one branch.
+    fn are_arms(&self, group: &[Block]) -> bool {
+        let above = |&block: &Block| match *self.cfg.incoming(block) {
+            [edge] if self.func.terminator_op(edge.from) == Op::BrIf => Some(edge.from),
+            _ => None,
+        };
+        matches!(group, [a, b] if above(a).is_some() && above(a) == above(b))
     }
 
     fn merge(&mut self, group: &[Block], depth: usize) {

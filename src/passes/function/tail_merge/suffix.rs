@@ -203,10 +203,11 @@ impl Ledger {
         }
     }
 
-    /// One more parameter takes a `set` in each block and a `get`. The first may stay on the stack.
+    /// One more parameter takes a `get`, and a `set` in all blocks but one, whose local it shares. The first
+    /// may stay on the stack.
     fn charge_parameter(&mut self) -> Bytes {
         let is_first = self.own.is_empty() && self.mixed.is_empty();
-        let price = if is_first { cost::OPERATOR } else { (self.copies + 2) * LOCAL };
+        let price = if is_first { cost::OPERATOR } else { (self.copies + 1) * LOCAL };
         self.saved -= price;
         price
     }

@@ -140,6 +140,11 @@ impl Program<'_> {
             self.observe(Ty::I32, &format!("(i32.{op} (local.get $k) (i32.const {near}))"))
         };
         let [inside, stepped, after] = [probe(), probe(), probe()];
+        // A second counter, which is mostly a twin of the first.
+        let [first, stride] = [start, step].map(|n| n.wrapping_add(self.random.one_in(5).into()));
+        let shadow = format!("(local.set $d (i32.add (local.get $d) (i32.const {stride})))");
+        let (stepped, after) =
+            (stepped + &shadow, after + &self.observe(Ty::I32, "(local.get $d)"));
         // Each of these stops the counter at its end, if not before.
         let tests = if step > 0 { ["ne", "lt_s", "lt_u"] } else { ["ne", "gt_s", "gt_u"] };
         let more = format!("(i32.{} (local.get $k) (i32.const {end}))", self.random.pick(&tests));
@@ -148,7 +153,8 @@ impl Program<'_> {
             true => format!("{inside}{count}{stepped}(br_if 0 {more})"),
             false => format!("(if {more} (then {inside}{count}{stepped}(br 1)))"),
         };
-        format!("(local.set $k (i32.const {start}))(loop {body}){after}")
+        let setup = format!("(local.set $k (i32.const {start}))(local.set $d (i32.const {first}))");
+        format!("{setup}(loop {body}){after}")
     }
 
     /// A value that is read before a write and used only after it.

@@ -204,7 +204,11 @@ pub fn generate(random: &mut Random, is_legacy: bool, terms: Terms) -> String {
         hides_sign_of_zero: terms.assume.fast_math,
         failure: (shares_table && random.one_in(2)).then(|| random.pick(&failures)),
         heap: if terms.assume.low_memory_unused { 0x800 } else { 0 },
-        caution: if terms.assume.traps_never_happen { 1000 } else { random.pick(&[4, 30, 1000]) },
+        caution: if terms.assume.traps_never_happen || terms.assume.ignore_implicit_traps {
+            1000
+        } else {
+            random.pick(&[4, 30, 1000])
+        },
         directness: random.pick(&[2, 2, 3, 12, 1000]),
         always_direct: if random.one_in(2) { random.bits() } else { 0 },
         entries: random.pick(&[1, 1, 2, 3]),

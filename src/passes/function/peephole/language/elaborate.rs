@@ -61,7 +61,8 @@ fn specific(name: &str) -> Option<Op> {
         "wrap" => Some(Op::I32WrapI64),
         "zext" => Some(Op::I64ExtendI32U),
         "sext" => Some(Op::I64ExtendI32S),
-        _ => generic(number_type(name.get(..3)?)?, name.get(4..)?).ok(),
+        _ if name.contains('.') => Op::from_name(name),
+        _ => None,
     }
 }
 
@@ -98,6 +99,7 @@ fn literal(text: &str, ty: Type) -> Option<Const> {
     Some(match ty {
         Type::I32 => Const::I32(int()? as i32),
         Type::I64 => Const::I64(int()?),
+        Type::V128 => (text == "0").then_some(Const::V128([0; 16]))?,
         Type::F32 => Const::F32(text.parse::<f32>().ok()?.to_bits()),
         _ => Const::F64(text.parse::<f64>().ok()?.to_bits()),
     })
@@ -208,7 +210,9 @@ impl Instance {
             ("neg", [a], _) if is_int => {
                 (apply(generic(ty, "sub")?, [number("0"), self.term(a, ty)?]), ty)
             }
-            ("not", [a], _) => (apply(generic(ty, "xor")?, [self.term(a, ty)?, number("-1")]), ty),
+            ("not", [a], _) if is_int => {
+                (apply(generic(ty, "xor")?, [self.term(a, ty)?, number("-1")]), ty)
+            }
             ("i32" | "T", [a], _) => {
                 let from = self.common_type([a]);
                 let term = self.term(a, from)?;
@@ -244,6 +248,9 @@ impl Instance {
             (Some(([p], [result])), [a]) => (apply(op, [operand(a, p)?]), result),
             (Some(([p, q], [result])), [a, b]) => {
                 (apply(op, [operand(a, p)?, operand(b, q)?]), result)
+            }
+            (Some(([p, q, r], [result])), [a, b, c]) => {
+                (apply(op, [operand(a, p)?, operand(b, q)?, operand(c, r)?]), result)
             }
             _ => return Err(format!("`{op}` does not take {} operands", args.len())),
         };

@@ -16,7 +16,7 @@ macro_rules! topics {
 /// The name and text of each rule file.
 pub const TOPICS: &[(&str, &str)] = topics! {
     "arithmetic.rules" "bitwise.rules" "shifts.rules" "compares.rules" "booleans.rules"
-    "selects.rules" "widths.rules" "demanded.rules" "floats.rules"
+    "selects.rules" "widths.rules" "demanded.rules" "floats.rules" "vectors.rules"
 };
 
 /// A rewrite at one width.

@@ -93,7 +93,13 @@ pub struct Line {
 }
 
 pub fn number_type(name: &str) -> Option<Type> {
-    let types = [("i32", Type::I32), ("i64", Type::I64), ("f32", Type::F32), ("f64", Type::F64)];
+    let types = [
+        ("i32", Type::I32),
+        ("i64", Type::I64),
+        ("f32", Type::F32),
+        ("f64", Type::F64),
+        ("v128", Type::V128),
+    ];
     types.into_iter().find_map(|(known, ty)| (known == name).then_some(ty))
 }
 

@@ -10,10 +10,12 @@
 //! every forward edge. If they agree on one value, a search through the back edges finds out whether
 //! anything else can arrive; if not, the whole cycle of parameters is that value (Braun et al.,
 //! "Simple and Efficient Construction of SSA Form", 2013). Parameters of one block that receive the
-//! same arguments are merged, and dead ones go last.
+//! same arguments are merged, as are [`twins`], and dead ones go last.
 //!
 //! Without loops, one sweep finds everything. With them, a merge can make two back edges' arguments
 //! equal, so the sweep is repeated while that happens. The searches share a linear budget.
+
+mod twins;
 
 use std::hash::BuildHasher;
 
@@ -47,11 +49,12 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let mut sweeper = Sweeper {
         cfg: &cfg,
         params: Params::new(&cfg),
-        budget: SEARCH_EFFORT * merges.iter().map(arguments).sum::<usize>(),
+        budget: SEARCH_EFFORT * merges.iter().map(arguments).sum::<usize>() + func.value_count(),
         marks: FxHashMap::default(),
         path: Vec::new(),
         cycle: Vec::new(),
         hashed: Vec::new(),
+        twins: Vec::new(),
         changed: Changed::NOTHING,
     };
     let has_loops = merges.iter().any(|&block| cfg.is_loop_header(block));
@@ -60,6 +63,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         for &block in &merges {
             sweeper.remove_redundant(func, block);
             sweeper.merge_duplicates(func, block);
+            sweeper.merge_twins(func, block);
         }
         if !has_loops || sweeper.changed == before {
             break;
@@ -92,6 +96,8 @@ struct Sweeper<'a> {
     cycle: Vec<Value>,
     /// A hash of each parameter's arguments, and its index.
     hashed: Vec<(u64, u32)>,
+    /// The pairs of parameters that the last comparison took to be equal.
+    twins: Vec<(Value, Value)>,
     changed: Changed,
 }
 
