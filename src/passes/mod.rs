@@ -39,8 +39,8 @@ pub struct Pass {
     pub(crate) preserves_summaries: bool,
     /// What a function pass does outside of bodies, before it sees them. It returns its rewrites.
     pub(crate) declarations: Option<fn(&mut Module) -> u32>,
-    /// Whether a series runs it only on a function that has changed much since it last ran.
-    pub(crate) is_revisit: bool,
+    /// If present, a series runs it again only after more than one rewrite for this many values.
+    pub(crate) values_per_rewrite: Option<u64>,
 }
 
 /// What a [`Pass`] works on.
@@ -61,7 +61,7 @@ impl Pass {
             run: Run::Function(run),
             preserves_summaries: false,
             declarations: None,
-            is_revisit: false,
+            values_per_rewrite: None,
         }
     }
 
@@ -73,7 +73,7 @@ impl Pass {
             run: Run::Module(run),
             preserves_summaries: false,
             declarations: None,
-            is_revisit: false,
+            values_per_rewrite: None,
         }
     }
 
@@ -84,8 +84,8 @@ impl Pass {
         Pass { preserves_summaries: true, ..self }
     }
 
-    pub(crate) const fn revisiting(self) -> Pass {
-        Pass { is_revisit: true, ..self }
+    pub(crate) const fn revisiting(self, values_per_rewrite: u64) -> Pass {
+        Pass { values_per_rewrite: Some(values_per_rewrite), ..self }
     }
 
     pub(crate) const fn with_declarations(self, run: fn(&mut Module) -> u32) -> Pass {

@@ -39,6 +39,11 @@ pub fn schedule(level: Level, features: Features) -> Vec<Step> {
     phases.concat()
 }
 
+/// A revisit costs by the size of a function, and gains by what has changed in it. These are the values
+/// for each rewrite that make one worth its time. Merging tails again finds far more than the rest.
+const DENSE: u64 = 12;
+const SPARSE: u64 = 64;
+
 /// The function passes that every level runs, and that a module pass can run on a body.
 #[rustfmt::skip]
 pub const CLEAN_UP: &[Pass] = &[
@@ -46,8 +51,8 @@ pub const CLEAN_UP: &[Pass] = &[
     sccp::PASS, simplify_cfg::PASS, jump_thread::PASS, phi_elim::PASS,
     scalar_replace::PASS, peephole::PASS, gvn::PASS, dce::PASS, simplify_cfg::PASS,
     tail_merge::PASS, form_select::PASS, simplify_cfg::PASS, phi_elim::PASS, dce::PASS,
-    jump_thread::PASS.revisiting(), peephole::PASS.revisiting(), gvn::PASS.revisiting(), dce::PASS,
-    simplify_cfg::PASS, tail_merge::PASS.revisiting(), form_select::PASS.revisiting(),
+    jump_thread::PASS.revisiting(DENSE), peephole::PASS.revisiting(DENSE), gvn::PASS.revisiting(DENSE),
+    dce::PASS, simplify_cfg::PASS, tail_merge::PASS.revisiting(SPARSE), form_select::PASS.revisiting(DENSE),
     simplify_cfg::PASS, phi_elim::PASS, sink::PASS,
 ];
 

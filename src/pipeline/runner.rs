@@ -13,14 +13,14 @@ use smallvec::{SmallVec, smallvec};
 
 use super::transformations::is_transformation;
 use super::{Options, PassStatistics, Pipeline, Step, broken_by};
+use crate::analysis::cost::Costs;
 use crate::analysis::{summaries, verify_function, verify_module};
 use crate::ir::{FuncId, Function, Module};
 use crate::passes::{Changed, Context, FunctionPass, ModuleContext, Pass, Run, Settings};
 use crate::{Error, ErrorKind, Warning, lower, panics};
 
-/// A revisit costs by the size of a function, and gains by what has changed in it. It is made once there
-/// has been more than one rewrite for this many values.
-const VALUES_PER_REWRITE: u64 = 64;
+/// Where nothing but size counts, a revisit is made after this many times fewer rewrites.
+const THOROUGHNESS: u64 = 4;
 
 impl Pipeline<'_> {
     /// Runs `steps`. `clean_up` is the level's, and is absent when the user named the passes.
@@ -209,8 +209,8 @@ fn check_summaries(module: &Module, pass: &str) -> Result<(), Error> {
 
 /// Function passes that run back to back.
 struct Series<'a> {
-    /// Each pass, its row in `totals`, and whether it is a revisit. A pass that occurs twice has one row.
-    steps: Vec<(FunctionPass, usize, bool)>,
+    /// Each pass, its row in `totals`, and when it revisits. A pass that occurs twice has one row.
+    steps: Vec<(FunctionPass, usize, Option<u64>)>,
     blank: Rows,
     totals: Mutex<Rows>,
     skip_reruns: bool,
@@ -235,7 +235,8 @@ impl<'a> Series<'a> {
             if row == blank.len() {
                 blank.push(PassStatistics::new(pass.name));
             }
-            steps.push((run, row, pass.is_revisit));
+            let scale = if Costs(settings.goal).ignore_speed() { THOROUGHNESS } else { 1 };
+            steps.push((run, row, pass.values_per_rewrite.map(|values| values * scale)));
         }
         Series { steps, totals: Mutex::new(blank.clone()), blank, skip_reruns, options, settings }
     }
@@ -261,9 +262,8 @@ impl<'a> Series<'a> {
             let mut rewrites = 0;
             let mut seen: SmallVec<[Option<u64>; 24]> = smallvec![None; rows.len()];
             let mut size = measure(module, func, self.options);
-            for &(run, row, is_revisit) in &self.steps[..count] {
-                let least =
-                    if is_revisit { func.value_count() as u64 / VALUES_PER_REWRITE } else { 0 };
+            for &(run, row, values_per_rewrite) in &self.steps[..count] {
+                let least = values_per_rewrite.map_or(0, |per| func.value_count() as u64 / per);
                 if self.skip_reruns && seen[row].is_some_and(|seen| rewrites - seen <= least) {
                     continue;
                 }
