@@ -122,7 +122,10 @@ impl Treatment {
     /// Whether the output may go on where the input traps.
     pub fn removes_traps(&self) -> bool {
         let assume = self.options().assume;
-        assume.traps_never_happen || self.asks_for("fpcast-emu") || self.asks_for("lower-memory64")
+        assume.traps_never_happen
+            || assume.ignore_implicit_traps
+            || self.asks_for("fpcast-emu")
+            || self.asks_for("lower-memory64")
     }
 
     /// Most modules fit the target, and some test how it refuses.

@@ -25,7 +25,7 @@ pub fn splits(rule: &Rule) -> Vec<Split> {
         Term::Var(var) => Some(rule.variables[usize::from(var)]),
         _ => None,
     };
-    if let Term::Apply(Select, operands) = &rule.pattern
+    if let Some((_, operands)) = applications(&rule.pattern).iter().find(|found| found.0 == Select)
         && let Some(condition) = variable(&operands[2])
     {
         return vec![by_truth(condition)];
