@@ -137,13 +137,44 @@ pub enum Link {
 
 #[derive(Debug)]
 pub enum Entity {
-    Func { signature: Signature, ty: Option<Span>, exact: bool, body: Option<Span> },
-    Table { limits: Limits, shared: bool, element: Token, init: Option<Expr> },
-    Memory { limits: Limits, shared: bool, page_size: Option<Span> },
-    Global { shared: bool, mutable: bool, ty: Token, init: Option<Expr> },
-    Tag { signature: Signature, ty: Option<Span> },
-    Elem { ty: Option<Token>, mode: Mode, items: Vec<Expr> },
-    Data { mode: Mode, pieces: Vec<Span> },
+    Func {
+        signature: Signature,
+        ty: Option<Span>,
+        exact: bool,
+        is_host_called: bool,
+        is_removable: bool,
+        body: Option<Span>,
+    },
+    Table {
+        limits: Limits,
+        shared: bool,
+        element: Token,
+        init: Option<Expr>,
+    },
+    Memory {
+        limits: Limits,
+        shared: bool,
+        page_size: Option<Span>,
+    },
+    Global {
+        shared: bool,
+        mutable: bool,
+        ty: Token,
+        init: Option<Expr>,
+    },
+    Tag {
+        signature: Signature,
+        ty: Option<Span>,
+    },
+    Elem {
+        ty: Option<Token>,
+        mode: Mode,
+        items: Vec<Expr>,
+    },
+    Data {
+        mode: Mode,
+        pieces: Vec<Span>,
+    },
 }
 
 impl Entity {

@@ -93,7 +93,8 @@ keywords! {
     in_module {
         Array "array" At "at" Custom "custom" Data "data" Declare "declare" Describes "describes"
         Descriptor "descriptor" Elem "elem" Exact "exact" Export "export" Features "features"
-        Final "final" Func "func" Global "global" Import "import" Memory "memory" Module "module"
+        Final "final" Func "func" Global "global" HostCalled "host_called" Removable "removable"
+        Import "import" Memory "memory" Module "module"
         Mut "mut" Null "null" Order "order" PageSize "pagesize" Rec "rec" Shared "shared"
         StackPointer "stack_pointer" Start "start" Struct "struct" Sub "sub" Table "table"
         Tag "tag" Type "type"

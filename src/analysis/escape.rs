@@ -1,13 +1,14 @@
 //! What the host can get hold of: entities, and the values of which types. Linear in the size of all types.
 //!
 //! The host may be another module with equal type definitions. From a value that crosses an import
-//! or an export it can cast down, read fields, and call functions to get more values.
+//! or an export it can cast down, read fields, and call functions to get more values. In a closed
+//! world it does so only through the types that imports and exports name, which are *public*.
 
 use cranelift_entity::SecondaryMap;
 
 use super::Lists;
 use crate::ir::{Composite, Features, FuncId, GlobalId, HeapType, Module, TableId, TagId};
-use crate::ir::{ModuleEntity, Space, Type, TypeId};
+use crate::ir::{Mentions, ModuleEntity, Space, Type, TypeId};
 
 /// Which entities of one space are imported or exported.
 pub fn host_visible<E: ModuleEntity>(module: &Module) -> SecondaryMap<E, bool> {
@@ -18,9 +19,55 @@ pub fn host_visible<E: ModuleEntity>(module: &Module) -> SecondaryMap<E, bool> {
     visible
 }
 
-/// Whether values of each defined type can escape.
-pub fn escaping_types(module: &Module) -> SecondaryMap<TypeId, bool> {
+/// The types that the host of a closed world knows, and that must therefore stay as they are.
+pub fn public_types(module: &Module) -> SecondaryMap<TypeId, bool> {
     let types = &module.types;
+    let called = module.funcs.values().filter(|func| func.is_host_called);
+    let mut pending = Vec::from_iter(called.map(|func| func.ty));
+    // Until it is lowered, `call.without.effects` is an import that calls whatever it is given.
+    let mut imports = module.funcs.values().filter_map(|func| func.import.as_ref());
+    let mut shares_functions = imports.any(|import| import.module == "binaryen-intrinsics");
+    for (space, index) in module.interface() {
+        pending.extend(match space {
+            Space::Func => Some(module.funcs[FuncId::from_u32(index)].ty),
+            Space::Tag => Some(module.tags[TagId::from_u32(index)].ty),
+            Space::Global => module.globals[GlobalId::from_u32(index)]
+                .ty
+                .reference()
+                .and_then(|ty| ty.heap.defined()),
+            Space::Table => {
+                let heap = module.tables[TableId::from_u32(index)].element.heap;
+                shares_functions |= heap == HeapType::Func;
+                heap.defined()
+            }
+            _ => None,
+        });
+    }
+    // A table is shared so that each side can call what the other has put there.
+    let functions = types.iter().filter(|(_, def)| matches!(def.composite, Composite::Func(_)));
+    pending.extend(functions.filter(|_| shares_functions).map(|(id, _)| id));
+    let mut public = SecondaryMap::new();
+    while let Some(id) = pending.pop() {
+        for member in types.group(id).map(TypeId::from_u32) {
+            if std::mem::replace(&mut public[member], true) {
+                break;
+            }
+            types[member].visit_entities(&mut |_, other| pending.push(TypeId::from_u32(other)));
+        }
+    }
+    public
+}
+
+/// Whether the host can make use of values of each defined type.
+pub fn escaping_types(module: &Module, is_closed: bool) -> SecondaryMap<TypeId, bool> {
+    let types = &module.types;
+    if is_closed {
+        let mut escapes = public_types(module);
+        types
+            .iter()
+            .for_each(|(id, def)| escapes[id] |= def.supertype.is_some_and(|it| escapes[it]));
+        return escapes;
+    }
     let extensions: Vec<_> =
         types.iter().filter_map(|(id, def)| Some((def.supertype?, id))).collect();
     let subtypes = Lists::group(types.count() as usize, &extensions);

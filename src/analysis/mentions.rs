@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{FuncId, Function, GlobalId, ImmKind, Mentions, Module, Space, Value};
+use crate::ir::{Const, FuncId, Function, GlobalId, ImmKind, Mentions, Mode, Module, Space, Value};
 
 /// Calls `visit` for each mention by an immediate or a catch clause, with the instruction that has it.
 #[inline]
@@ -46,6 +46,38 @@ pub fn in_declarations(module: &Module, mut visit: impl FnMut(Space, u32)) {
     module.constant_expressions().for_each(|expr| expr.visit_entities(&mut visit));
     module.exports.iter().for_each(|export| visit(export.space, export.index));
     module.start.inspect(|start| start.visit_entities(&mut visit));
+}
+
+/// Calls `visit` for each type that a declaration spells out, among other mentions.
+pub fn types_in_declarations(module: &Module, visit: &mut impl FnMut(Space, u32)) {
+    module.funcs.values().for_each(|func| func.ty.visit_entities(visit));
+    module.tags.values().for_each(|tag| tag.ty.visit_entities(visit));
+    for table in module.tables.values() {
+        table.element.visit_entities(visit);
+        table.init.iter().for_each(|init| init.visit_entities(visit));
+    }
+    for global in module.globals.values() {
+        global.ty.visit_entities(visit);
+        global.init.iter().for_each(|init| init.visit_entities(visit));
+    }
+    for elem in module.elems.values() {
+        elem.ty.visit_entities(visit);
+        // A function reference names its function, whose type is counted already.
+        let spelled =
+            elem.items.iter().filter(|item| !matches!(item.as_const(), Some(Const::Func(..))));
+        spelled.for_each(|item| item.visit_entities(visit));
+        if let Mode::Active(_, offset) = &elem.mode {
+            offset.visit_entities(visit);
+        }
+    }
+}
+
+/// Calls `visit` for each mention by the type of a parameter, a result or a variable.
+pub fn types_of_values(func: &Function, visit: &mut impl FnMut(Space, u32)) {
+    let params = func.blocks().flat_map(|block| func[block].params.iter().copied());
+    let values = params.chain(func.insts().flat_map(|inst| func.results(inst)));
+    let others = func.result_types.iter().chain(func.vars.values()).copied();
+    values.map(|value| func.ty(value)).chain(others).for_each(|ty| ty.visit_entities(visit));
 }
 
 impl Function {

@@ -3,7 +3,9 @@
 //! An immutable global holds the object that its initialiser made, and an immutable field what it was
 //! given. Each query follows a bounded number of steps.
 
-use crate::ir::{Const, ConstStep, Effects, Function, GlobalId, Imm, Module, Op, TypeId, Value};
+use crate::ir::{
+    Const, ConstExpr, ConstStep, Effects, Function, GlobalId, Imm, Module, Op, TypeId, Value,
+};
 
 /// How many globals and fields are followed to reach an object.
 const MAX_PATH: usize = 4;
@@ -33,6 +35,37 @@ pub fn arity(module: &Module, step: ConstStep) -> usize {
         (Op::ArrayNew, _) => 2,
         _ => op.signature().map_or(1, |signature| signature.params.len()),
     }
+}
+
+/// Gives each step of `expr` what `apply` has made of its operands, and returns what it makes of the last.
+pub fn evaluate<T>(
+    module: &Module,
+    expr: &ConstExpr,
+    mut apply: impl FnMut(ConstStep, &[T]) -> T,
+) -> T {
+    let mut stack = Vec::new();
+    for &step in expr.steps() {
+        let first = stack.len() - arity(module, step);
+        let result = apply(step, &stack[first..]);
+        stack.truncate(first);
+        stack.push(result);
+    }
+    stack.pop().expect("an expression gives a value")
+}
+
+/// The field or the element that `inst` reads or writes, in the narrowest type that its object is declared with.
+pub fn accessed_type(func: &Function, inst: Value) -> Option<(TypeId, u32)> {
+    let op = Some(func.op(inst)).filter(|op| !op.effects().contains(Effects::ALLOCATE))?;
+    let (named, index) = match func.imm(inst) {
+        Imm::Field(ty, index) => (ty, index),
+        Imm::Type(ty) | Imm::TypePair(ty, _) | Imm::TypeData(ty, _) | Imm::TypeElem(ty, _)
+            if op != Op::RefGetDesc =>
+        {
+            (ty, 0)
+        }
+        _ => return None,
+    };
+    Some((func.ty(func.arg(inst, 0)).reference()?.heap.defined().unwrap_or(named), index))
 }
 
 /// The steps of a constant expression up to the one that gives some value.

@@ -2,13 +2,18 @@
 //!
 //! A node is a parameter, a result or a global. Passes choose which nodes they can see all of, and
 //! what a value says about the node that it flows to.
+//!
+//! In a closed world all calls through a private function type are in sight. The functions that they can
+//! reach then share one set of nodes, which belongs to the type. Fields can be nodes too.
+
+use std::collections::BTreeMap;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 
-use crate::analysis::{CallGraph, Lists};
-use crate::ir::{FuncId, Function, GlobalId, Imm, Module, Op, Type, Value};
+use crate::analysis::{CallGraph, CallSite, Lists, public_types};
+use crate::ir::{Block, FuncId, Function, GlobalId, Imm, Module, Type, TypeId, Value};
 
-/// A parameter, a result or a global.
+/// A parameter, a result, a global or a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Node(u32);
 entity_impl!(Node);
@@ -16,10 +21,38 @@ entity_impl!(Node);
 /// A value, and the node that it is read from or written to.
 pub type Binding = (Value, Node);
 
+/// Where some parameters start, where the results start, and where they end.
+#[derive(Clone, Copy)]
+pub struct Interface([u32; 3]);
+
+impl Interface {
+    pub fn params(self) -> impl Iterator<Item = Node> + Clone {
+        (self.0[0]..self.0[1]).map(Node)
+    }
+
+    pub fn results(self) -> impl Iterator<Item = Node> + Clone {
+        (self.0[1]..self.0[2]).map(Node)
+    }
+
+    pub fn nodes(self) -> impl Iterator<Item = Node> + Clone {
+        (self.0[0]..self.0[2]).map(Node)
+    }
+}
+
+/// A call whose callee has nodes.
+pub struct Call {
+    pub block: Block,
+    pub position: usize,
+    pub inst: Value,
+    pub callee: Interface,
+}
+
 /// A module's nodes, numbered densely.
 pub struct Nodes {
-    /// Where each function's parameters start, where its results start, and where they end.
-    bounds: PrimaryMap<FuncId, [u32; 3]>,
+    of_func: PrimaryMap<FuncId, Interface>,
+    /// The function types that have nodes, and the functions that share those.
+    pub of_type: BTreeMap<TypeId, Interface>,
+    pub is_shared: SecondaryMap<FuncId, bool>,
     /// The declared type of each node.
     pub types: PrimaryMap<Node, Type>,
 }
@@ -27,13 +60,41 @@ pub struct Nodes {
 impl Nodes {
     /// Numbers the globals, then the parameters and results of each function.
     pub fn new(module: &Module) -> Nodes {
+        Nodes::sharing(module, |_| false)
+    }
+
+    /// The same, but if `is_closed`, with nodes for the private function types that extend no other and
+    /// that none extends.
+    pub fn in_world(module: &Module, graph: &CallGraph, is_closed: bool) -> Nodes {
+        if !is_closed {
+            return Nodes::new(module);
+        }
+        let mut is_fixed = public_types(module);
+        module.tags.values().for_each(|tag| is_fixed[tag.ty] = true);
+        for (id, supertype) in
+            module.types.iter().filter_map(|(id, def)| Some((id, def.supertype?)))
+        {
+            (is_fixed[id], is_fixed[supertype]) = (true, true);
+        }
+        Nodes::sharing(module, |func| !graph.is_private(func) && !is_fixed[module.funcs[func].ty])
+    }
+
+    fn sharing(module: &Module, shares: impl Fn(FuncId) -> bool) -> Nodes {
         let mut types: Vec<Type> = module.globals.values().map(|global| global.ty).collect();
-        let bounds = module.funcs.keys().map(|func| {
-            let (signature, start) = (module.signature(func), types.len());
-            types.extend(signature.params.iter().chain(&signature.results));
-            [start, start + signature.params.len(), types.len()].map(|bound| bound as u32)
+        let (mut of_type, mut is_shared) = (BTreeMap::new(), SecondaryMap::new());
+        let of_func = module.funcs.iter().map(|(id, func)| {
+            let mut add = || {
+                let (signature, start) = (module.types.func(func.ty), types.len());
+                types.extend(signature.params.iter().chain(&signature.results));
+                Interface([start, start + signature.params.len(), types.len()].map(|at| at as u32))
+            };
+            if !shares(id) {
+                return add();
+            }
+            is_shared[id] = true;
+            *of_type.entry(func.ty).or_insert_with(add)
         });
-        Nodes { bounds: bounds.collect(), types: types.into() }
+        Nodes { of_func: of_func.collect(), of_type, is_shared, types: types.into() }
     }
 
     /// The node of a global.
@@ -41,36 +102,82 @@ impl Nodes {
         Node::new(global.index())
     }
 
+    /// The nodes of a function.
+    pub fn func(&self, func: FuncId) -> Interface {
+        self.of_func[func]
+    }
+
     /// The nodes of a function's parameters.
     pub fn params(&self, func: FuncId) -> impl Iterator<Item = Node> + Clone + use<> {
-        (self.bounds[func][0]..self.bounds[func][1]).map(Node)
+        self.of_func[func].params()
     }
 
     /// The nodes of a function's results.
     pub fn results(&self, func: FuncId) -> impl Iterator<Item = Node> + Clone + use<> {
-        (self.bounds[func][1]..self.bounds[func][2]).map(Node)
+        self.of_func[func].results()
+    }
+
+    /// The nodes of what a call with this immediate calls.
+    pub fn callee(&self, imm: Imm) -> Option<Interface> {
+        match imm {
+            Imm::Func(func) => Some(self.of_func[func]),
+            Imm::Type(ty) | Imm::Indirect(ty, _) => self.of_type.get(&ty).copied(),
+            _ => None,
+        }
     }
 
     /// The parameters and results of the functions whose callers are not all known.
     pub fn public(&self, graph: &CallGraph) -> impl Iterator<Item = Node> {
-        let public = self.bounds.iter().filter(|(func, _)| !graph.is_private(*func));
-        public.flat_map(|(_, bounds)| bounds[0]..bounds[2]).map(Node)
+        let public =
+            self.of_func.iter().filter(|&(id, _)| !graph.is_private(id) && !self.is_shared[id]);
+        public.flat_map(|(_, interface)| interface.nodes())
     }
 
-    /// Each parameter of a function and each result of its direct calls, with the node that it reads.
+    /// Calls `visit` for a function's direct calls, and for those through types that have nodes.
+    pub fn for_each_call(
+        &self,
+        graph: &CallGraph,
+        id: FuncId,
+        func: &Function,
+        mut visit: impl FnMut(Call),
+    ) {
+        if self.of_type.is_empty() {
+            for &CallSite { callee, block, position, inst } in graph.sites(id) {
+                visit(Call {
+                    block,
+                    position: position as usize,
+                    inst,
+                    callee: self.of_func[callee],
+                });
+            }
+            return;
+        }
+        for block in func.blocks() {
+            for (position, inst) in func[block].all_insts().enumerate() {
+                if (func.op(inst).is_call() || func.op(inst).is_tail_call())
+                    && let Some(callee) = self.callee(func.imm(inst))
+                {
+                    visit(Call { block, position, inst, callee });
+                }
+            }
+        }
+    }
+
+    /// Each parameter of a function and each result of its calls, with the node that it reads.
     pub fn reads(&self, graph: &CallGraph, id: FuncId, func: &Function) -> Vec<Binding> {
-        let calls = graph.sites(id).iter();
-        let results = calls.flat_map(|site| func.results(site.inst).zip(self.results(site.callee)));
-        func.params().iter().copied().zip(self.params(id)).chain(results).collect()
+        let mut reads = Vec::from_iter(func.params().iter().copied().zip(self.params(id)));
+        self.for_each_call(graph, id, func, |call| {
+            reads.extend(func.results(call.inst).zip(call.callee.results()))
+        });
+        reads
     }
 
-    /// Each argument of a function's direct calls and each value that it returns, with the node
-    /// that it goes to.
+    /// Each argument of a function's calls and each value that it returns, with the node that it goes to.
     pub fn writes(&self, graph: &CallGraph, id: FuncId, func: &Function) -> Vec<Binding> {
         let mut writes = Vec::new();
-        for site in graph.sites(id) {
-            writes.extend(func.args(site.inst).iter().copied().zip(self.params(site.callee)));
-        }
+        self.for_each_call(graph, id, func, |call| {
+            writes.extend(func.args(call.inst).iter().copied().zip(call.callee.params()));
+        });
         for inst in func.returns() {
             writes.extend(func.args(inst).iter().copied().zip(self.results(id)));
         }
@@ -95,8 +202,11 @@ impl Nodes {
         let mut flows: Vec<_> = writes.iter().map(|&(value, to)| (source(value), to)).collect();
         for inst in func.blocks().map(|block| func[block].terminator.inst) {
             match (func.op(inst), func.imm(inst)) {
-                (Op::ReturnCall, Imm::Func(callee)) => {
-                    flows.extend(self.results(callee).map(Source::Node).zip(self.results(id)));
+                (op, imm)
+                    if op.is_tail_call()
+                        && let Some(callee) = self.callee(imm) =>
+                {
+                    flows.extend(callee.results().map(Source::Node).zip(self.results(id)));
                 }
                 (op, imm) if op.is_tail_call() => {
                     let results = module.callee_signature(imm).results.iter();

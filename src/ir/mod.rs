@@ -40,6 +40,7 @@ pub use eval::Folded;
 pub use features::Features;
 pub use function::{Function, LocalNames, SlotData};
 pub use immediate::{Imm, ImmKind, MemArg};
+pub(crate) use module::HOST_CALLED;
 pub use module::{
     Custom, Data, Elem, Export, Func, Global, Import, Limits, Memory, Mode, Module, Table, Tag,
 };

@@ -8,6 +8,9 @@ use super::{
     HeapType, MemoryId, RefType, Space, TableId, TagId, Type, TypeId, Types,
 };
 
+/// The custom section that lists the functions with [`Func::is_host_called`].
+pub(crate) const HOST_CALLED: &str = "binaryen.js.called";
+
 /// A WebAssembly module.
 ///
 /// Entities are written out in the order of their ids, except that imports go first.
@@ -90,6 +93,10 @@ declarations! {
         /// gives the same results.
         #[doc(hidden)]
         idempotent: bool = false,
+        /// Whether the host may call it through a reference, even in a closed world.
+        is_host_called: bool = false,
+        /// Whether, in a closed world, a call to it can go once its results are unused.
+        is_removable: bool = false,
         /// Its index in the module as that was read.
         #[doc(hidden)]
         input_index: Option<u32> = None,

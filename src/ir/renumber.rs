@@ -32,11 +32,18 @@ impl Module {
 
     /// Replaces each constant in initialisers and elements by what `map` returns for it.
     pub(crate) fn map_constants(&mut self, map: impl Fn(&Module, Const) -> Const) {
-        let rewrite = |module: &Module, expr: &ConstExpr| {
+        self.map_constant_expressions(|module, expr| {
             let step =
                 |&step| if let Push(constant) = step { Push(map(module, constant)) } else { step };
             ConstExpr::from_iter(expr.steps().iter().map(step))
-        };
+        });
+    }
+
+    /// Replaces each initialiser and element by what `rewrite` returns for it.
+    pub(crate) fn map_constant_expressions(
+        &mut self,
+        rewrite: impl Fn(&Module, &ConstExpr) -> ConstExpr,
+    ) {
         for id in self.tables.keys() {
             self.tables[id].init = self.tables[id].init.as_ref().map(|init| rewrite(self, init));
         }

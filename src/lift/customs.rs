@@ -9,7 +9,7 @@ use wasmparser::{BinaryReader, KnownCustom, Name, NameMap, NameSectionReader, Op
 use wasmparser::{Parser, Payload, Result};
 
 use super::sections::Declarations;
-use crate::ir::{Custom, FuncId, Module};
+use crate::ir::{Custom, Func, FuncId, HOST_CALLED, Module};
 use crate::{Error, ErrorKind, Location, Warning};
 
 /// A branch's offset in its body, and whether it is usually taken.
@@ -59,14 +59,15 @@ pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
                 });
             }
             _ if name == "binaryen.idempotent" => {
-                let funcs = declarations.module.funcs.values_mut().into_slice();
-                _ = read_metadata(section.data(), |func, offset, _| {
-                    if let Some(func) = funcs.get_mut(func as usize) {
-                        func.idempotent |= offset == 0;
-                    }
-                });
+                mark(section.data(), &mut declarations.module, |func| func.idempotent = true);
             }
-            // Binaryen's annotations have the format of code metadata, and go stale likewise.
+            _ if name == HOST_CALLED => {
+                mark(section.data(), &mut declarations.module, |func| func.is_host_called = true);
+            }
+            _ if name == "binaryen.removable.if.unused" => {
+                mark(section.data(), &mut declarations.module, |func| func.is_removable = true);
+            }
+            // Binaryen's other annotations have the format of code metadata, and go stale likewise.
             _ if name.starts_with("metadata.code.") || name.starts_with("binaryen.") => {}
             _ if name == "name" || name == "build_id" => {}
             _ => {
@@ -78,6 +79,15 @@ pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
         Warning::new(format!("dropped debug information (`{name}`), which optimizing makes stale"))
     }));
     Ok(findings)
+}
+
+/// Applies an annotation to the functions that have it as a whole, which offset 0 stands for.
+fn mark(section: &[u8], module: &mut Module, apply: impl Fn(&mut Func)) {
+    _ = read_metadata(section, |func, offset, _| {
+        if offset == 0 && (func as usize) < module.funcs.len() {
+            apply(&mut module.funcs[FuncId::from_u32(func)]);
+        }
+    });
 }
 
 /// Visits each item of code metadata: a function, an offset that is 0 for the whole of it, and data.

@@ -7,7 +7,7 @@ use super::{Arguments, Renaming};
 use crate::Warning;
 use crate::analysis::cost::{Costs, Goal};
 use crate::analysis::{Cfg, Dominators, Frequencies, Liveness, Loops, Numbering};
-use crate::ir::{Cursor, Effects, FuncId, Function, Module, Value};
+use crate::ir::{Cursor, Effects, Features, FuncId, Function, Module, Value};
 
 /// What the user allows beyond preserving behaviour. All are off by default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,9 +29,19 @@ pub struct Assumptions {
     pub silent_traps: bool,
     /// A frame on the shadow stack is reached only through pointers derived from it.
     pub private_frames: bool,
+    /// The host inspects, creates and calls only values of the types that imports and exports name.
+    pub closed_world: bool,
 }
 
 impl Assumptions {
+    /// Whether the types of `module` are free to change. The passes know neither descriptors nor sharing.
+    pub(crate) fn closes(self, module: &Module) -> bool {
+        self.closed_world
+            && module.features.contains(Features::GC)
+            && !module.features.contains(Features::CUSTOM_DESCRIPTORS)
+            && !module.features.contains(Features::SHARED_EVERYTHING_THREADS)
+    }
+
     /// The effects that nothing has to preserve, in any instruction but a call or an `unreachable`.
     pub(crate) fn ignored_effects(self) -> Effects {
         let never_traps = self.traps_never_happen || self.ignore_implicit_traps;

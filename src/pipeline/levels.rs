@@ -39,6 +39,26 @@ pub fn schedule(level: Level, features: Features) -> Vec<Step> {
     phases.concat()
 }
 
+/// Adds the steps of a closed world to those of a level, if that has module passes.
+pub fn close_world(level: Level, steps: &mut Vec<Step>) {
+    let runs = |step: Step, pass: Pass| matches!(step, Run(it) if it.name == pass.name);
+    let Some(finish) = steps.iter().position(|&step| runs(step, pack_data::PASS)) else { return };
+    steps.splice(finish..finish, MERGE_TYPES.iter().copied());
+    // Each batch across calls starts with `simplify-globals`. Only the last may nest initialisers.
+    let batches = Vec::from_iter((0..finish).filter(|&at| runs(steps[at], simplify_globals::PASS)));
+    // `flow` finds most of what a second batch would, and `-Os` has no time for both.
+    if let (Level::Os, &[first, second]) = (level, &batches[..]) {
+        steps.splice(first..second, FOLLOW_OBJECTS.iter().copied());
+        return;
+    }
+    for &at in batches.iter().rev() {
+        if Some(&at) != batches.last() {
+            steps[at] = Run(simplify_globals::UNNESTED);
+        }
+        steps.splice(at..at, FOLLOW_OBJECTS.iter().copied());
+    }
+}
+
 /// A revisit costs by the size of a function, and gains by what has changed in it. These are the values
 /// for each rewrite that make one worth its time. Merging tails again finds far more than the rest.
 const DENSE: u64 = 12;
@@ -85,6 +105,16 @@ const ACROSS_CALLS: &[Step] = &[
     Run(summarize_effects::PASS), CleanUp,
 ];
 
+/// Removable calls go first. What `flow` makes constant is no longer read, so its field goes too.
+#[rustfmt::skip]
+const FOLLOW_OBJECTS: &[Step] = &[
+    Run(know_builtins::PASS), Run(dce::PASS), Run(flow::PASS), Run(dce::PASS),
+    Run(remove_unused::PASS), Run(prune_fields::PASS),
+];
+
+const MERGE_TYPES: &[Step] =
+    &[Run(prune_fields::PASS), Run(merge_types::PASS), Run(merge_functions::PASS)];
+
 /// Drops what a batch has left without callers, so that the next neither visits it nor counts its calls.
 const SWEEP: &[Step] = &[Run(remove_unused::PASS)];
 
@@ -121,6 +151,8 @@ mod tests {
         (direct_calls::PASS, inline::PASS, "only direct calls are inlined"),
         (silence_traps::PASS, remove_unused::PASS, "the formatting code is left unused"),
         (ipsccp::PASS, dead_args::PASS, "a constant parameter is left unused"),
+        (flow::PASS, prune_fields::PASS, "a constant field is left unread"),
+        (flow::PASS, merge_types::PASS, "types that have merged tell it less"),
         (inline::PASS, sccp::PASS, "constant arguments fold in the copy"),
         (inline::PASS, remove_unused::PASS, "callees are left behind"),
         (inline::PASS, outline::PASS, "inlining would undo it"),
@@ -150,7 +182,9 @@ mod tests {
 
     fn passes(level: Level) -> Vec<Pass> {
         let expand = |step| if let Run(pass) = step { vec![pass] } else { CLEAN_UP.to_vec() };
-        schedule(level, Features::ALL).into_iter().flat_map(expand).collect()
+        let mut steps = schedule(level, Features::ALL);
+        close_world(level, &mut steps);
+        steps.into_iter().flat_map(expand).collect()
     }
 
     #[test]

@@ -234,6 +234,9 @@ impl<'a> Pipeline<'a> {
         if self.format == Format::Ir && !steps.is_empty() {
             steps.insert(0, Step::Run(crate::passes::function::promote::PASS));
         }
+        if self.options.assume.closes(module) {
+            levels::close_world(self.options.level, &mut steps);
+        }
         steps.retain(|step| !matches!(step, Step::Run(pass) if !is_wanted(pass)));
         self.prepare(module)?;
         let steps = self.with_transformations(module, steps);

@@ -142,6 +142,7 @@ impl Options {
             ("--any-nan", "") => self.assume.any_nan = true,
             ("--zero-filled-memory", "") => self.assume.zero_filled_memory = true,
             ("--low-memory-unused", "") => self.assume.low_memory_unused = true,
+            ("--closed-world", "") => self.assume.closed_world = true,
             ("--silent-traps", "") => self.assume.silent_traps = true,
             ("--private-frames", "") => self.assume.private_frames = true,
             ("--no-inline", pattern) => self.no_inline.push(pattern.to_owned()),

@@ -101,7 +101,8 @@ pub fn validate(binary: &[u8], features: Features) -> Result<(), Error> {
 /// Replaces the optimized module by the input's own sections. The custom sections stay those of the
 /// output, but for the two that describe code.
 pub fn keep_input(input: &[u8], output: &mut Output, options: &Options) {
-    let describes_code = |name: &str| name == "name" || name == "metadata.code.branch_hint";
+    let describes_code =
+        |name: &str| ["name", "metadata.code.branch_hint", crate::ir::HOST_CALLED].contains(&name);
     let wanted = |name: &str| {
         (name != "name" || options.keep_names) && !options.strip.iter().any(|strip| strip == name)
     };

@@ -12,6 +12,7 @@ pub const OPTIMIZATIONS: &[Pass] = &[
     scalar_replace::PASS, reread_globals::PASS, simplify_cfg::PASS, jump_thread::PASS,
     tail_merge::PASS, form_select::PASS, form_branch::PASS, sink::PASS,
     peephole::PASS, remove_unused::PASS, summarize_effects::PASS, simplify_globals::PASS,
+    flow::PASS, prune_fields::PASS, merge_types::PASS, know_builtins::PASS,
     direct_calls::PASS, ipsccp::PASS, dead_args::PASS, refine_types::PASS,
     inline::PASS, pack_data::PASS, merge_functions::PASS, merge_similar::PASS,
     filter_data::PASS, outline::PASS, pool_constants::PASS, silence_traps::PASS, order::PASS,

@@ -75,6 +75,7 @@ fn case_for(seed: u64, only: Option<Generator>, has_node: bool) -> (Generator, C
         0..2 => Generator::Smith,
         2..5 => Generator::Graph,
         5..8 if has_node => Generator::Legacy,
+        8..10 => Generator::Classes,
         _ => Generator::Program,
     };
     let generator = only.unwrap_or(drawn);

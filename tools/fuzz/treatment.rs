@@ -70,14 +70,17 @@ impl Treatment {
 
         let disable = |feature: Features| feature.names().map(|name| format!("--disable-{name}"));
         let (any, name) = random.pick(Features::NAMED);
-        let mut flags: Vec<String> = match random.below(24) {
-            0 | 1 => vec![format!("--target=wasm{}", random.pick(&[1, 1, 2, 3]))],
-            2 | 3 => disable(Features::MULTI_VALUE).collect(),
-            4 | 5 => LOWERED.into_iter().filter(|_| random.one_in(2)).flat_map(disable).collect(),
-            6 => disable(any).collect(),
-            7 => vec![format!("--enable-{name}")],
-            _ => Vec::new(),
-        };
+        let mut flags: Vec<String> =
+            match random.below(if generator == Generator::Classes { 240 } else { 24 }) {
+                0 | 1 => vec![format!("--target=wasm{}", random.pick(&[1, 1, 2, 3]))],
+                2 | 3 => disable(Features::MULTI_VALUE).collect(),
+                4 | 5 => {
+                    LOWERED.into_iter().filter(|_| random.one_in(2)).flat_map(disable).collect()
+                }
+                6 => disable(any).collect(),
+                7 => vec![format!("--enable-{name}")],
+                _ => Vec::new(),
+            };
         for (flag, rarity, can_be_met) in [
             ("--traps-never-happen", 8, true),
             ("--ignore-implicit-traps", 12, true),
@@ -85,6 +88,8 @@ impl Treatment {
             ("--private-frames", 6, generator.follows_terms()),
             ("--any-nan", 24, generator.follows_terms()),
             ("--zero-filled-memory", 4, true),
+            ("--closed-world", 4, generator.follows_terms()),
+            ("--closed-world", 1, generator == Generator::Classes),
             ("--fast-math", 16, generator.follows_terms()),
             ("--low-memory-unused", 16, generator.follows_terms()),
         ] {

@@ -51,6 +51,9 @@ pub struct Tuning {
     /// A path that can only trap may do so at once, without printing its message
     #[arg(long, help_heading = "Assumptions")]
     silent_traps: bool,
+    /// The host inspects, creates and calls only GC values of the types in imports and exports
+    #[arg(long, help_heading = "Assumptions")]
+    closed_world: bool,
     /// A stack frame is reached only through pointers derived from it, so no collector scans the stack
     #[arg(long, help_heading = "Assumptions")]
     private_frames: bool,
@@ -85,6 +88,7 @@ impl Tuning {
         options.assume.zero_filled_memory = self.zero_filled_memory;
         options.assume.low_memory_unused = self.low_memory_unused;
         options.assume.silent_traps = self.silent_traps;
+        options.assume.closed_world = self.closed_world;
         options.assume.private_frames = self.private_frames;
         let target = self.target.iter().map(|name| format!("--target={name}"));
         let enable = self.enable.iter().map(|name| format!("--enable-{name}"));

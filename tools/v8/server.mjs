@@ -125,7 +125,13 @@ function host(id) {
     if (log(value) === 1) throw "a foreign exception";
     return value;
   };
+  /** @type {unknown} */
+  let held = null;
   return {
+    /** Keeps a reference, and hands back the one before. @param {unknown} next */
+    swap: (next) => ([held, next] = [next, held])[1],
+    /** @param {(value: number) => number} callee @param {number} value */
+    invoke: (callee, value) => callee(value),
     log: pausing(id, log),
     risky: pausing(id, risky),
     get table() {

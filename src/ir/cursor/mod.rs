@@ -318,6 +318,28 @@ impl<'a> Cursor<'a> {
         self.terminate(block, Op::Jump, &[], Imm::None, [Edge { likely: false, ..edge }]);
     }
 
+    /// Turns the branch that ends `block` into a jump along one of its edges. What a `br_on_*` delivered
+    /// is then its operand, cast if its declared type is too wide.
+    pub fn take_edge(&mut self, block: Block, edge: usize) {
+        let edge = self.func[block].edges()[edge].clone();
+        if let Some(receive) = self.func.receive(edge.target)
+            && let Some(ty) = self.func.ty(receive).reference()
+        {
+            let input = self.func.arg(self.func[block].terminator.inst, 0);
+            let fits = |ty: Type| self.module.types.is_subtype(self.func.ty(input), ty);
+            if self.func.resolve(receive) != receive {
+                self.remove(receive);
+            } else if fits(ty.into()) {
+                self.replace(receive, input);
+            } else if fits(ty.heap.nullable().into()) {
+                self.rewrite(receive, Op::RefAsNonNull, &[input], Imm::None);
+            } else {
+                self.rewrite(receive, Op::RefCast, &[input], Imm::Ref(ty));
+            }
+        }
+        self.jump(block, edge);
+    }
+
     /// Ends `block` with a `br_table`, as [`Function::switch`] does.
     pub fn switch(&mut self, block: Block, index: Value, edges: &[Edge], table: Vec<u32>) {
         self.edit_terminator(block, |func| func.switch(block, index, edges, table));

@@ -68,6 +68,7 @@ pub fn assemble(
         this.out.section(&wasm::DataCountSection { count: module.datas.len() as u32 });
     }
     this.branch_hints(bodies);
+    this.host_called();
     let positions = this.code(bodies);
     this.data();
     this.customs(|name| !["dylink.0", "producers", "target_features"].contains(&name));
@@ -308,6 +309,21 @@ impl Assembler<'_> {
             section.function_hints(func.as_u32(), body.hints.iter().map(hint));
         }
         self.section(u32::from(!section.is_empty()), &section);
+    }
+
+    /// Keeps the one annotation without which a later tool could break the module.
+    fn host_called(&mut self) {
+        let marked =
+            Vec::from_iter(self.module.funcs.iter().filter(|entry| entry.1.is_host_called));
+        let mut data = Vec::new();
+        marked.len().encode(&mut data);
+        for (id, _) in &marked {
+            // One entry, for the whole function, with no bytes.
+            [id.as_u32(), 1, 0, 0].iter().for_each(|number| number.encode(&mut data));
+        }
+        let section =
+            wasm::CustomSection { name: crate::ir::HOST_CALLED.into(), data: data.into() };
+        self.section(marked.len() as u32, &section);
     }
 
     /// Returns the source positions, as offsets in the module.

@@ -4,9 +4,10 @@ use cranelift_entity::SecondaryMap;
 use rayon::prelude::*;
 use wasm_encoder as wasm;
 
+use crate::analysis::mentions;
 use crate::ir::{
-    Composite, Field, FuncType, Function, HeapType, Mentions, Mode, Module, Op, RefType, Space,
-    Storage, Type, TypeDef, TypeId, TypeList,
+    Composite, Field, FuncType, Function, HeapType, Mentions, Module, Op, RefType, Space, Storage,
+    Type, TypeDef, TypeId, TypeList,
 };
 use crate::lower::storage::spellable;
 
@@ -37,7 +38,7 @@ impl TypeIndices {
                 uses[id.as_u32() as usize] += 1;
             }
         }
-        visit_declarations(module, &mut |space, index| {
+        mentions::types_in_declarations(module, &mut |space, index| {
             if space == Space::Type {
                 uses[index as usize] += 1;
             }
@@ -221,29 +222,4 @@ fn survey(module: &Module, body: &Function, list_types: bool) -> (Vec<u32>, Vec<
         }
     }
     (mentioned, block_types)
-}
-
-fn visit_declarations(module: &Module, visit: &mut impl FnMut(Space, u32)) {
-    module.funcs.values().for_each(|func| func.ty.visit_entities(visit));
-    module.tags.values().for_each(|tag| tag.ty.visit_entities(visit));
-    for table in module.tables.values() {
-        table.element.visit_entities(visit);
-        table.init.iter().for_each(|init| init.visit_entities(visit));
-    }
-    for global in module.globals.values() {
-        global.ty.visit_entities(visit);
-        global.init.iter().for_each(|init| init.visit_entities(visit));
-    }
-    for elem in module.elems.values() {
-        elem.ty.visit_entities(visit);
-        // A function reference names its function, whose type is counted already.
-        let spelled = elem
-            .items
-            .iter()
-            .filter(|item| !matches!(item.as_const(), Some(crate::ir::Const::Func(..))));
-        spelled.for_each(|item| item.visit_entities(visit));
-        if let Mode::Active(_, offset) = &elem.mode {
-            offset.visit_entities(visit);
-        }
-    }
 }

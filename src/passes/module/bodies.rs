@@ -1,8 +1,13 @@
-//! Changing all bodies in parallel.
+//! Changing all bodies in parallel, and the signatures that go with them.
 
+use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use crate::ir::{FuncId, Function, Imm, Module, Op, Type};
+use super::type_graph::TypeGraph;
+use crate::analysis::value_flow::{Interface, Node, Nodes};
+use crate::ir::{
+    Composite, FuncId, FuncType, Function, Imm, Module, Op, Storage, Type, TypeDef, TypeId,
+};
 use crate::passes::{Changed, ModuleContext, tidy};
 
 /// Runs `job` on each body. Those that it changes are tidied, counted and marked as unsettled.
@@ -22,9 +27,53 @@ pub fn edit(
     }
 }
 
-/// Gives a private function the plain type with this signature.
-pub fn set_signature(module: &mut Module, func: FuncId, params: &[Type], results: &[Type]) {
-    module.funcs[func].ty = module.types.intern_func(params, results);
+/// Gives each function and each type that has nodes the signature that `new_type` makes of them, which is
+/// none for a node that goes. `fields` are the new types of fields. Returns how many signatures changed.
+pub fn set_signatures(
+    module: &mut Module,
+    nodes: &Nodes,
+    new_type: impl Fn(Node) -> Option<Type>,
+    fields: &[(TypeId, usize, Type)],
+) -> u32 {
+    let changed = |interface: Interface| {
+        let differs = interface.nodes().any(|node| new_type(node) != Some(nodes.types[node]));
+        differs.then(|| FuncType {
+            params: interface.params().filter_map(&new_type).collect(),
+            results: interface.results().filter_map(&new_type).collect(),
+        })
+    };
+    let mut count = 0;
+    for id in module.funcs.keys().filter(|&id| !nodes.is_shared[id]) {
+        if let Some(FuncType { params, results }) = changed(nodes.func(id)) {
+            module.funcs[id].ty = module.types.intern_func(&params, &results);
+            count += 1;
+        }
+    }
+    let types =
+        Vec::from_iter(nodes.of_type.iter().filter_map(|(&ty, &it)| Some((ty, changed(it)?))));
+    if types.is_empty() && fields.is_empty() {
+        return count;
+    }
+    let mut graph = TypeGraph::closed(module);
+    let mut copies = SecondaryMap::<TypeId, Option<TypeId>>::new();
+    for (ty, signature) in types {
+        let old = std::mem::replace(&mut graph.types[ty].def.composite, Composite::Func(signature));
+        copies[ty] = Some(graph.add(TypeDef::new(old)));
+        count += 1;
+    }
+    // A function that only happens to have such a type keeps its signature.
+    for (_, func) in module.funcs.iter_mut().filter(|entry| !nodes.is_shared[entry.0]) {
+        func.ty = copies[func.ty].unwrap_or(func.ty);
+    }
+    for &(ty, index, narrowed) in fields {
+        match &mut graph.types[ty].def.composite {
+            Composite::Struct(fields) => fields[index].storage = Storage::Value(narrowed),
+            Composite::Array(element) => element.storage = Storage::Value(narrowed),
+            Composite::Func(_) => unreachable!("a function has no fields"),
+        }
+    }
+    graph.install(module);
+    count
 }
 
 /// Replaces each instruction that `is_lowered` by a call with the same operands. `build` makes the

@@ -2,14 +2,15 @@
 //!
 //! A parameter or result is needed if an instruction uses it, or if it is handed on to one that is
 //! needed; so one that only travels round a recursion goes. The code that computed it stays, with its
-//! effects, for `dce`. A tail call ties two functions' results together, so those stay. Linear.
+//! effects, for `dce`. A tail call ties two functions' results together, so those stay. In a closed world
+//! the same goes for a private function type, with all the functions and indirect calls that have it. Linear.
 
 use cranelift_entity::packed_option::PackedOption;
 
-use super::bodies::{edit, set_signature};
+use super::bodies::{edit, set_signatures};
 use crate::Error;
-use crate::analysis::value_flow::{Node, Nodes, Source, solve};
-use crate::analysis::{CallGraph, CallSite};
+use crate::analysis::CallGraph;
+use crate::analysis::value_flow::{Call, Interface, Node, Nodes, Source, solve};
 use crate::ir::{Cursor, FuncId, Function, Imm, Module, Op, TypeList, Value, Values};
 use crate::passes::{Changed, ModuleContext, Pass};
 
@@ -18,16 +19,17 @@ pub const PASS: Pass =
 
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
-    let nodes = Nodes::new(module);
+    let nodes = Nodes::in_world(module, &graph, cx.settings.assume.closes(module));
     let demands = module.survey(|id, func| {
         let is_involved = graph.is_private(id)
+            || !nodes.of_type.is_empty()
             || graph.sites(id).iter().any(|site| graph.is_private(site.callee));
         if is_involved { demands(&graph, &nodes, id, func) } else { Vec::new() }
     });
     let public = nodes.public(&graph).map(|node| (Source::Fact(()), node));
     let needed = solve(&nodes, demands.values().flatten().copied().chain(public), |(), ()| ());
     let is_needed = |node| needed[node].is_some();
-    let shrinks = |func| !nodes.params(func).chain(nodes.results(func)).all(is_needed);
+    let shrinks = |interface: Interface| !interface.nodes().all(is_needed);
 
     edit(module, cx, |module, id, func| {
         let func = &mut Cursor::new(module, func);
@@ -41,14 +43,20 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
                 changed |= Changed::VALUES;
             }
         };
-        for site in graph.sites(id).iter().filter(|site| shrinks(site.callee)) {
-            let (params, results) = (nodes.params(site.callee), nodes.results(site.callee));
-            let args = select(func.args(site.inst).iter().copied(), params, is_needed);
-            let results = select(func.results(site.inst), results, is_needed);
-            drop_operands(func, site.inst, &args);
-            shrink_call(func, site, &args, &results);
+        let mut calls = Vec::new();
+        nodes.for_each_call(&graph, id, func, |call| {
+            calls.extend(shrinks(call.callee).then_some(call))
+        });
+        for call in calls {
+            let operands = func.args(call.inst);
+            let mut args = select(operands.iter().copied(), call.callee.params(), is_needed);
+            // An indirect call ends with its target.
+            args.extend_from_slice(&operands[call.callee.params().count()..]);
+            let results = select(func.results(call.inst), call.callee.results(), is_needed);
+            drop_operands(func, call.inst, &args);
+            shrink_call(func, &call, &args, &results);
         }
-        if shrinks(id) {
+        if shrinks(nodes.func(id)) {
             for inst in func.returns().collect::<Vec<_>>() {
                 let args = select(func.args(inst).iter().copied(), nodes.results(id), is_needed);
                 drop_operands(func, inst, &args);
@@ -61,13 +69,8 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         }
         changed
     });
-    for func in module.funcs.keys().filter(|&func| shrinks(func)) {
-        let kept = |node: Node| is_needed(node).then(|| nodes.types[node]);
-        let params: TypeList = nodes.params(func).filter_map(kept).collect();
-        let results: TypeList = nodes.results(func).filter_map(kept).collect();
-        set_signature(module, func, &params, &results);
-        cx.rewrites += 1;
-    }
+    cx.rewrites +=
+        set_signatures(module, &nodes, |node| is_needed(node).then(|| nodes.types[node]), &[]);
     Ok(())
 }
 
@@ -93,8 +96,8 @@ fn demands(
     for inst in func.blocks().map(|block| func[block].terminator.inst) {
         if func.op(inst).is_tail_call() {
             nodes.results(id).for_each(&mut demand);
-            if let Imm::Func(callee) = func.imm(inst) {
-                nodes.results(callee).for_each(&mut demand);
+            if let Some(callee) = nodes.callee(func.imm(inst)) {
+                callee.results().for_each(&mut demand);
             }
         }
     }
@@ -111,13 +114,13 @@ fn select(
 }
 
 /// Makes a call take only `args` and define only `results`.
-fn shrink_call(func: &mut Cursor<'_>, site: &CallSite, args: &[Value], results: &[Value]) {
-    let (op, imm) = (func.op(site.inst), Imm::Func(site.callee));
+fn shrink_call(func: &mut Cursor<'_>, site: &Call, args: &[Value], results: &[Value]) {
+    let (op, imm) = (func.op(site.inst), func.imm(site.inst));
     if results.len() == func.results(site.inst).len() {
         return func.rewrite(site.inst, op, args, imm);
     }
     let types: TypeList = results.iter().map(|&result| func.ty(result)).collect();
-    func.goto(site.block, site.position as usize);
+    func.goto(site.block, site.position);
     let call = func.substitute(op, args, imm, &types);
     results.iter().zip(func.results(call)).for_each(|(&old, new)| func.replace_uses(old, new));
 }

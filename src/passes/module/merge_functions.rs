@@ -28,7 +28,10 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         return Ok(());
     }
     cx.rewrites += duplicates.len() as u32;
-    let has_identity = observable_functions(module);
+    let has_identity = observable_functions(module, cx.settings.assume.closes(module));
+    for &func in &duplicates {
+        module.funcs[originals[func]].is_removable &= module.funcs[func].is_removable;
+    }
     let (kept, dead): (Vec<_>, Vec<_>) = duplicates.iter().partition(|&&func| has_identity[func]);
 
     for &func in &kept {
@@ -90,8 +93,8 @@ fn find_originals(module: &Module, families: &[Vec<Member>]) -> SecondaryMap<Fun
 }
 
 /// The functions that the host may get a reference to.
-fn observable_functions(module: &Module) -> SecondaryMap<FuncId, bool> {
-    let (graph, escapes) = (CallGraph::compute(module), escaping_types(module));
+fn observable_functions(module: &Module, is_closed: bool) -> SecondaryMap<FuncId, bool> {
+    let (graph, escapes) = (CallGraph::compute(module), escaping_types(module, is_closed));
     let mut observable = host_visible(module);
     for (id, func) in &module.funcs {
         observable[id] |= !graph.is_private(id) && escapes[func.ty];

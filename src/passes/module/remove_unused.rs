@@ -21,7 +21,7 @@ pub const PASS: Pass =
     Pass::module("remove-unused", "Removes what the host cannot reach", run).preserving_summaries();
 
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
-    let Marks { kept, runs, .. } = Marks::compute(module);
+    let Marks { kept, runs, .. } = Marks::compute(module, cx.settings.assume.closes(module));
     for id in module.funcs.keys().filter(|&id| !runs[id] && kept[Space::Func as usize][id.index()])
     {
         if module.funcs[id].body.as_ref().is_some_and(|it| it.any_op(|op| op != Op::Unreachable)) {
@@ -119,7 +119,7 @@ struct Marks<'a> {
 }
 
 impl<'a> Marks<'a> {
-    fn compute(module: &'a Module) -> Marks<'a> {
+    fn compute(module: &'a Module, is_closed: bool) -> Marks<'a> {
         let mut needs = module.survey(|_, body| needs_of_body(module, body));
         let elems: Vec<_> =
             module.elems.iter().filter_map(|(id, e)| Some((target(&e.mode)?, id))).collect();
@@ -130,7 +130,7 @@ impl<'a> Marks<'a> {
             pending: roots(module),
             kept: Space::ALL.iter().map(|&space| vec![false; module.count(space)]).collect(),
             runs: SecondaryMap::new(),
-            escapes: escaping_types(module),
+            escapes: escaping_types(module, is_closed),
             called: SecondaryMap::new(),
             waiting: SecondaryMap::new(),
             entries_read: SecondaryMap::new(),

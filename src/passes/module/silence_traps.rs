@@ -47,7 +47,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     };
     let prints = callers_of(&graph, module.funcs.keys().filter(|&id| is_printer(id)));
 
-    let (tables, mut types) = (host_visible::<TableId>(module), escaping_types(module));
+    let (tables, mut types) = (host_visible::<TableId>(module), escaping_types(module, false));
     // A call reaches functions of its subtypes too. Supertypes are declared first.
     for (id, ty) in Vec::from_iter(module.types.iter()).into_iter().rev() {
         if let Some(supertype) = ty.supertype {

@@ -110,9 +110,16 @@ impl<'a> Reader<'a, '_> {
         check_origin(head, entity, import.is_some())?;
         let module = &mut *self.module;
         match *entity {
-            Entity::Func { ref signature, ty, exact, body } => {
+            Entity::Func { ref signature, ty, exact, is_host_called, is_removable, body } => {
                 let ty = types::function_type(scope, module, signature, ty)?;
-                let id = module.funcs.push(Func { name, import, exact, ..Func::new(ty) });
+                let id = module.funcs.push(Func {
+                    name,
+                    import,
+                    exact,
+                    is_host_called,
+                    is_removable,
+                    ..Func::new(ty)
+                });
                 self.sources.extend(body.map(|body| Source { id, signature, body }));
             }
             Entity::Tag { ref signature, ty } => {

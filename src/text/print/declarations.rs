@@ -207,8 +207,16 @@ impl Printer<'_> {
         self.head(&mut out, id);
         put!(out, "({})", body.params(body.func.entry()));
         self.signature_tail(&mut out, self.module.funcs[id].ty, &body.func.result_types);
+        self.promises(&mut out, id);
         self.links(&mut out, id);
         out
+    }
+
+    fn promises(&self, out: &mut String, id: FuncId) {
+        let decl = &self.module.funcs[id];
+        out.push_str(if decl.exact { " exact" } else { "" });
+        out.push_str(if decl.is_host_called { " host_called" } else { "" });
+        out.push_str(if decl.is_removable { " removable" } else { "" });
     }
 
     pub(super) fn function(&self, id: FuncId, body: Option<&Function>) -> String {
@@ -222,7 +230,7 @@ impl Printer<'_> {
         let mut out = String::new();
         self.head(&mut out, id);
         self.signature(&mut out, decl.ty);
-        out.push_str(if decl.exact { " exact" } else { "" });
+        self.promises(&mut out, id);
         self.finish(&mut out, id, None);
         out
     }

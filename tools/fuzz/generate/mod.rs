@@ -1,5 +1,6 @@
 //! The generators of test modules. Each is a function of its random stream alone.
 
+mod classes;
 mod graph;
 mod program;
 mod smith;
@@ -48,6 +49,8 @@ pub enum Generator {
     Program,
     /// Programs with nests of legacy `try`, `catch`, `delegate` and `rethrow`; needs Node
     Legacy,
+    /// Class hierarchies with vtables and casts, always optimized with `--closed-world`
+    Classes,
     /// Textual IR with many block parameters, against a naive translation of it
     Graph,
     /// wasm-smith, with every feature that wasmtime runs, and shared-everything threads
@@ -79,6 +82,7 @@ impl Generator {
         let (wat, ir) = match self {
             Generator::Program => (program::generate(random, false, terms), None),
             Generator::Legacy => (program::generate(random, true, terms), None),
+            Generator::Classes => (classes::generate(random, terms), None),
             Generator::Graph => {
                 let (wat, ir) = graph::generate(random);
                 // The naive translation is how Go compiles jumps, so it is worth optimizing too.

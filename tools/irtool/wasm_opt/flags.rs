@@ -181,6 +181,7 @@ impl Flags {
             "tnh" | "traps-never-happen" => options.assume.traps_never_happen = true,
             // Binaryen's keeps the sign of zero.
             "ffm" | "fast-math" => options.assume.any_nan = true,
+            "cw" | "closed-world" => options.assume.closed_world = true,
             "lmu" | "low-memory-unused" => options.assume.low_memory_unused = true,
             "uim" | "zero-filled-memory" => options.assume.zero_filled_memory = true,
             "mvp" | "mvp-features" => self.unasked = Features::ALL,

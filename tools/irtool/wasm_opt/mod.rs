@@ -43,7 +43,8 @@ Usage: wasm-opt [FLAGS] INPUT -o OUTPUT
   --signext-lowering --llvm-memory-copy-fill-lowering --llvm-nontrapping-fptoint-lowering
   --memory64-lowering --emit-exnref --intrinsic-lowering
   --asyncify --fpcast-emu --post-emscripten --minify-imports --symbolmap=FILE --pass-arg=KEY@VALUE
-  --traps-never-happen --fast-math --low-memory-unused --zero-filled-memory --no-inline=PATTERN
+  --traps-never-happen --fast-math --low-memory-unused --zero-filled-memory --closed-world
+  --no-inline=PATTERN
 
 --enable-FEATURE and the flags that only optimize are accepted. Any other is an error.
 

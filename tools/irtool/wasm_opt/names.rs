@@ -22,7 +22,7 @@ pub const OPTIMIZING: &str = "abstract-type-refining avoid-reinterprets cfp cfp-
 
 /// Flags that steer Binaryen's own machinery, or grant an assumption that we have no use for.
 /// No output has more segments than `limit-segments` allows.
-pub const IGNORED: &str = "converge c closed-world cw debug d \
+pub const IGNORED: &str = "converge c debug d \
     inline-functions-with-loops ifwl detect-features no-validation n flatten ssa ssa-nomerge untee \
     roundtrip type-ssa type-finalizing type-unfinalizing generate-global-effects \
     discard-global-effects generate-stack-ir no-stack-ir strip-toolchain-annotations \

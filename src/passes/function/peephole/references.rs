@@ -7,7 +7,7 @@
 use super::objects::simplify_object_user;
 use super::rewriter::{Cut, Rewriter};
 use crate::analysis::facts::CastOutcome;
-use crate::ir::{Block, Const, Edge, Features, Imm, Op, RefType, Type, Value};
+use crate::ir::{Const, Edge, Features, Imm, Op, RefType, Type, Value};
 use crate::passes::Changed;
 
 /// Simplifies an instruction whose operand types are not fixed.
@@ -251,24 +251,6 @@ fn decide_branch(rw: &mut Rewriter<'_>, input: Value, imm: Imm) -> bool {
         _ => {}
     }
     false
-}
-
-/// Turns the branch that ends `block` into a jump along one of its edges.
-pub fn take_edge(rw: &mut Rewriter<'_>, block: Block, edge: usize) {
-    let input = rw.func.arg(rw.func[block].terminator.inst, 0);
-    let edge = rw.func[block].edges()[edge].clone();
-    if let Some(receive) = rw.func.receive(edge.target)
-        && let Some(ty) = rw.func.ty(receive).reference()
-    {
-        if is_declared_within(rw, input, ty.into()) {
-            rw.func.replace(receive, input);
-        } else if is_declared_within(rw, input, ty.heap.nullable().into()) {
-            rw.func.rewrite(receive, Op::RefAsNonNull, &[input], Imm::None);
-        } else {
-            rw.func.rewrite(receive, Op::RefCast, &[input], Imm::Ref(ty));
-        }
-    }
-    rw.func.jump(block, edge);
 }
 
 /// If traps never happen, an operand that `inst` traps on when null was not null: a `select` took

@@ -156,7 +156,7 @@ impl<'a> Rewriter<'a> {
             self.func.goto_end(block);
             match cut {
                 _ if self.func.incoming(block) == 0 => {}
-                Cut::Take(edge) => super::references::take_edge(&mut self, block, edge),
+                Cut::Take(edge) => self.func.take_edge(block, edge),
                 Cut::Trap(inst) => {
                     let position =
                         self.func[block].insts().iter().take_while(|&&i| i != inst).count();

@@ -34,6 +34,8 @@ pub enum Watcher {
     /// A `receive` that it is delivered to.
     Receive(Value),
     Inst(Block, Value),
+    /// An instruction that the solver has delegated.
+    Question(Block, Value),
     /// A block that it stops, or whose branch it decides.
     Block(Block),
 }
@@ -47,12 +49,20 @@ pub struct Cells {
     pending: Vec<u32>,
     /// What is left of the list that is being told.
     telling: u32,
+    pub most_changes: u8,
 }
 
 impl Cells {
     pub fn new(func: &Function) -> Cells {
         let (cells, watchers, pending) = Default::default();
-        Cells { states: func.value_map(NONE), cells, watchers, pending, telling: NONE }
+        Cells {
+            states: func.value_map(NONE),
+            cells,
+            watchers,
+            pending,
+            telling: NONE,
+            most_changes: MOST_CHANGES,
+        }
     }
 
     /// The state of a value. A literal has none.
@@ -119,7 +129,7 @@ impl Cells {
                     cell.changes += 1;
                     self.pending.push(index);
                 }
-                cell.state = if cell.changes < MOST_CHANGES { joined } else { Lattice::Any };
+                cell.state = if cell.changes < self.most_changes { joined } else { Lattice::Any };
                 if matches!(cell.state, Lattice::Any) {
                     self.states[value] = ANY;
                 }

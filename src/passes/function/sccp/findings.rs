@@ -40,7 +40,10 @@ impl Findings {
         for &(block, ending) in &self.endings {
             changed |= match ending {
                 Ending::Trap(position) => end_early(func, cx, block, position),
-                Ending::Take(edge) => take_edge(func, block, edge),
+                Ending::Take(edge) => {
+                    func.take_edge(block, edge);
+                    Changed::CONTROL_FLOW
+                }
             };
         }
         changed
@@ -97,16 +100,5 @@ fn end_early(
     }
     func.goto(block, position + 1);
     func.trap();
-    Changed::CONTROL_FLOW
-}
-
-/// Drops all edges of `block` but one.
-fn take_edge(func: &mut Cursor<'_>, block: Block, edge: usize) -> Changed {
-    let edge = func[block].edges()[edge].clone();
-    if let Some(receive) = func.receive(edge.target) {
-        // The branch was decided by a constant, which its uses have received instead.
-        func.remove(receive);
-    }
-    func.jump(block, edge);
     Changed::CONTROL_FLOW
 }

@@ -1,5 +1,6 @@
 //! What the solver knows of a value.
 
+use super::Objects;
 use crate::analysis::facts::{self, Clue, IntFacts, is_int, width};
 use crate::ir::{Const, Function, Module, Type, Value};
 
@@ -12,6 +13,8 @@ pub enum Lattice {
     Constant(Const),
     /// An integer of this type that is neither constant nor arbitrary.
     Int(Type, IntFacts),
+    /// A reference among these. Only a seed starts such a set.
+    Objects(Objects),
     /// It may be anything.
     Any,
 }
@@ -25,6 +28,17 @@ impl Lattice {
             None if facts == IntFacts::signed(width(ty)) => Lattice::Any,
             None => Lattice::Int(ty, facts),
         }
+    }
+
+    /// The references in this set.
+    pub fn of_objects(objects: Objects) -> Lattice {
+        if objects == Objects::EMPTY { Lattice::None } else { Lattice::Objects(objects) }
+    }
+
+    /// The set that [`Lattice::of_objects`] was given.
+    pub fn objects(self) -> Objects {
+        debug_assert!(matches!(self, Lattice::None | Lattice::Objects(_)));
+        if let Lattice::Objects(objects) = self { objects } else { Objects::EMPTY }
     }
 
     /// What holds of `value` whatever the rest of the function does.
@@ -64,6 +78,7 @@ impl Lattice {
         match (self, other) {
             (Lattice::None, either) | (either, Lattice::None) => either,
             (Lattice::Constant(Const::Null(_)), Lattice::Constant(Const::Null(_))) => self,
+            (Lattice::Objects(a), Lattice::Objects(b)) => Lattice::Objects(a.union(b)),
             _ if let Some(((ty, a), (_, b))) = self.as_int().zip(other.as_int()) => {
                 Lattice::of_int(ty, a.join(b))
             }

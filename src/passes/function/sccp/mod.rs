@@ -15,12 +15,14 @@ mod findings;
 mod guards;
 mod initialisers;
 mod lattice;
+mod objects;
 mod solver;
 mod transfer;
 
 pub use findings::Findings;
 pub use initialisers::fold_initialisers;
 pub use lattice::Lattice;
+pub use objects::Objects;
 pub use solver::Solver;
 
 use crate::ir::Function;

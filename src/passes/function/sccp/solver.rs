@@ -7,7 +7,8 @@
 //!
 //! To solve across functions, [`Solver::seed`] the values that come from outside, [`Solver::solve`], read
 //! what leaves with [`Solver::state_at`], and repeat with what changed. The solver carries on from where it
-//! stopped, so all rounds together are linear.
+//! stopped, so all rounds together are linear. Where what comes from outside depends on operands, as a field
+//! does on its object, [`Solver::delegate`] those operators and answer each [`Solver::next_question`].
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -26,6 +27,9 @@ use crate::analysis::facts::{self, Clue, Orders, is_int, width};
 use crate::analysis::{Cfg, EdgeRef};
 use crate::ir::{Block, Effects, Function, Module, Op, Type, Value};
 use crate::passes::Context;
+
+/// How often a value may change where news keeps coming from all over a program.
+const MOST_DELEGATED_CHANGES: u8 = 64;
 
 /// How far execution has come in a block.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +57,10 @@ pub struct Solver<'a> {
     idle: Vec<(Block, Value)>,
     /// Positions in reverse postorder, so that a merge is run after the paths to it.
     pending_blocks: BinaryHeap<Reverse<u32>>,
+    delegated: Option<fn(Op) -> bool>,
+    /// The delegated instructions that have run, and those of them that need an answer.
+    asked: EntitySet<Value>,
+    questions: Vec<(Block, Value)>,
 }
 
 impl<'a> Solver<'a> {
@@ -69,6 +77,9 @@ impl<'a> Solver<'a> {
             waiting: FxHashMap::default(),
             idle: Vec::new(),
             pending_blocks: BinaryHeap::new(),
+            delegated: None,
+            asked: EntitySet::new(),
+            questions: Vec::new(),
         }
     }
 
@@ -83,7 +94,19 @@ impl<'a> Solver<'a> {
         }
     }
 
-    /// Runs until nothing changes.
+    /// Leaves the operators that `is_delegated` to the caller, who seeds their results and what they deliver.
+    pub fn delegate(&mut self, is_delegated: fn(Op) -> bool) {
+        self.delegated = Some(is_delegated);
+        self.cells.most_changes = MOST_DELEGATED_CHANGES;
+    }
+
+    /// Runs up to a delegated instruction that is new, or whose operands have changed.
+    pub fn next_question(&mut self) -> Option<(Block, Value)> {
+        self.solve();
+        self.questions.pop()
+    }
+
+    /// Runs until nothing changes, or until there is a question.
     pub fn solve(&mut self) {
         let entry = self.func.entry();
         if self.progress[entry] == Progress::Unreached
@@ -91,7 +114,7 @@ impl<'a> Solver<'a> {
         {
             self.reach(entry);
         }
-        loop {
+        while self.questions.is_empty() {
             if let Some(watcher) = self.cells.next_watcher() {
                 self.notify(watcher);
             } else if let Some(Reverse(position)) = self.pending_blocks.pop() {
@@ -162,6 +185,19 @@ impl<'a> Solver<'a> {
         !self.func.op(inst).is_call() && !self.seeded.contains(inst)
     }
 
+    /// Asks about `inst` from now on, if it is delegated. Returns whether it is.
+    #[inline]
+    fn ask(&mut self, block: Block, inst: Value) -> bool {
+        let is_delegated =
+            self.delegated.is_some_and(|is_delegated| is_delegated(self.func.op(inst)));
+        if is_delegated && self.asked.insert(inst) {
+            self.seeded.extend(self.func.results(inst).chain([inst]));
+            self.watch(block, self.func.args(inst), Watcher::Question(block, inst));
+            self.questions.push((block, inst));
+        }
+        is_delegated
+    }
+
     fn narrow(&self, state: Lattice, value: Value, clues: impl Iterator<Item = Clue>) -> Lattice {
         let ty = self.func.ty(value);
         clues.fold(state, |state, clue| state.narrow(ty, clue, |other| self.state(other)))
@@ -190,6 +226,7 @@ impl<'a> Solver<'a> {
                 let operands = self.operands(block, inst);
                 self.record(inst, transfer::instruction(self.module, self.func, inst, &operands));
             }
+            Watcher::Question(block, inst) => self.questions.push((block, inst)),
             Watcher::Block(block) if self.progress[block] == Progress::Finished => {}
             Watcher::Block(block) => self.schedule(block),
         }
@@ -227,7 +264,7 @@ impl<'a> Solver<'a> {
                 }
             }
         }
-        if self.progress[block] != Progress::Finished {
+        if matches!(self.progress[block], Progress::At(_) | Progress::Took(_)) {
             self.branch(block);
         }
     }
@@ -236,7 +273,7 @@ impl<'a> Solver<'a> {
     #[inline]
     fn execute(&mut self, block: Block, inst: Value) -> bool {
         let (op, args) = (self.func.op(inst), self.func.args(inst));
-        if !self.is_computed(inst) {
+        if self.ask(block, inst) || !self.is_computed(inst) {
             return self.arrive(block, self.func.results(inst));
         }
         if op == Op::Receive && !self.cells.is_none(inst) {
@@ -316,6 +353,7 @@ impl<'a> Solver<'a> {
         let (func, before) = (self.func, self.progress[block]);
         let terminator = &func[block].terminator;
         let (op, args) = (func.op(terminator.inst), func.args(terminator.inst));
+        self.ask(block, terminator.inst);
         let decided = match *args {
             _ if op.is_call() => (!self.arrive(block, func.results(terminator.inst))).then_some(1),
             _ if terminator.edges.is_empty() => None,
@@ -354,6 +392,7 @@ impl<'a> Solver<'a> {
             }
         }
         if matches!(func.op(branch), Op::BrOnNull | Op::BrOnCast)
+            && self.delegated.is_none()
             && let Some(receive) = func.receive(target)
         {
             // On an undecided branch, the input may not have the type that this edge delivers.

@@ -121,6 +121,9 @@ pub(super) fn edge_taken(
             return facts::edge_taken(terminator, input.int(Type::I32)).map(|edge| edge as u32);
         }
         (BrOnNull, _, Lattice::Constant(input)) => matches!(input, Const::Null(_)),
+        (BrOnNull, _, Lattice::Objects(input)) if input.nullable != input.has_objects() => {
+            input.nullable
+        }
         (BrOnCast, Imm::Cast(_, to), Lattice::Constant(input)) => module.passes_cast(input, to)?,
         _ => return None,
     };

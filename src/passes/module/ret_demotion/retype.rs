@@ -10,10 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::layout::Layouts;
 use super::{Convention, is_demoted};
-use crate::ir::{
-    Composite, Field, FuncId, Function, Imm, Mentions, Module, Space, Storage, Type, TypeDef,
-    TypeId, Types,
-};
+use crate::ir::{Composite, FuncId, Imm, Mentions, Module, Space, Type, TypeId};
+use crate::passes::module::type_graph::{Identity, TypeGraph};
 use crate::{Error, ErrorKind};
 
 /// The most parameters that engines accept.
@@ -124,68 +122,17 @@ pub fn added_params(
 
 /// Builds the types afresh, so that none of the old ones is left, and updates every mention.
 pub fn rebuild_types(module: &mut Module, layouts: &Layouts) {
-    let old = std::mem::take(&mut module.types);
-    let mut types = Types::default();
-    let mut new_ids: Vec<u32> = Vec::with_capacity(old.count() as usize);
-    while new_ids.len() < old.count() as usize {
-        let members = old.group(TypeId::from_u32(new_ids.len() as u32));
-        let (start, next) = (members.start, types.count());
-        let mut map = |_, index: u32| {
-            index.checked_sub(start).map_or_else(|| new_ids[index as usize], |n| next + n)
-        };
-        let rebuild = |id| {
-            let mut def = old[id].map_entities(&mut map);
-            if let (Composite::Func(func), Some(layout)) =
-                (&mut def.composite, &layouts.of_type[id])
-            {
-                func.params.extend(std::iter::repeat_n(layouts.pointer, layout.added_params));
-                func.results.clear();
+    let mut graph = TypeGraph::pinned(module);
+    for (id, entry) in &mut graph.types {
+        if let (Composite::Func(func), Some(layout)) =
+            (&mut entry.def.composite, &layouts.of_type[id])
+        {
+            func.params.extend(std::iter::repeat_n(layouts.pointer, layout.added_params));
+            func.results.clear();
+            if entry.def.supertype.is_some() {
+                entry.identity = Identity::Unique;
             }
-            def
-        };
-        let mut group: Vec<TypeDef> = members.clone().map(TypeId::from_u32).map(rebuild).collect();
-        let has_subtype = (members.clone().map(|id| &old[TypeId::from_u32(id)]))
-            .any(|def| def.supertype.is_some() && is_demoted(def));
-        let mut first = types.intern_group(group.clone());
-        while has_subtype && first.as_u32() < next {
-            group.push(brand(start));
-            first = types.intern_group(group.clone());
-        }
-        for (new, id) in (first.as_u32()..).zip(members) {
-            types.names[TypeId::from_u32(new)] = old.names[TypeId::from_u32(id)].clone();
-            new_ids.push(new);
         }
     }
-    module.types = types;
-
-    let map =
-        |space, index: u32| if space == Space::Type { new_ids[index as usize] } else { index };
-    module.redirect(map);
-    module.for_each_body(|_, _, func| retype_values(func, &mut &map));
-    let map = &mut &map;
-    module.funcs.values_mut().for_each(|func| func.ty = func.ty.map_entities(map));
-    module.tags.values_mut().for_each(|tag| tag.ty = tag.ty.map_entities(map));
-    module.globals.values_mut().for_each(|global| global.ty = global.ty.map_entities(map));
-    module.tables.values_mut().for_each(|table| table.element = table.element.map_entities(map));
-    module.elems.values_mut().for_each(|elem| elem.ty = elem.ty.map_entities(map));
-}
-
-/// A struct type whose fields spell `number` in binary.
-fn brand(number: u32) -> TypeDef {
-    let digit = |bit| [Storage::I8, Storage::I16][(number >> bit & 1) as usize];
-    let digits = (0..u32::BITS - number.leading_zeros()).map(digit);
-    TypeDef::new(Composite::Struct(
-        digits.map(|storage| Field { storage, mutable: false }).collect(),
-    ))
-}
-
-fn retype_values(func: &mut Function, map: &mut impl FnMut(Space, u32) -> u32) {
-    let params = func.blocks().flat_map(|block| func[block].params.iter().copied());
-    let results = func.insts().flat_map(|inst| func.results(inst));
-    for value in params.chain(results).collect::<Vec<_>>() {
-        func.set_type(value, func.ty(value).map_entities(map));
-    }
-    for ty in func.result_types.iter_mut().chain(func.vars.values_mut()) {
-        *ty = ty.map_entities(map);
-    }
+    graph.install(module);
 }

@@ -20,10 +20,14 @@ use crate::ir::{Op, Space};
 use crate::passes::{Changed, ModuleContext, Pass};
 
 pub const PASS: Pass =
-    Pass::module("simplify-globals", "Folds constant globals and unread ones", run)
+    Pass::module("simplify-globals", "Folds constant globals and unread ones", run::<true>)
         .preserving_summaries();
 
-fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
+/// The pass with each object left in its global, through which `flow` can name it.
+pub const UNNESTED: Pass =
+    Pass::module(PASS.name, PASS.summary, run::<false>).preserving_summaries();
+
+fn run<const NESTS: bool>(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let mut visible = host_visible::<GlobalId>(module);
     let has_slots = module.bodies().any(|(_, body)| !body.slots.is_empty());
     if let Some(global) = module.find_stack_pointer().filter(|_| has_slots) {
@@ -72,7 +76,9 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         }
         changed
     });
-    nest_initialisers(module, cx, |global| visible[global] || is_read[global]);
+    if NESTS {
+        nest_initialisers(module, cx, |global| visible[global] || is_read[global]);
+    }
     Ok(())
 }
 

@@ -1,16 +1,20 @@
 //! Narrows the reference types of private parameters, results and globals to what flows into them.
 //!
 //! The function passes then remove the casts and null checks that the narrower types decide. Only
-//! modules that use GC are changed. Linear, times the depth of the type hierarchy.
+//! modules that use GC are changed. In a closed world, so are private function types and [`fields`].
+//! Linear, times the depth of the type hierarchy.
+
+mod fields;
 
 use cranelift_entity::PrimaryMap;
 
-use super::bodies::{edit, set_signature};
+use self::fields::Fields;
+use super::bodies::{edit, set_signatures};
 use crate::Error;
 use crate::analysis::value_flow::{Binding, Node, Nodes, Source, solve};
 use crate::analysis::{CallGraph, Cfg, host_visible, mentions};
-use crate::ir::{ConstExpr, ConstStep, Features, FuncId, Function, GlobalId, Imm, Module, Op};
-use crate::ir::{Type, TypeList};
+use crate::ir::Type;
+use crate::ir::{ConstStep, Features, FuncId, Function, GlobalId, Imm, Module, Op};
 use crate::passes::{Changed, ModuleContext, Pass};
 
 pub const PASS: Pass =
@@ -23,13 +27,15 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     }
     edit(module, cx, |module, _, func| narrow_merges(module, func));
     let graph = CallGraph::compute(module);
-    let nodes = Nodes::new(module);
-    let types = narrowest_types(module, &graph, &nodes);
-    let narrows = |node| types[node] != nodes.types[node];
+    let is_closed = cx.settings.assume.closes(module);
+    let mut nodes = Nodes::in_world(module, &graph, is_closed);
+    let fields = is_closed.then(|| Fields::new(module, &mut nodes));
+    let types = narrowest_types(module, &graph, &nodes, fields.as_ref());
 
     edit(module, cx, |_, id, func| {
         let mut changed = Changed::NOTHING;
-        for (value, node) in accesses(&graph, &nodes, id, func).0 {
+        fields.iter().for_each(|_| fields::name_declared_types(func));
+        for (value, node) in accesses(&graph, &nodes, fields.as_ref(), id, func).0 {
             if func.ty(value) != types[node] {
                 func.set_type(value, types[node]);
                 changed |= Changed::VALUES;
@@ -38,14 +44,9 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         func.result_types = nodes.results(id).map(|node| types[node]).collect();
         changed
     });
-    for func in module.funcs.keys() {
-        if nodes.params(func).chain(nodes.results(func)).any(narrows) {
-            let params: TypeList = nodes.params(func).map(|node| types[node]).collect();
-            let results: TypeList = nodes.results(func).map(|node| types[node]).collect();
-            set_signature(module, func, &params, &results);
-        }
-    }
     module.globals.iter_mut().for_each(|(id, global)| global.ty = types[nodes.global(id)]);
+    let narrowed = fields.map_or_else(Vec::new, |fields| fields.narrowed(module, &types));
+    set_signatures(module, &nodes, |node| Some(types[node]), &narrowed);
     Ok(())
 }
 
@@ -72,10 +73,18 @@ fn narrow_merges(module: &Module, func: &mut Function) -> Changed {
     changed
 }
 
-fn narrowest_types(module: &Module, graph: &CallGraph, nodes: &Nodes) -> PrimaryMap<Node, Type> {
+fn narrowest_types(
+    module: &Module,
+    graph: &CallGraph,
+    nodes: &Nodes,
+    fields: Option<&Fields>,
+) -> PrimaryMap<Node, Type> {
     let in_bodies = module.survey(|id, func| {
-        let (reads, writes) = accesses(graph, nodes, id, func);
-        nodes.flows(module, id, func, (&reads, &writes), |value| func.ty(value), |ty| ty)
+        let (reads, writes) = accesses(graph, nodes, fields, id, func);
+        let mut flows =
+            nodes.flows(module, id, func, (&reads, &writes), |value| func.ty(value), |ty| ty);
+        fields.inspect(|fields| fields.flows_in_body(module, func, &mut flows));
+        flows
     });
     let declared = |node| (Source::Fact(nodes.types[node]), node);
     let mut flows: Vec<_> = in_bodies.values().flatten().copied().collect();
@@ -84,9 +93,10 @@ fn narrowest_types(module: &Module, graph: &CallGraph, nodes: &Nodes) -> Primary
     for (id, global) in &module.globals {
         let node = nodes.global(id);
         let init = global.init.as_ref().filter(|_| !visible[id]);
-        let source = init.and_then(|init| initial_type(module, nodes, init));
+        let source = init.and_then(|init| type_of_step(module, nodes, *init.steps().last()?));
         flows.push(source.map_or(declared(node), |source| (source, node)));
     }
+    fields.inspect(|fields| fields.flows_in_declarations(module, nodes, &mut flows));
     flows.retain(|&(_, node)| nodes.types[node].is_reference());
 
     let join = |a, b| module.types.join(a, b).expect("both fit the type of the node");
@@ -101,6 +111,7 @@ fn narrowest_types(module: &Module, graph: &CallGraph, nodes: &Nodes) -> Primary
 fn accesses(
     graph: &CallGraph,
     nodes: &Nodes,
+    fields: Option<&Fields>,
     id: FuncId,
     func: &Function,
 ) -> (Vec<Binding>, Vec<Binding>) {
@@ -109,11 +120,12 @@ fn accesses(
         let list = if func.op(inst) == Op::GlobalSet { &mut writes } else { &mut reads };
         list.push((func.args(inst).first().copied().unwrap_or(inst), nodes.global(global)));
     }
+    fields.inspect(|fields| fields.accesses(func, &mut reads, &mut writes));
     (reads, writes)
 }
 
-fn initial_type(module: &Module, nodes: &Nodes, init: &ConstExpr) -> Option<Source<Type>> {
-    Some(match *init.steps().last()? {
+fn type_of_step(module: &Module, nodes: &Nodes, step: ConstStep) -> Option<Source<Type>> {
+    Some(match step {
         ConstStep::Push(constant) => Source::Fact(constant.ty()),
         ConstStep::Apply(Op::GlobalGet, Imm::Global(global)) => Source::Node(nodes.global(global)),
         ConstStep::Apply(_, Imm::Type(ty) | Imm::Fixed(ty, _)) => {
