@@ -12,6 +12,8 @@ pub use crate::testing::compare::{Agreement, Disagreement, Plan, compare, compar
 #[cfg(any(test, feature = "cli"))]
 pub use crate::testing::compressors::{brotli_size, gzip_size};
 #[cfg(feature = "wasmtime")]
+pub use crate::testing::debugger;
+#[cfg(feature = "wasmtime")]
 pub use crate::testing::engine::{Stop, Tuning, engine};
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::wasmtime;

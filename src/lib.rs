@@ -81,6 +81,7 @@
 //! ```
 
 pub mod analysis;
+mod dwarf;
 mod error;
 #[doc(hidden)]
 pub mod internal;

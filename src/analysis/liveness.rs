@@ -52,6 +52,11 @@ impl Liveness {
         Some(Liveness { live_out: Lists::group(func.block_count(), &live_out) })
     }
 
+    /// What the successors of `block` need, apart from the arguments of its edges.
+    pub fn live_out(&self, block: Block) -> &[Value] {
+        &self.live_out[block]
+    }
+
     /// Calls `visit` for each instruction of `block`, last first, with the values that are live
     /// across it. `live` is scratch space, and ends as what the first instruction finds.
     pub fn walk_back(

@@ -2,6 +2,7 @@
 
 mod call_graph;
 mod cfg;
+pub(crate) mod contents;
 pub(crate) mod cost;
 mod dominators;
 mod escape;

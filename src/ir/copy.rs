@@ -8,6 +8,7 @@ use rustc_hash::FxHasher;
 
 use super::edit::map_uses;
 use super::function::{Details, Links};
+use super::trail::{Position, Transfer};
 use super::{
     Block, BlockData, Cases, Edge, Function, Imm, Mentions, Op, Slot, Space, Terminator, Type,
     Value, Var,
@@ -19,7 +20,17 @@ impl Function {
     /// Returns the copies in source order. The first is the entry, whose parameters are now ordinary
     /// block parameters. Variables and slots are copied too; variables are not reset on entry.
     pub fn append_copy(&mut self, source: &Function, previous: Block) -> Vec<Block> {
-        let copies = self.copy_blocks(source, false);
+        self.append_call(source, previous, Position(self.next_source))
+    }
+
+    /// [`Function::append_copy`], for a copy that stands for the call at this position.
+    pub(super) fn append_call(
+        &mut self,
+        source: &Function,
+        previous: Block,
+        call: Position,
+    ) -> Vec<Block> {
+        let copies = self.copy_blocks(source, Some(call));
         copies.iter().fold(previous, |previous, &block| {
             self.link_after(block, previous);
             block
@@ -37,14 +48,15 @@ impl Function {
         // With no room to spare, the first instruction that a pass adds would double the tables.
         let with_room = |count: usize| count + count / 8 + 2;
         fresh.reserve(with_room(values + self.constants.len()), with_room(blocks));
-        for pair in fresh.copy_blocks(self, true).windows(2) {
+        for pair in fresh.copy_blocks(self, None).windows(2) {
             fresh.link_after(pair[1], pair[0]);
         }
         *self = fresh;
     }
 
-    fn copy_blocks(&mut self, source: &Function, keep_origins: bool) -> Vec<Block> {
+    fn copy_blocks(&mut self, source: &Function, call: Option<Position>) -> Vec<Block> {
         debug_assert!(!source.has_edits);
+        let keep_origins = call.is_none();
         let (first_var, first_slot) = (self.vars.len(), self.slots.len());
         for (var, &ty) in &source.vars {
             let copy = self.vars.push(ty);
@@ -86,6 +98,14 @@ impl Function {
             blocks[block] = self.blocks.push(BlockData { params, insts, terminator });
             copy_name(&source.names.blocks, block, &mut self.names.blocks, blocks[block]);
             copies.push(blocks[block]);
+        }
+
+        if let Some(mut transfer) = Transfer::new(source, self, call) {
+            let copy_of = |value: Value| Some(values[value]).filter(|v| !v.is_reserved_value());
+            for (value, copy) in values.keys().filter_map(|value| Some((value, copy_of(value)?))) {
+                transfer.position(value, self, copy);
+            }
+            transfer.labels(self, copy_of);
         }
 
         let mut translate = |this: &mut Function, value: Value| {

@@ -21,6 +21,9 @@ impl Function {
     /// Changes only the operator.
     #[inline]
     pub fn set_op(&mut self, inst: Value, op: Op) {
+        if self.trail.is_some() && self.op(inst).mirrored() != Some(op) {
+            self.drop_labels(inst);
+        }
         self.nodes[inst].op = op;
     }
 
@@ -38,6 +41,7 @@ impl Function {
                 self.aliases.resize(self.value_count());
             }
             self.aliases[old] = new.into();
+            self.pass_labels(old, Some(new));
             self.has_edits = true;
         }
     }
@@ -217,6 +221,7 @@ impl Function {
         let mut onward = std::mem::replace(slot, Edge::new(middle, &[]));
         slot.likely = std::mem::take(&mut onward.likely);
         self.jump(middle, onward);
+        self.set_position(self[middle].terminator.inst, self.position(self[block].terminator.inst));
         middle
     }
 }

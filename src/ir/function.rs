@@ -11,6 +11,7 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use super::node::{Node, Pools};
+use super::trail::Trail;
 use super::{
     Block, BlockData, Cases, Const, Edge, EdgeKind, Imm, Op, Slot, Terminator, Type, Value, Values,
     Var,
@@ -24,7 +25,7 @@ pub struct SlotData {
     pub align: u32,
 }
 
-/// The names that a function's parts were given in text. Lifted wasm has none.
+/// The names that a function's parts were given in text, or with `-g` by the locals that held them.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -39,7 +40,7 @@ pub struct LocalNames {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Details {
     pub ty: Type,
-    /// A byte offset in the input file, or 0.
+    /// A [`Position`](super::trail::Position): most often a byte offset in the input file, or 0.
     pub source: u32,
     /// One more than the wasm local that first held the value, or 0.
     pub origin: u32,
@@ -68,6 +69,7 @@ pub struct Function {
     pub(super) aliases: SecondaryMap<Value, PackedOption<Value>>,
     pub(super) has_edits: bool,
     pub(super) next_source: u32,
+    pub(crate) trail: Option<Box<Trail>>,
     /// Present while no module pass has changed the body since the function passes ran. Under
     /// `verify_each`, it is the [`Function::fingerprint`] of what they left.
     pub(crate) settled: Option<u64>,
@@ -107,6 +109,7 @@ impl Function {
             aliases: SecondaryMap::new(),
             has_edits: false,
             next_source: 0,
+            trail: None,
             settled: None,
             result_types: results.to_vec(),
             vars: PrimaryMap::new(),
@@ -286,7 +289,7 @@ impl Function {
     /// The byte offset in the input file that `value` came from.
     #[inline]
     pub fn source(&self, value: Value) -> Option<u32> {
-        Some(self.details[value].source).filter(|&offset| offset != 0)
+        Some(self.site(self.position(value)).offset).filter(|&offset| offset != 0)
     }
 
     /// Changes where `value` is said to come from.

@@ -20,6 +20,7 @@ mod opcode_table;
 mod renumber;
 mod sharing;
 mod survey;
+pub(crate) mod trail;
 mod types;
 mod typing;
 mod value_type;

@@ -126,6 +126,9 @@ declarations! {
         import: Option<Import> = None,
         shared: bool = false,
         init: Option<ConstExpr> = None,
+        /// Its index in the module as that was read, if debug information may refer to it.
+        #[doc(hidden)]
+        input_index: Option<u32> = None,
     }
 
     /// An exception tag.

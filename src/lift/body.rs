@@ -4,10 +4,12 @@
 //! straight-line code last saw, and only a block's last write to each local is kept.
 
 use cranelift_entity::EntityRef;
+use rustc_hash::FxHashMap;
 use wasmparser::{FunctionBody, Operator, Result};
 
+use super::bindings::Recorder;
 use super::control::{Frame, FrameKind};
-use super::customs::BranchHint;
+use super::customs::Findings;
 use super::decode::{self, TypeIds};
 use super::exceptions::TryFates;
 use crate::analysis::{Cfg, Dominators, promote_variables};
@@ -49,9 +51,11 @@ pub fn lift_body<'a>(
     types: &'a TypeIds,
     id: FuncId,
     body: &'a FunctionBody<'a>,
-    hints: &[BranchHint],
+    customs: &Findings<'_>,
 ) -> Result<Function> {
+    let hints = customs.branch_hints.get(&id).map_or(&[][..], Vec::as_slice);
     let mut lifter = Lifter::new(module, types, id, body)?;
+    let mut recorder = customs.needs_trails.then(|| Recorder::new(&mut lifter.func, id.as_u32()));
     let mut reader = body.get_operators_reader()?;
     let start = body.range().start as u32;
     while !reader.eof() {
@@ -63,6 +67,7 @@ pub fn lift_body<'a>(
             continue;
         }
         let from = lifter.block;
+        recorder.iter_mut().for_each(|recorder| recorder.note(&lifter, &operator));
         lifter.operator(&operator)?;
         if let Ok(hint) = hints.binary_search_by_key(&(offset - start), |hint| hint.0)
             && matches!(operator, Operator::If { .. } | Operator::BrIf { .. })
@@ -75,9 +80,24 @@ pub fn lift_body<'a>(
     func.attribute_to(None);
     let cfg = Cfg::compute(&func);
     let dominators = Dominators::compute(&func, &cfg);
+    recorder.iter_mut().for_each(|recorder| recorder.note_end(&func));
     promote_variables(&mut func, &cfg, &dominators);
+    recorder.into_iter().for_each(|recorder| recorder.finish(&mut func, &cfg, &dominators));
     func.compact();
+    customs.local_names.get(&id).inspect(|names| name_values(&mut func, names));
     Ok(func)
+}
+
+/// Names each value after the local that first held it.
+fn name_values(func: &mut Function, names: &FxHashMap<u32, &str>) {
+    for value in (0..func.value_count()).map(Value::new) {
+        if let Some(&name) = func.origin(value).and_then(|local| names.get(&local)) {
+            func.names.values[value] = Some(name.into());
+        }
+    }
+    for var in func.vars.keys() {
+        func.names.vars[var] = names.get(&var.as_u32()).map(|&name| name.into());
+    }
 }
 
 impl<'a> Lifter<'a> {

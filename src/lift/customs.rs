@@ -8,6 +8,7 @@ use wasmparser::Operator::{Call, ReturnCall};
 use wasmparser::{BinaryReader, KnownCustom, Name, NameMap, NameSectionReader, OperatorsReader};
 use wasmparser::{Parser, Payload, Result};
 
+use super::Debugging;
 use super::sections::Declarations;
 use crate::ir::{Custom, Func, FuncId, HOST_CALLED, Module};
 use crate::{Error, ErrorKind, Location, Warning};
@@ -17,16 +18,21 @@ pub type BranchHint = (u32, bool);
 
 /// What the custom sections say about the code.
 #[derive(Default)]
-pub struct Findings {
+pub struct Findings<'a> {
     pub branch_hints: FxHashMap<FuncId, Vec<BranchHint>>,
     /// Functions, each with 0 if it must not be inlined, or with the offset of a call that must not.
     pub never_inlined: Vec<(u32, u32)>,
+    pub local_names: FxHashMap<FuncId, FxHashMap<u32, &'a str>>,
+    pub needs_trails: bool,
     pub warnings: Vec<Warning>,
 }
 
 /// Names the module's entities and hands it the sections to keep.
-pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
-    let mut findings = Findings::default();
+pub fn apply<'a>(
+    declarations: &mut Declarations<'a>,
+    debugging: Debugging,
+) -> Result<Findings<'a>, Error> {
+    let mut findings = Findings { needs_trails: debugging.trails, ..Findings::default() };
     let mut debug_section = None;
     for section in std::mem::take(&mut declarations.customs) {
         let name = section.name();
@@ -37,7 +43,12 @@ pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
                     .at(Location::Binary(section.range().start as usize))
                     .with_help("link it first, then optimize the result"));
             }
-            KnownCustom::Name(names) => _ = read_names(names, declarations),
+            KnownCustom::Name(names) => {
+                if debugging.local_names {
+                    _ = read_local_names(names.clone(), &mut findings);
+                }
+                _ = read_names(names, declarations);
+            }
             KnownCustom::BranchHints(functions) => {
                 for function in functions.into_iter().map_while(Result::ok) {
                     let hints = function.hints.into_iter().map_while(Result::ok);
@@ -47,6 +58,7 @@ pub fn apply(declarations: &mut Declarations<'_>) -> Result<Findings, Error> {
                     }
                 }
             }
+            _ if name.starts_with(".debug_") && debugging.expects_dwarf => {}
             _ if name.starts_with(".debug_")
                 || ["external_debug_info", "sourceMappingURL"].contains(&name) =>
             {
@@ -103,7 +115,7 @@ fn read_metadata(section: &[u8], mut visit: impl FnMut(u32, u32, &[u8])) -> Resu
     Ok(())
 }
 
-impl Findings {
+impl Findings<'_> {
     /// Marks the functions that must not be inlined. A hint on one call counts for all of its callee's.
     pub fn bar_inlining(&self, binary: &[u8], module: &mut Module) {
         if self.never_inlined.is_empty() {
@@ -163,8 +175,25 @@ fn read_names(
                     }
                 }
             }
-            // Locals and labels do not survive the trip through SSA.
+            // Labels do not survive the trip through SSA, and locals belong to their bodies.
             _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn read_local_names<'a>(
+    subsections: NameSectionReader<'a>,
+    findings: &mut Findings<'a>,
+) -> Result<()> {
+    for subsection in subsections {
+        let Name::Local(functions) = subsection? else { continue };
+        for function in functions {
+            let function = function?;
+            let names = function.names.map(|naming| naming.map(|n| (n.index, n.name)));
+            // The largest index is reserved, and no module has that many functions.
+            let id = FuncId::from_u32(function.index.min(u32::MAX - 1));
+            findings.local_names.insert(id, names.collect::<Result<_>>()?);
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 //!
 //! Each body is validated, decoded into blocks whose locals are variables, and then promoted.
 
+mod bindings;
 mod body;
 mod control;
 mod customs;
@@ -19,26 +20,46 @@ use crate::ir::{Features, FuncId, Module};
 use crate::validate::{UncheckedBody, validate_declarations};
 use crate::{Error, ErrorKind, Warning, panics};
 
+/// What to do about debug information. By default it is dropped.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Debugging {
+    /// Names values after the locals that held them.
+    pub local_names: bool,
+    /// Gives each function a trail.
+    pub trails: bool,
+    /// Gives no warning about DWARF, which the caller will rewrite or was told to strip.
+    pub expects_dwarf: bool,
+}
+
 /// Validates a binary core module and lifts it, with its functions in parallel.
 /// Every custom section but `name` is in [`Module::customs`] or was dropped as stale.
-pub fn lift(bytes: &[u8], warnings: &mut Vec<Warning>) -> Result<Module, Error> {
+pub fn lift(
+    bytes: &[u8],
+    debugging: Debugging,
+    warnings: &mut Vec<Warning>,
+) -> Result<Module, Error> {
     if Parser::is_component(bytes) {
         return Err(Error::new(ErrorKind::Unsupported, "this is a component, not a core module"));
     }
     // Custom descriptors loosen the typing of `br_on_cast`, so they are on only where needed. A module
     // that needs them for that alone fails with an ordinary type mismatch, so any error is retried.
     let plain = Features::ALL.without(Features::CUSTOM_DESCRIPTORS);
-    let lifted = lift_with(bytes, plain).or_else(|_| lift_with(bytes, Features::ALL));
+    let attempt = |allowed| lift_with(bytes, allowed, debugging);
+    let lifted = attempt(plain).or_else(|_| attempt(Features::ALL));
     let (module, found) = lifted.map_err(|error| refusal::blame_proposal(bytes, error))?;
     warnings.extend(found);
     Ok(module)
 }
 
-fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), Error> {
+fn lift_with(
+    bytes: &[u8],
+    allowed: Features,
+    debugging: Debugging,
+) -> Result<(Module, Vec<Warning>), Error> {
     let refusal = |error| refusal(bytes, error);
     let bodies = validate_declarations(bytes, allowed).map_err(refusal)?;
     let mut declarations = sections::Declarations::read(bytes).map_err(refusal)?;
-    let customs = customs::apply(&mut declarations)?;
+    let customs = customs::apply(&mut declarations, debugging)?;
     let sections::Declarations { mut module, type_ids, .. } = declarations;
     customs.bar_inlining(bytes, &mut module);
     if allowed.contains(Features::CUSTOM_DESCRIPTORS) {
@@ -49,10 +70,9 @@ fn lift_with(bytes: &[u8], allowed: Features) -> Result<(Module, Vec<Warning>), 
     let lift_body = |scratch: &mut _, unchecked: UncheckedBody<'_>| {
         let id = FuncId::from_u32(unchecked.index());
         let body = unchecked.validate(scratch).map_err(refusal)?;
-        let hints = customs.branch_hints.get(&id).map_or(&[][..], Vec::as_slice);
         let culprit = || format!("`lift` on function `{}`", module.func_label(id));
         let lifted =
-            panics::catch(culprit, || body::lift_body(&module, &type_ids, id, &body, hints))?;
+            panics::catch(culprit, || body::lift_body(&module, &type_ids, id, &body, &customs))?;
         let body = lifted.map_err(refusal)?;
         let features = features::of_body(&module, &body);
         Ok((id, Box::new(body), features))

@@ -8,7 +8,7 @@ use std::ops::Range;
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 
-use crate::ir::{Block, Op, TypeList, Value};
+use crate::ir::{Block, Function, Op, TypeList, Value};
 
 /// A virtual local. The function's parameters are the first ones.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +54,7 @@ pub enum Step {
     Tee(Access),
     Const(Value),
     Inst(Value),
-    /// An operator with no counterpart in the IR: `i32.eqz`, `return` and the like.
+    /// An operator with no counterpart in the IR: `i32.eqz` and the like.
     Plain(Op),
     Drop,
 
@@ -68,10 +68,12 @@ pub enum Step {
     End,
     /// Ends a `try` that passes exceptions to this pad, or to the caller.
     Delegate(PackedOption<Block>),
-    Br(Block),
+    /// These three carry the terminator that they are part of, for its source location.
+    Br(Block, Value),
+    BrIf(Block, Value),
+    Return(Value),
     /// A branch out of constructs that have no label, with its depth.
     BrOut(u8),
-    BrIf(Block),
     /// The `br_table` that ends this block.
     BrTable(Block),
     /// The `br_on_*` that ends this block, in the form that branches along this edge.
@@ -80,7 +82,7 @@ pub enum Step {
         edge: u8,
     },
     /// Rethrows what this pad caught.
-    Rethrow(Block),
+    Rethrow(Block, Value),
     /// Whether the next branch is usually taken.
     Hint(bool),
 
@@ -113,11 +115,13 @@ pub struct ScopeData {
     pub yields: Yield,
     /// For a `try_table`: how many pads, from its own outward, lend it their clauses.
     pub pad_count: u32,
+    /// For an `if`: the terminator that it is part of.
+    pub branch: Option<Value>,
 }
 
 impl ScopeData {
     pub fn new(construct: Construct, label: Option<Block>, yields: Yield) -> ScopeData {
-        ScopeData { construct, label, yields, pad_count: 1 }
+        ScopeData { construct, label, yields, pad_count: 1, branch: None }
     }
 }
 
@@ -151,4 +155,17 @@ impl StackCode {
 pub struct Structured {
     pub steps: Vec<Step>,
     pub scopes: PrimaryMap<Scope, ScopeData>,
+}
+
+impl Structured {
+    /// The instruction or terminator that `step` carries out, if it does more than move a value.
+    pub fn cause(&self, func: &Function, step: Step) -> Option<Value> {
+        match step {
+            Step::Inst(inst) | Step::Return(inst) => Some(inst),
+            Step::Br(_, inst) | Step::BrIf(_, inst) | Step::Rethrow(_, inst) => Some(inst),
+            Step::BrTable(from) | Step::BrOn { from, .. } => Some(func[from].terminator.inst),
+            Step::Open(scope) => self.scopes[scope].branch,
+            _ => None,
+        }
+    }
 }

@@ -69,6 +69,9 @@ impl Locals {
 
     /// Takes over what has become of [`Locals::colouring`].
     pub fn follow(&mut self, colouring: &Colouring, members: &Members) {
+        if !colouring.types.is_empty() {
+            self.types.clone_from(&colouring.types);
+        }
         for (reg, range) in members.of_reg.iter() {
             range.inspect(|&range| self.of_reg[reg] = Some(colouring.colours[range].into()));
         }

@@ -8,6 +8,7 @@ mod colour;
 mod copies;
 mod encode;
 mod flow;
+mod holdings;
 mod layout;
 mod liveness;
 mod locals;
@@ -24,19 +25,23 @@ mod storage;
 mod structure;
 #[cfg(test)]
 mod tests;
+pub mod track;
 
 use cranelift_entity::SecondaryMap;
 use rayon::prelude::*;
 
 use self::check::Evidence;
-use self::code::{BlockCode, StackCode, Structured};
+use self::code::{BlockCode, Reg, StackCode, Structured};
 use self::colour::{Colouring, Sheet};
 use self::encode::body::{Body, declare, encode};
+use self::encode::names::LocalNames;
 use self::encode::types::TypeIndices;
+use self::holdings::Homes;
 use self::locals::{Locals, Members};
 use self::show::Listing;
+use self::track::Track;
 use crate::analysis::cost::Costs;
-use crate::ir::{Block, FuncId, Function, Module};
+use crate::ir::{Block, FuncId, Function, Module, Value};
 use crate::{Error, ErrorKind, panics};
 
 /// How hard the back end works to make a module compress well.
@@ -58,6 +63,8 @@ pub enum Effort {
 pub struct LowerOptions {
     /// Writes a `name` section.
     pub keep_names: bool,
+    /// Names each local in it after a value that it holds.
+    pub name_locals: bool,
     /// Leaves out unused types, and gives the most used ones the shortest indices.
     pub prune_types: bool,
     /// How bytes trade against time and against compressed bytes.
@@ -70,9 +77,12 @@ pub struct LowerOptions {
     pub check: bool,
     /// Fills [`Lowered::positions`].
     pub track_positions: bool,
+    /// Fills [`Lowered::tracks`] and [`Lowered::global_origins`].
+    pub track_variables: bool,
 }
 
 /// An encoded module.
+#[derive(Default)]
 pub struct Lowered {
     /// The binary, not yet validated.
     pub bytes: Vec<u8>,
@@ -80,6 +90,10 @@ pub struct Lowered {
     pub positions: Vec<(u32, u32)>,
     /// For each body in `bytes`, its function's index in the input.
     pub origins: Vec<Option<u32>>,
+    /// For each body in `bytes`, what debug information needs to know.
+    pub tracks: Vec<Track>,
+    /// For each global in `bytes`, its index in the input.
+    pub global_origins: Vec<Option<u32>>,
     /// On how many functions some stage ran out of work budget.
     pub budget_hits: usize,
 }
@@ -114,9 +128,17 @@ pub fn lower(mut module: Module, options: LowerOptions) -> Result<Lowered, Error
         }
     };
     panics::catch(|| "`lower`".into(), suit_compressor)?;
-    let checked: Vec<_> = drafts.into_par_iter().map(|draft| draft.check(&module)).collect();
+    let (mut tracks, mut global_origins) = (Vec::new(), Vec::new());
+    if options.track_variables {
+        let finish = || drafts.par_iter_mut().filter_map(Draft::finish_track).collect();
+        tracks = panics::catch(|| "`lower`".into(), finish)?;
+        global_origins.extend(module.globals.values().map(|global| global.input_index));
+    }
+    let checked: Vec<_> =
+        drafts.into_par_iter().map(|draft| draft.check(&module, options.check)).collect();
     let bodies = checked.into_iter().collect::<Result<Vec<_>, _>>()?;
-    Ok(Lowered { budget_hits, ..encode::assemble(&module, &types, &bodies, options.keep_names) })
+    let assembled = encode::assemble(&module, &types, &bodies, options.keep_names);
+    Ok(Lowered { tracks, global_origins, budget_hits, ..assembled })
 }
 
 fn culprit(module: &Module, id: FuncId) -> String {
@@ -129,6 +151,7 @@ struct Draft {
     body: Body,
     hit_budget: bool,
     evidence: Option<Box<Evidence>>,
+    track: Option<Box<(Track, Homes)>>,
 }
 
 impl Draft {
@@ -139,14 +162,42 @@ impl Draft {
         mut func: Function,
         options: LowerOptions,
     ) -> Draft {
-        let (finished, colouring) =
+        let (mut finished, colouring) =
             lower_function(module, &mut func, options, &mut Trace::default());
-        let body = encode(module, types, &func, &finished, colouring, options.track_positions);
-        Draft { id, body, hit_budget: finished.hit_budget, evidence: finished.into_evidence() }
+        let has_names =
+            options.name_locals && !(func.names.values.is_empty() && func.names.vars.is_empty());
+        let note_offsets = options.track_positions || options.track_variables || has_names;
+        let mut body = encode(module, types, &func, &finished, colouring, note_offsets);
+        let (code, offsets) = (&finished.code, std::mem::take(&mut body.offsets));
+        if options.track_positions {
+            let locate = |(&step, &offset)| Some((offset, func.source(code.cause(&func, step)?)?));
+            body.positions = code.steps.iter().zip(&offsets).filter_map(locate).collect();
+        }
+        if has_names {
+            body.local_names = LocalNames::collect(&func, &code.steps, &offsets);
+        }
+        let track = options.track_variables.then(|| {
+            let mut track = Track::new(&func, code, &offsets, body.bytes.len() as u32);
+            track.origin = module.funcs[id].input_index;
+            let registers = std::mem::take(&mut finished.homes);
+            Box::new((track, Homes { registers, written: holdings::written(&code.steps) }))
+        });
+        let hit_budget = finished.hit_budget;
+        Draft { id, body, hit_budget, evidence: finished.into_evidence(), track }
     }
 
-    fn check(self, module: &Module) -> Result<(FuncId, Body), Error> {
+    fn finish_track(&mut self) -> Option<Track> {
+        let (mut track, homes) = *self.track.take()?;
+        if let Some(evidence) = self.evidence.as_mut().filter(|_| !track.frames.is_empty()) {
+            evidence.locals.follow(&self.body.colouring, &evidence.members);
+            holdings::find(&mut track, evidence, &homes);
+        }
+        Some(track)
+    }
+
+    fn check(self, module: &Module, is_wanted: bool) -> Result<(FuncId, Body), Error> {
         let Draft { id, body, evidence, .. } = self;
+        let evidence = evidence.filter(|_| is_wanted);
         match evidence.and_then(|evidence| evidence.check(&body.colouring).err()) {
             Some(fault) => Err(Error::new(
                 ErrorKind::Internal,
@@ -209,8 +260,10 @@ struct Finished {
     locals: Locals,
     members: Members,
     hit_budget: bool,
-    /// The function as it left SSA, if it is to be checked.
+    /// The function as it left SSA, if it is to be checked or its variables tracked.
     out_of_ssa: Option<(Function, StackCode)>,
+    /// With that, each value's register.
+    homes: Vec<(Value, Reg)>,
 }
 
 impl Finished {
@@ -238,7 +291,11 @@ fn lower_function(
     let mut copies =
         copies::place(func, &prepared, &blocks, &registers, &liveness, &mut classes, &moves);
     rewrite::rewrite(func, &mut blocks, &registers, &classes, &mut copies);
-    let out_of_ssa = options.check.then(|| (func.clone(), blocks.clone()));
+    let (mut out_of_ssa, mut homes) = (None, Vec::new());
+    if options.check || options.track_variables {
+        out_of_ssa = Some((func.clone(), blocks.clone()));
+        homes.extend(registers.values.iter().map(|(reg, &value)| (value, classes.of(reg))));
+    }
 
     let reads = flow::count_reads(func, &blocks, &copies.read_by_edge);
     let exit = flow::settle(func, &mut blocks, &reads);
@@ -259,8 +316,6 @@ fn lower_function(
     trace.after("assign-locals", || Listing { func, locals: Some(&locals) }.nested(&code));
     if let Some((func, blocks)) = &out_of_ssa {
         trace.after("coalesce", || {
-            let homes: Vec<_> =
-                registers.values.iter().map(|(reg, &value)| (value, classes.of(reg))).collect();
             let listing = Listing { func, locals: Some(&locals) };
             listing.homes(&homes) + &listing.blocks(blocks)
         });
@@ -271,5 +326,6 @@ fn lower_function(
     };
     let hit_budget =
         liveness.hit_budget || classes.hit_budget || copies.hit_budget || locals.hit_budget;
-    (Finished { code, blocks: blocks.blocks, locals, members, hit_budget, out_of_ssa }, colouring)
+    let blocks = blocks.blocks;
+    (Finished { code, blocks, locals, members, hit_budget, out_of_ssa, homes }, colouring)
 }

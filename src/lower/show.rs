@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::code::{Construct, Reg, StackCode, Step, Structured, Yield};
 use super::locals::Locals;
-use crate::ir::{Block, Const, Function, Value};
+use crate::ir::{Block, Const, Function, Op, Value};
 
 /// Names values and blocks as the text did, and registers by their local once they have one.
 pub struct Listing<'a> {
@@ -67,6 +67,7 @@ impl Listing<'_> {
             Step::Const(value) => format!("const {}", self.value(value)),
             Step::Inst(inst) => self.func.op(inst).to_string(),
             Step::Plain(op) => op.to_string(),
+            Step::Return(_) => Op::Return.to_string(),
             Step::Drop => "drop".into(),
             Step::Open(opened) => scope(opened),
             Step::Enclose { scope: enclosing, .. } => format!("; enclosed by {}", scope(enclosing)),
@@ -77,10 +78,10 @@ impl Listing<'_> {
                 format!("delegate {}", pad.map(|pad| self.block(pad)).unwrap_or("caller".into()))
             }
             Step::BrOut(depth) => format!("br {depth}"),
-            Step::Br(label) => format!("br {}", self.block(label)),
-            Step::BrIf(label) => format!("br_if {}", self.block(label)),
+            Step::Br(label, _) => format!("br {}", self.block(label)),
+            Step::BrIf(label, _) => format!("br_if {}", self.block(label)),
             Step::BrTable(from) | Step::BrOn { from, .. } => self.terminator(from),
-            Step::Rethrow(pad) => format!("rethrow {}", self.block(pad)),
+            Step::Rethrow(pad, _) => format!("rethrow {}", self.block(pad)),
             Step::Hint(taken) => format!("; {}", if taken { "likely" } else { "unlikely" }),
             Step::Protect { pad, .. } => format!("; protected by {}", self.block(pad)),
             Step::Guard(..) | Step::EndGuard => "; guard".into(),

@@ -141,12 +141,12 @@ impl Stackifier<'_> {
                     self.apply(index, self.stack.len(), 0);
                 }
             }
-            Step::Rethrow(_) => self.guard(index, index, Yield::Nothing),
+            Step::Rethrow(..) => self.guard(index, index, Yield::Nothing),
             Step::Plain(Op::I32Eqz) => _ = self.apply(index, 1, 1),
-            Step::Plain(_) | Step::Br(_) | Step::BrOut(_) => {
+            Step::Plain(_) | Step::Br(..) | Step::BrOut(_) | Step::Return(_) => {
                 _ = self.apply(index, self.stack.len(), 0)
             }
-            Step::BrIf(target) => {
+            Step::BrIf(target, _) => {
                 let carried = self.code.blocks[target].arrivals.len();
                 self.apply(index, 1 + carried, carried);
             }

@@ -35,6 +35,8 @@ struct Builder<'a> {
     first_use: SecondaryMap<Block, Option<u32>>,
     /// The position after the one being emitted.
     next: u32,
+    /// The terminator of the block being emitted.
+    terminator: Value,
 }
 
 pub fn structure(
@@ -56,6 +58,7 @@ pub fn structure(
         open_labels: func.block_map(0),
         first_use: func.block_map(None),
         next: 0,
+        terminator: func[func.entry()].terminator.inst,
         func,
     };
     builder.out.steps.reserve(code.steps.len() + 3 * count as usize);
@@ -198,6 +201,7 @@ impl Builder<'_> {
             self.code.of(block).split_at(self.code.blocks[block].exit_start as usize);
         self.out.steps.extend_from_slice(body);
         let inst = self.func[block].terminator.inst;
+        self.terminator = inst;
         let op = self.func.op(inst);
         if op == Op::BrIf {
             return self.conditional(block, operands);
@@ -223,7 +227,7 @@ impl Builder<'_> {
             }
             Op::Unreachable if self.dead_ends[block] && self.can_run_on() => {}
             Op::Rethrow => {
-                self.emit(Step::Rethrow(self.order.rethrown_from[block].expect("traced")))
+                self.emit(Step::Rethrow(self.order.rethrown_from[block].expect("traced"), inst))
             }
             _ => {
                 self.emit(Step::Inst(inst));
@@ -299,13 +303,13 @@ impl Builder<'_> {
             return;
         }
         if self.is_exit(target) {
-            return self.emit(Step::Plain(Op::Return));
+            return self.emit(Step::Return(self.terminator));
         }
         if self.func.terminator_op(target) == Op::Unreachable && self.code.of(target).is_empty() {
-            return self.emit(Step::Plain(Op::Unreachable));
+            return self.emit(Step::Inst(self.func[target].terminator.inst));
         }
         self.use_label(target);
-        self.emit(Step::Br(target));
+        self.emit(Step::Br(target, self.terminator));
     }
 
     /// Makes the condition on the stack non-zero when `block` takes `edge`.
@@ -365,7 +369,7 @@ impl Builder<'_> {
         let edge = usize::from(total(1) < total(0));
         self.test_for(block, edge);
         self.use_label(targets[edge]);
-        self.emit(Step::BrIf(targets[edge]));
+        self.emit(Step::BrIf(targets[edge], self.terminator));
         self.jump(targets[1 - edge]);
     }
 
@@ -401,7 +405,7 @@ impl Builder<'_> {
             self.skip_to[end as usize] = self.order.position[label];
         }
         let data = ScopeData::new(Construct::If, self.open_label(label), self.single_yield(label));
-        let scope = self.out.scopes.push(data);
+        let scope = self.out.scopes.push(ScopeData { branch: Some(self.terminator), ..data });
         self.emit(Step::Open(scope));
         self.open.push(Open::Then { label, end, else_end });
     }
@@ -427,7 +431,7 @@ impl Builder<'_> {
         self.out.steps.extend_from_slice(condition);
         self.test_for(block, edge);
         self.use_label(target);
-        self.out.steps.extend([Step::BrIf(target), Step::Drop]);
+        self.out.steps.extend([Step::BrIf(target, self.terminator), Step::Drop]);
         self.next += 1;
         true
     }

@@ -68,6 +68,8 @@ pub struct Settings {
     /// Patterns, with `*` as a wildcard, for the names of functions that are never inlined.
     pub no_inline: Vec<String>,
     pub(crate) args: Arguments,
+    /// Whether people will see the names of the functions that passes make.
+    pub(crate) keep_names: bool,
 }
 
 /// How much a pass changed. Add these up with `|=`: each one counts as a rewrite in the statistics.

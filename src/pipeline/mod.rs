@@ -2,6 +2,7 @@
 
 mod component;
 mod customs;
+mod debug;
 mod input;
 mod levels;
 mod options;
@@ -21,6 +22,8 @@ use std::time::Instant;
 pub use crate::panics::catch as catch_panic;
 pub use input::Format;
 pub use options::{Level, Observer, Options};
+#[cfg(test)]
+pub(crate) use output::keep_input;
 pub use registry::{OPTIMIZATIONS, all_passes, find_pass};
 use sections::download_size;
 pub use sections::{sections, size_without_customs};
@@ -141,6 +144,8 @@ pub struct Pipeline<'a> {
     /// What [`Function::source`](crate::ir::Function::source) counts bytes in.
     format: Format,
     assembled: Option<wat::Assembled>,
+    /// The input's DWARF, if it is to be rewritten.
+    dwarf: Option<crate::dwarf::Input>,
     is_prepared: bool,
     /// Whether a transformation has made the module differ from its input in what it does or needs.
     is_transformed: bool,
@@ -160,6 +165,7 @@ impl<'a> Pipeline<'a> {
             settings: options.settings(),
             format: Format::Ir,
             assembled: None,
+            dwarf: None,
             is_prepared: false,
             is_transformed: false,
             renamed: Vec::new(),
@@ -172,7 +178,7 @@ impl<'a> Pipeline<'a> {
 
     /// Reads and checks a core module in any of the three formats.
     pub fn read(&mut self, input: &[u8]) -> Result<Module, Error> {
-        self.format = Format::of(input)?;
+        (self.format, self.dwarf) = (Format::of(input)?, None);
         match self.format {
             Format::Wasm => self.lift(input),
             Format::Wat => {
@@ -194,7 +200,7 @@ impl<'a> Pipeline<'a> {
             let error = Error::new(ErrorKind::Unsupported, "a component has no IR of its own");
             return Err(error.with_help("`irtool opt` optimizes the core modules inside it"));
         }
-        let module = self.stage("lift", |this| crate::lift::lift(binary, &mut this.warnings))?;
+        let module = self.stage("lift", |this| this.lift_for_debugging(binary))?;
         // Valid wasm reads no local unset, so only the budget can have left a variable.
         let unpromoted = module.bodies().filter(|(_, func)| !func.vars.is_empty());
         self.statistics.note_budget_hits("lift", unpromoted.count());

@@ -81,7 +81,10 @@ pub struct Options {
     pub pass_args: Vec<String>,
     /// Keeps the `name` section.
     pub keep_names: bool,
-    /// The names of custom sections to leave out.
+    /// Rewrites DWARF to describe the output. With `keep_names` this is `-g`, which also keeps the
+    /// names of locals. The code is the same either way.
+    pub keep_dwarf: bool,
+    /// The names of custom sections to leave out. With `.debug_info` goes all of DWARF.
     pub strip: Vec<String>,
     /// The features that the output may use, in place of those of the input.
     pub target: Option<Features>,
@@ -147,7 +150,7 @@ impl Options {
             ("--private-frames", "") => self.assume.private_frames = true,
             ("--no-inline", pattern) => self.no_inline.push(pattern.to_owned()),
             ("--no-pass", name) => self.skip_passes.push(name.to_owned()),
-            ("-g", "") => self.keep_names = true,
+            ("-g", "") => (self.keep_names, self.keep_dwarf) = (true, true),
             ("--strip", section) => self.strip.push(section.to_owned()),
             ("--asyncify", "") => self.transformations.push("asyncify".into()),
             ("--pass", names) => self.transformations.extend(names.split(',').map(Into::into)),
@@ -184,7 +187,17 @@ impl Options {
             Level::Od => Goal::Download,
         };
         let args = Arguments(self.pass_args.clone());
-        Settings { goal, assume: self.assume, no_inline: self.no_inline.clone(), args }
+        let (no_inline, keep_names) = (self.no_inline.clone(), self.keeps_all_names());
+        Settings { goal, assume: self.assume, no_inline, args, keep_names }
+    }
+
+    /// Whether locals are named too, and new functions after their source.
+    pub(super) fn keeps_all_names(&self) -> bool {
+        self.keep_names && self.keep_dwarf && !self.strips("name")
+    }
+
+    pub(super) fn strips(&self, section: &str) -> bool {
+        self.strip.iter().any(|name| name == section)
     }
 
     pub(super) fn observe(&self, tell: impl FnOnce(&dyn Observer)) {

@@ -12,7 +12,7 @@ use crate::limits::{self, Limit};
 use crate::lower::{Effort, LowerOptions, Lowered, lower};
 use crate::passes::module::{lower_slots, order};
 use crate::validate::validate_declarations;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, dwarf};
 
 /// Why an encoded module is of no use: engines would refuse it.
 pub(super) struct Overflow {
@@ -47,6 +47,7 @@ impl Pipeline<'_> {
         let features = module.features;
         let options = LowerOptions {
             keep_names: self.options.keep_names && !self.options.strip.iter().any(|s| s == "name"),
+            name_locals: self.options.keeps_all_names(),
             prune_types: self.options.level != Level::O0,
             costs: Costs(self.settings.goal),
             effort: match self.options.level {
@@ -59,9 +60,11 @@ impl Pipeline<'_> {
                 && !self.options.skip_passes.iter().any(|name| name == order::PASS.name),
             check: self.options.verify_each,
             track_positions: self.options.track_positions,
+            track_variables: self.dwarf.is_some(),
         };
-        let Lowered { bytes, mut positions, origins, budget_hits } =
-            self.stage("lower", |_| lower(module, options))?;
+        let mut lowered = self.stage("lower", |_| lower(module, options))?;
+        self.append_dwarf(&mut lowered)?;
+        let Lowered { bytes, mut positions, origins, budget_hits, .. } = lowered;
         self.statistics.note_budget_hits("lower", budget_hits);
         if let excesses @ [first, ..] = &limits::excesses(&bytes)[..] {
             let functions = excesses.iter().filter_map(|excess| origins[excess.body?]).collect();
@@ -99,12 +102,17 @@ pub fn validate(binary: &[u8], features: Features) -> Result<(), Error> {
 }
 
 /// Replaces the optimized module by the input's own sections. The custom sections stay those of the
-/// output, but for the two that describe code.
+/// output, but for those that describe code.
 pub fn keep_input(input: &[u8], output: &mut Output, options: &Options) {
-    let describes_code =
-        |name: &str| ["name", "metadata.code.branch_hint", crate::ir::HOST_CALLED].contains(&name);
+    let describes_code = |name: &str| {
+        ["name", "metadata.code.branch_hint", crate::ir::HOST_CALLED].contains(&name)
+            || dwarf::owns(name)
+    };
+    let has_dwarf = sections(&output.bytes).any(|section| section.custom.is_some_and(dwarf::owns));
     let wanted = |name: &str| {
-        (name != "name" || options.keep_names) && !options.strip.iter().any(|strip| strip == name)
+        (name != "name" || options.keep_names)
+            && (has_dwarf || !dwarf::owns(name))
+            && !options.strips(name)
     };
     let (leading, trailing): (Vec<Section<'_>>, Vec<_>) = sections(&output.bytes)
         .filter(|section| section.custom.is_some_and(|name| !describes_code(name)))

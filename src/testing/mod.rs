@@ -5,6 +5,8 @@ pub mod compare;
 #[cfg(any(test, feature = "cli"))]
 pub mod compressors;
 #[cfg(feature = "wasmtime")]
+pub mod debugger;
+#[cfg(feature = "wasmtime")]
 pub mod engine;
 #[cfg(feature = "cli")]
 pub mod filetest;

@@ -7,11 +7,14 @@ use irtool::internal::{Disagreement, Plan, Random, compare, comparing_engine, wa
 use irtool_v8::{Node, hex};
 use wasmparser::{Parser, Payload, TypeRef};
 
+use crate::debugging;
 use crate::generate::{CALLBACK, Case, ENTRY_PREFIX, ENTRY_TYPES, HOST_SLOTS};
 use crate::treatment::Treatment;
 
 /// How many times each entry point is called.
 const ROUNDS: u32 = 6;
+/// One case in this many is debugged too, which takes wasmtime's slow compiler.
+const DEBUGGING_RARITY: usize = 24;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -54,12 +57,13 @@ impl Verdict {
 pub struct Judge {
     engine: wasmtime::Engine,
     node: Option<Node>,
+    pub debugs_all: bool,
 }
 
 impl Judge {
     /// With `node`, that runs all that it can, and wasmtime the rest.
     pub fn new(node: Option<Node>) -> Judge {
-        Judge { engine: comparing_engine(), node }
+        Judge { engine: comparing_engine(), node, debugs_all: false }
     }
 
     pub fn judge(&mut self, case: &Case, treatment: &Treatment, seed: u64) -> Verdict {
@@ -95,11 +99,21 @@ impl Judge {
             scratch: case.scratch.clone(),
         };
         let binaries = [&case.reference[..], &optimized.bytes];
-        match &mut self.node {
+        let verdict = match &mut self.node {
             Some(node) if case.suits_node => on_node(node, binaries, &plan, !traps_in_handlers),
             _ if treatment.asks_for("asyncify") => Verdict::NotRun("it has more exports".into()),
             _ => self.on_wasmtime(binaries, &plan),
+        };
+        let is_debugged = self.debugs_all || Random(seed).keyed("-g").one_in(DEBUGGING_RARITY);
+        if is_debugged
+            && verdict.fault().is_none()
+            && case.ir.is_none()
+            && !treatment.through_text
+            && let Err(fault) = debugging::check(&self.engine, input, binaries[1], treatment, &plan)
+        {
+            return Verdict::Mismatch(format!("with `-g`, {fault}"));
         }
+        verdict
     }
 
     fn on_wasmtime(&self, binaries: [&[u8]; 2], plan: &Plan) -> Verdict {

@@ -2,6 +2,7 @@
 //!
 //! A seed decides the whole case, so `--seed N --count 1` repeats one. `docs/testing.md` has more.
 
+mod debugging;
 mod generate;
 mod judge;
 mod reduce;
@@ -44,6 +45,9 @@ struct Args {
     /// Runs everything on wasmtime, which is slower and has no legacy exceptions
     #[arg(long)]
     no_node: bool,
+    /// Check debug information in every case, not just in some
+    #[arg(short = 'g')]
+    debug: bool,
     /// How many cases run at once
     #[arg(short, long, default_value_t = 1)]
     jobs: usize,
@@ -104,6 +108,7 @@ impl Campaign {
     fn work(&self) -> anyhow::Result<()> {
         let node = (!self.args.no_node).then(Node::start).transpose();
         let mut judge = Judge::new(node.context("cannot start Node 24; `--no-node` does without")?);
+        judge.debugs_all = self.args.debug;
         while let Some(seed) = self.next_seed() {
             let start = Instant::now();
             let (generator, case, treatment) = case_for(seed, self.args.only, !self.args.no_node);

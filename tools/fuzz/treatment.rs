@@ -162,8 +162,11 @@ impl Treatment {
 
     /// Takes the steps one by one, since `irtool::optimize` hands back the input where that is smaller.
     pub fn apply(&self, input: &[u8]) -> Result<Output, Error> {
-        let options = self.options();
-        let mut pipeline = Pipeline::new(&options);
+        self.apply_with(&self.options(), input)
+    }
+
+    pub fn apply_with(&self, options: &Options, input: &[u8]) -> Result<Output, Error> {
+        let mut pipeline = Pipeline::new(options);
         let mut module = pipeline.read(input)?;
         if self.through_text {
             module = pipeline.read(irtool::print_ir(&module).as_bytes())?;

@@ -14,7 +14,7 @@ pub struct Tuning {
     /// d: smallest download
     #[arg(short = 'O', value_name = "LEVEL", default_value = "s", overrides_with = "level")]
     pub level: Level,
-    /// Keep the names of functions and the rest, for stack traces
+    /// Keep names and DWARF, for stack traces and debuggers; the code stays the same
     #[arg(short = 'g', long)]
     keep_names: bool,
     /// Leave out the custom section with this name, such as `producers`
@@ -75,7 +75,7 @@ pub struct Tuning {
 impl Tuning {
     pub fn options(&self) -> Result<Options> {
         let mut options = Options::new(self.level);
-        options.keep_names = self.keep_names;
+        (options.keep_names, options.keep_dwarf) = (self.keep_names, self.keep_names);
         options.strip = self.strip.clone();
         options.no_inline = self.no_inline.clone();
         options.skip_passes = self.no_pass.clone();

@@ -10,6 +10,7 @@ mod listing;
 mod opt;
 mod report;
 mod run;
+mod separate_dwarf;
 mod source_map;
 mod statistics;
 mod test;

@@ -12,7 +12,7 @@ use crate::files::{self, Input};
 use crate::flags::{Probes, Tuning};
 use crate::source_map::{self, Rewriter};
 use crate::statistics::{self, StatisticsFormat, grouped, percent_change};
-use crate::{listing, report, watch, writer};
+use crate::{listing, report, separate_dwarf, watch, writer};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -37,6 +37,8 @@ pub struct Args {
     #[command(flatten)]
     tuning: Tuning,
     #[command(flatten)]
+    dwarf: separate_dwarf::Args,
+    #[command(flatten)]
     maps: source_map::Args,
     #[command(flatten)]
     probes: Probes,
@@ -46,7 +48,7 @@ const EXAMPLES: &str = "\
 Examples:
   irtool opt app.wasm -o app.wasm                  Shrink a module in place
   irtool opt -Od app.wasm -o web.wasm              Make the smallest download
-  irtool opt -O3 -g app.wasm -o fast.wasm          Optimize for speed, and keep names
+  irtool opt -O3 -g app.wasm -o fast.wasm          Optimize for speed, and keep debug information
   irtool opt --target wasm1 app.wasm -o old.wasm   Make it load on a Wasm 1.0 engine";
 
 /// One optimization, whichever command line asked for it.
@@ -118,14 +120,20 @@ pub fn minifies(options: &Options) -> bool {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let Args { input, output: path, quiet, verbose, asyncify, pass, tuning, maps, probes } = args;
+    let Args { input, output: path, quiet, verbose, asyncify, pass, tuning, dwarf, maps, probes } =
+        args;
     ensure!(probes.func.is_none() || probes.print_after_all, "`--func` needs `--print-after-all`");
     let (start, format, mut options) =
         (Instant::now(), files::output_format(&path), tuning.options()?);
     options.transformations = pass.into_iter().chain(asyncify.then(|| "asyncify".into())).collect();
+    let ships_names = options.keep_names;
+    if dwarf.separate_dwarf.is_some() {
+        (options.keep_names, options.keep_dwarf) = (true, true);
+    }
     let (input, job) =
         (Input::read(&input)?, Job { options, maps, probes, shows_progress: !quiet });
-    let (output, extras) = job.run(&input, format)?;
+    let (mut output, mut extras) = job.run(&input, format)?;
+    extras.extend(dwarf.split(&mut output, format, ships_names)?);
     let text =
         notes(&output) + &if minifies(&job.options) { renamings(&output) } else { String::new() };
     write(&output, Some((&path, format)), &extras, &text)?;

@@ -4,12 +4,15 @@
 //! A position is an index into a block's instructions, and one past them is the terminator.
 //! Insertions in the middle wait until the cursor leaves the block, so that a sweep can insert at
 //! every position in linear time, and the positions that it has yet to visit stay put.
+//!
+//! Whatever is moved, copied or split off is marked as displaced, which keeps debug information true.
 
 mod counts;
 
 use std::ops::{Deref, DerefMut, RangeBounds};
 
 use self::counts::Counts;
+use super::trail::{Position, Transfer};
 use super::{Block, Const, Edge, Effects, Function, Imm, Module, Op, Terminator};
 use super::{Type, TypeList, Value, Values};
 
@@ -19,7 +22,7 @@ pub struct Cursor<'a> {
     func: &'a mut Function,
     block: Block,
     position: usize,
-    source: Option<u32>,
+    source: Position,
     /// New instructions of this block, each with the position of the one that it goes before.
     waiting: Vec<(usize, Value)>,
     counts: Option<Counts>,
@@ -29,7 +32,8 @@ impl<'a> Cursor<'a> {
     /// A cursor at the end of the entry block.
     pub fn new(module: &'a Module, func: &'a mut Function) -> Cursor<'a> {
         let (block, position) = (func.entry(), func[func.entry()].insts.len());
-        Cursor { module, func, block, position, source: None, waiting: Vec::new(), counts: None }
+        let source = Position::default();
+        Cursor { module, func, block, position, source, waiting: Vec::new(), counts: None }
     }
 
     /// From now on, counts uses and incoming edges, and removes each instruction that loses its last
@@ -76,7 +80,7 @@ impl<'a> Cursor<'a> {
         }
         (self.block, self.position) = (block, position);
         let inst = self.current();
-        self.source = self.func.source(inst);
+        self.source = self.func.position(inst);
         self.func.resolve_operands(inst);
         inst
     }
@@ -139,13 +143,21 @@ impl<'a> Cursor<'a> {
     pub fn create(&mut self, op: Op, args: &[Value], imm: Imm, results: &[Type]) -> Value {
         self.hold(args);
         let inst = self.func.create(op, args, imm, results);
-        self.func.set_source(inst, self.source);
+        self.func.set_position(inst, self.source);
         inst
     }
 
     /// Puts an instruction that is in no block just before the position.
     #[inline]
     pub fn place(&mut self, inst: Value) -> Value {
+        if self.func.trail.is_some() && self.func.position(inst) != self.source {
+            self.func.displace(inst);
+        }
+        self.put(inst)
+    }
+
+    #[inline]
+    fn put(&mut self, inst: Value) -> Value {
         let insts = &mut self.func[self.block].insts;
         if self.position == insts.len() {
             insts.push(inst);
@@ -183,31 +195,52 @@ impl<'a> Cursor<'a> {
 
     /// Inserts a copy of `inst` with other operands. It is in `from`, or else in this function.
     pub fn insert_copy(&mut self, from: Option<&Function>, inst: Value, args: &[Value]) -> Value {
-        let from = from.unwrap_or(self.func);
-        let types: TypeList = from.results(inst).map(|result| from.ty(result)).collect();
-        let (op, imm, source) = (from.op(inst), from.imm(inst), from.source(inst));
+        let home = from.unwrap_or(self.func);
+        let types: TypeList = home.results(inst).map(|result| home.ty(result)).collect();
+        let (op, imm, source) = (home.op(inst), home.imm(inst), home.position(inst));
         let copy = self.create(op, args, imm, &types);
-        self.func.set_source(copy, source);
-        self.place(copy)
+        self.func.set_position(copy, source);
+        if let Some(mut transfer) =
+            from.and_then(|from| Transfer::piecemeal(from, self.func, self.source))
+        {
+            transfer.position(inst, self.func, copy);
+        }
+        if from.is_none() {
+            self.func.drop_labels(inst);
+        }
+        self.func.displace(copy);
+        self.put(copy)
     }
 
-    /// Copies the blocks of `body` to just after this one, as [`Function::append_copy`] does.
+    /// Copies the blocks of `body` to just after this one, as [`Function::append_copy`] does. To a
+    /// debugger, they are a call that was made at the source location.
     pub fn insert_blocks(&mut self, body: &Function) -> Vec<Block> {
         debug_assert!(self.counts.is_none());
-        self.func.append_copy(body, self.block)
+        self.func.append_call(body, self.block, self.source)
     }
 
     /// Moves some of the instructions of another block to the position.
     pub fn hoist(&mut self, from: Block, positions: impl RangeBounds<usize>) {
-        let mut moved: Vec<Value> = self.func[from].insts.drain(positions).collect();
-        moved.retain(|&inst| self.func.op(inst) != Op::Removed);
-        moved.into_iter().for_each(|inst| _ = self.place(inst));
+        for inst in self.take(from, positions) {
+            self.func.displace(inst);
+            self.put(inst);
+        }
+    }
+
+    fn take(&mut self, from: Block, positions: impl RangeBounds<usize>) -> Vec<Value> {
+        let mut taken: Vec<Value> = self.func[from].insts.drain(positions).collect();
+        taken.retain(|&inst| self.func.op(inst) != Op::Removed);
+        taken
     }
 
     /// Makes `insts` the instructions of `block`, and moves to its end. Those that they leave out are
     /// in no block until they are placed again.
     pub fn reschedule(&mut self, block: Block, insts: Vec<Value>) {
         self.flush();
+        if self.func.trail.is_some() {
+            let moved = self.func.reordered(&self.func[block].insts, &insts);
+            moved.into_iter().for_each(|inst| self.func.displace(inst));
+        }
         self.func[block].insts = insts;
         self.continue_in(block);
     }
@@ -288,7 +321,7 @@ impl<'a> Cursor<'a> {
         edit(self.func);
         let inst = self.func[block].terminator.inst;
         if block == self.block && self.func.source(inst).is_none() {
-            self.func.set_source(inst, self.source);
+            self.func.set_position(inst, self.source);
         }
         if let (Some(counts), Some((operands, edges))) = (&mut self.counts, old) {
             counts.hold(self.func, self.func.args(inst));
@@ -360,14 +393,20 @@ impl<'a> Cursor<'a> {
     pub fn trap(&mut self) {
         self.truncate();
         self.terminate(self.block, Op::Unreachable, &[], Imm::None, []);
-        self.func.set_source(self.current(), self.source);
+        self.func.set_position(self.current(), self.source);
     }
 
     /// Moves everything from the position on to a new block, and returns that. This one traps until
     /// the caller terminates it.
     pub fn split(&mut self) -> Block {
         self.flush();
-        self.func.split_block(self.block, self.position)
+        let tail = self.func.split_block(self.block, self.position);
+        // Other paths may come to share it.
+        if self.func.trail.is_some() {
+            let insts = Vec::from_iter(self.func[tail].all_insts());
+            insts.into_iter().for_each(|inst| self.func.displace(inst));
+        }
+        tail
     }
 
     /// Puts an empty block on a plain edge, and returns it.
@@ -384,7 +423,7 @@ impl<'a> Cursor<'a> {
             self.replace_uses(param, arg);
         }
         self.release(&args);
-        self.hoist(target, ..);
+        self.take(target, ..).into_iter().for_each(|inst| _ = self.put(inst));
         self.func[self.block].terminator = self.func.take_terminator(target);
         self.func.remove_block(target);
         self.counts.iter_mut().for_each(|counts| counts.incoming[target] = 0);

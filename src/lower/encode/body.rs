@@ -3,6 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use wasm_encoder::{BlockType, Encode};
 
+use super::names::LocalNames;
 use super::types::TypeIndices;
 use crate::ir::{
     Block, Const, FuncId, Function, HeapType, Imm, MemArg, Module, Op, Type, TypeList, Value,
@@ -20,6 +21,9 @@ pub struct Body {
     /// The instructions.
     pub bytes: Vec<u8>,
     pub colouring: Colouring,
+    /// Where in `bytes` each step starts, if that was asked for.
+    pub offsets: Vec<u32>,
+    pub local_names: LocalNames,
     /// Offsets in `bytes`, each with a source offset.
     pub positions: Vec<(u32, u32)>,
     /// Offsets in `bytes` of branches, each with whether it is usually taken.
@@ -176,7 +180,6 @@ struct Encoder<'a> {
     func: &'a Function,
     finished: &'a Finished,
     body: Body,
-    track_positions: bool,
     /// For each label or pad, the nesting level of its innermost open construct. The function's is 0.
     levels: SecondaryMap<Block, u32>,
     /// For each open construct, the label that it took over and that label's level before.
@@ -189,15 +192,19 @@ pub fn encode(
     func: &Function,
     finished: &Finished,
     colouring: Colouring,
-    track_positions: bool,
+    note_offsets: bool,
 ) -> Body {
     let sink =
         Sink { module, types, bytes: Vec::with_capacity(2 * finished.code.steps.len() + 16) };
     let locals = declare(module, types, &finished.locals.types[func.params().len()..]);
     let (body, levels) = (Body { locals, colouring, ..Body::default() }, func.block_map(0));
-    let mut encoder =
-        Encoder { sink, func, finished, body, track_positions, levels, open: Vec::new() };
-    finished.code.steps.iter().for_each(|&step| encoder.step(step));
+    let mut encoder = Encoder { sink, func, finished, body, levels, open: Vec::new() };
+    for &step in &finished.code.steps {
+        if note_offsets {
+            encoder.body.offsets.push(encoder.sink.bytes.len() as u32);
+        }
+        encoder.step(step);
+    }
     encoder.sink.bytes.push(END);
     Body { bytes: encoder.sink.bytes, ..encoder.body }
 }
@@ -240,6 +247,7 @@ impl Encoder<'_> {
             }
             Step::Inst(inst) => self.instruction(inst),
             Step::Plain(op) => self.sink.opcode(op, false),
+            Step::Return(_) => self.sink.opcode(Op::Return, false),
             Step::Drop => self.sink.bytes.push(0x1a),
             Step::Open(scope) => self.open(self.finished.code.scopes[scope]),
             Step::Else => self.sink.bytes.push(0x05),
@@ -261,11 +269,11 @@ impl Encoder<'_> {
                 );
             }
             Step::BrOut(depth) => self.sink.indexed(0x0c, depth.into()),
-            Step::Br(label) => self.sink.indexed(0x0c, self.depth(label)),
-            Step::BrIf(label) => self.sink.indexed(0x0d, self.depth(label)),
+            Step::Br(label, _) => self.sink.indexed(0x0c, self.depth(label)),
+            Step::BrIf(label, _) => self.sink.indexed(0x0d, self.depth(label)),
             Step::BrTable(from) => self.branch_table(from),
             Step::BrOn { from, edge } => self.branch_on_reference(from, edge == 1),
-            Step::Rethrow(pad) => self.sink.indexed(0x09, self.depth(pad)),
+            Step::Rethrow(pad, _) => self.sink.indexed(0x09, self.depth(pad)),
             Step::Hint(taken) => self.body.hints.push((self.sink.bytes.len() as u32, taken)),
             Step::Enclose { .. } | Step::Protect { .. } | Step::Guard(..) | Step::EndGuard => {
                 unreachable!("earlier stages consume their notes")
@@ -275,11 +283,6 @@ impl Encoder<'_> {
 
     #[inline]
     fn instruction(&mut self, inst: Value) {
-        if self.track_positions {
-            self.body.positions.extend(
-                self.func.source(inst).map(|source| (self.sink.bytes.len() as u32, source)),
-            );
-        }
         match (self.func.op(inst), self.func.imm(inst)) {
             (op, Imm::Var(var)) => {
                 let Finished { locals, members, .. } = self.finished;

@@ -1,7 +1,7 @@
 //! Writes the binary format.
 
 pub mod body;
-mod names;
+pub mod names;
 mod sections;
 pub mod types;
 

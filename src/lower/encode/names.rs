@@ -1,12 +1,68 @@
 //! The `name` section.
 
-use wasm_encoder::{IndirectNameMap, NameMap, NameSection};
+use std::collections::BTreeMap;
 
+use rustc_hash::FxHashSet;
+use wasm_encoder::{IndirectNameMap, NameMap, NameSection};
+use wasmparser::BinaryReader;
+
+use super::body::Body;
 use super::types::TypeIndices;
-use crate::ir::{Module, Space};
+use crate::ir::{FuncId, Function, Imm, Module, Space};
+use crate::lower::code::Step;
+
+/// The names of the values in a body's locals, whose indices may still change.
+#[derive(Default)]
+pub struct LocalNames {
+    params: Vec<(u32, Box<str>)>,
+    /// Where in the code an index is written, with the name of the value that is accessed.
+    accesses: Vec<(u32, Box<str>)>,
+}
+
+impl LocalNames {
+    pub fn collect(func: &Function, steps: &[Step], offsets: &[u32]) -> LocalNames {
+        let names = &func.names;
+        let accessed = |(step, offset): (&Step, &u32)| {
+            let name = match *step {
+                Step::Get(access) | Step::Set(access) | Step::Tee(access) if !access.is_copy => {
+                    &names.values[access.value]
+                }
+                Step::Inst(inst) if let Imm::Var(var) = func.imm(inst) => &names.vars[var],
+                _ => &None,
+            };
+            Some((offset + 1, name.clone()?))
+        };
+        let params = (0..).zip(func.params());
+        LocalNames {
+            params: params.filter_map(|(at, &p)| Some((at, names.values[p].clone()?))).collect(),
+            accesses: steps.iter().zip(offsets).filter_map(accessed).collect(),
+        }
+    }
+
+    /// A local takes the name of the first named value in it.
+    fn resolve(&self, code: &[u8]) -> NameMap {
+        let mut first = BTreeMap::from_iter(self.params.iter().map(|(local, name)| (*local, name)));
+        for (offset, name) in &self.accesses {
+            let local = BinaryReader::new(&code[*offset as usize..], 0).read_var_u32();
+            first.entry(local.expect("an index was written there")).or_insert(name);
+        }
+        let (mut names, mut taken) = (NameMap::new(), FxHashSet::default());
+        for (local, name) in first {
+            match taken.insert(name) {
+                true => names.append(local, name),
+                false => names.append(local, &format!("{name}.{local}")),
+            }
+        }
+        names
+    }
+}
 
 /// The section, unless nothing has a name.
-pub fn section(module: &Module, types: &TypeIndices) -> Option<NameSection> {
+pub fn section(
+    module: &Module,
+    types: &TypeIndices,
+    bodies: &[(FuncId, Body)],
+) -> Option<NameSection> {
     let mut section = NameSection::new();
     module.name.as_ref().inspect(|name| section.module(name));
     let mut written: Vec<_> =
@@ -27,6 +83,14 @@ pub fn section(module: &Module, types: &TypeIndices) -> Option<NameSection> {
         }
     };
     add(&mut section, Space::Func, NameSection::functions);
+    let mut locals = None;
+    for (id, body) in bodies {
+        let names = body.local_names.resolve(&body.bytes);
+        if !names.is_empty() {
+            locals.get_or_insert_with(IndirectNameMap::new).append(id.as_u32(), &names);
+        }
+    }
+    locals.inspect(|locals| section.locals(locals));
     add(&mut section, Space::Type, NameSection::types);
     add(&mut section, Space::Table, NameSection::tables);
     add(&mut section, Space::Memory, NameSection::memories);

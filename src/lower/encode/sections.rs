@@ -72,13 +72,14 @@ pub fn assemble(
     let positions = this.code(bodies);
     this.data();
     this.customs(|name| !["dylink.0", "producers", "target_features"].contains(&name));
-    if let Some(names) = keep_names.then(|| super::names::section(module, types)).flatten() {
+    if let Some(names) = keep_names.then(|| super::names::section(module, types, bodies)).flatten()
+    {
         this.out.section(&names);
     }
     this.customs(|name| name == "producers");
     this.customs(|name| name == "target_features");
     let origins = bodies.iter().map(|&(id, _)| module.funcs[id].input_index).collect();
-    Lowered { bytes: this.out.finish(), positions, origins, budget_hits: 0 }
+    Lowered { bytes: this.out.finish(), positions, origins, ..Lowered::default() }
 }
 
 /// The targets of `ref.func` in code that nothing outside the code mentions.

@@ -102,9 +102,11 @@ fn skip_pads(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let func = &mut Cursor::new(cx.module, func);
     let (mut bodies, mut opened) = (SecondaryMap::<Block, Option<Block>>::new(), Vec::new());
     for throw in &throws {
+        func.note_bypass(throw.pad);
         let Outcome::Caught { clause } = throw.outcome else { continue };
         let landing = func[throw.pad].edges()[clause].target;
         if bodies[landing].is_none() {
+            func.note_bypass(landing);
             let in_handler = |block| dominators.dominates(landing, block);
             bodies[landing] = Some(add_body(func, throw.pad, clause, &uses, in_handler));
             opened.push((throw.pad, clause, landing));

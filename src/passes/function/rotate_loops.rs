@@ -90,6 +90,7 @@ fn copy_block(
     repair: &mut Repair,
 ) -> Block {
     let copy = func.add_block_after(block);
+    func.note_bypass(block);
     func.goto_end(block);
     func.continue_in(copy);
     for param in func[block].params.clone() {

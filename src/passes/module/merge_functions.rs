@@ -28,6 +28,11 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         return Ok(());
     }
     cx.rewrites += duplicates.len() as u32;
+    let mut is_shared = SecondaryMap::new();
+    duplicates.iter().for_each(|&func| is_shared[originals[func]] = true);
+    for (_, func) in module.funcs.iter_mut().filter(|entry| is_shared[entry.0]) {
+        func.body.iter_mut().for_each(|body| body.note_sharing());
+    }
     let has_identity = observable_functions(module, cx.settings.assume.closes(module));
     for &func in &duplicates {
         module.funcs[originals[func]].is_removable &= module.funcs[func].is_removable;

@@ -268,6 +268,7 @@ fn build_shared(module: &mut Module, cluster: &Cluster<'_>) -> FuncId {
         }
     }
     drop(cursor);
+    func.note_sharing();
     let shared = module.add_function(*func);
     module.funcs[shared].name = module.funcs[first.id].name.as_ref().map(|n| format!("{n}.merged"));
     shared

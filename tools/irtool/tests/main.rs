@@ -3,6 +3,8 @@
 #[cfg(feature = "wasmtime")]
 mod check;
 mod compare;
+#[cfg(feature = "wasmtime")]
+mod dwarf;
 mod files;
 mod inspect;
 mod opt;

@@ -164,7 +164,7 @@ impl Flags {
         match name {
             "S" | "emit-text" => self.emit_text = true,
             "q" | "quiet" => self.quiet = true,
-            "g" | "debuginfo" => options.keep_names = true,
+            "g" | "debuginfo" => (options.keep_names, options.keep_dwarf) = (true, true),
             "emit-module-names" => self.emits_module_name = true,
             "print-features" => self.prints_features = true,
             "strip" | "strip-debug" => {

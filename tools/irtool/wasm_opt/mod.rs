@@ -36,7 +36,7 @@ Usage: wasm-opt [FLAGS] INPUT -o OUTPUT
   -O -O0 -O1 -O2 -O3 -O4 -Os -Oz      The level; the last one above -O1 counts
   -o, --output FILE                   Where to write, which may be INPUT
   -S, --emit-text                     Write WebAssembly text
-  -g, --debuginfo                     Keep names
+  -g, --debuginfo                     Keep names and DWARF
   --strip-debug --strip-producers --strip-target-features
   -ism FILE -osm FILE -osu URL        Source maps
   --mvp-features --disable-FEATURE    Lower what the output may not use

@@ -281,6 +281,8 @@ impl Threader<'_, '_> {
     /// Leads the edge to a new block that does what `block` would, and then jumps on.
     fn apply(&mut self, block: Block, live_outs: &[LiveOut], thread: &Thread) {
         let copy = self.func.add_block_after(thread.edge.from);
+        self.func.note_bypass(block);
+        self.func.goto_end(thread.edge.from);
         self.func.continue_in(copy);
         let edge = thread.edge.get_mut(&mut self.func);
         edge.target = copy;

@@ -30,6 +30,7 @@ impl Repair {
             let ty = func.ty(value);
             (func.vars.push(ty), home)
         });
+        func.drop_labels(value);
         if substitute != value {
             let set = func.insert(Op::VarSet, &[substitute], Imm::Var(var));
             func.origin(value).inspect(|&local| func.suggest_origin(set, local));

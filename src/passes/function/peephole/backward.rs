@@ -108,6 +108,10 @@ pub fn sweep(rw: &mut Rewriter<'_>) {
             let inst = sweep.rw.func.goto(block, position);
             sweep.narrow_down(inst);
         }
+        if sweep.rw.func.trail.is_some() && block != sweep.rw.func.entry() {
+            let params = sweep.rw.func[block].params.clone();
+            params.into_iter().for_each(|param| sweep.release_unseen_bits(param));
+        }
     }
 }
 
@@ -130,9 +134,19 @@ impl Sweep<'_, '_> {
         }
     }
 
+    /// A debugger sees every bit, and those that no user does may change here or in any operand.
+    #[inline]
+    fn release_unseen_bits(&mut self, value: Value) {
+        let func = &mut self.rw.func;
+        if func.trail.is_some() && self.demands[value].bits != -1 {
+            func.drop_labels(value);
+        }
+    }
+
     /// Rewrites `inst`, then whatever is made from it, and passes their demands on.
     #[inline]
     fn narrow_down(&mut self, inst: Value) {
+        self.release_unseen_bits(inst);
         let (mut next, mut budget) = (inst, REWRITE_BUDGET);
         loop {
             if budget > 0 && self.narrow(next) {

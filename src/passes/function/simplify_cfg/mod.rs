@@ -54,6 +54,9 @@ pub(super) fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
             pass.shorten_edges(block);
             pass.fold(block);
             pass.skippable[block] = !cfg.is_loop_header(block) && pass.is_worth_skipping(block);
+            if pass.skippable[block] {
+                pass.func.note_bypass(block);
+            }
         }
     }
     for &block in cfg.reverse_postorder() {

@@ -102,12 +102,12 @@ fn pays(
 /// Replaces a parameter by a copy of `model` that takes a new one. The copy is in no block yet.
 fn move_one(func: &mut Cursor<'_>, block: Block, position: usize, model: Value) -> Value {
     let (op, imm, ty, source) =
-        (func.op(model), func.imm(model), func.ty(model), func.source(model));
+        (func.op(model), func.imm(model), func.ty(model), func.position(model));
     let operand_type = func.ty(func.arg(model, 0));
     let operand = func.add_param(block, operand_type);
     let old = func[block].params.swap_remove(position);
     let inst = func.create(op, &[operand], imm, &[ty]);
-    func.set_source(inst, source);
+    func.set_position(inst, source);
     func.replace_uses(old, inst);
     inst
 }

@@ -36,6 +36,8 @@ struct Rewriter<'a> {
 }
 
 pub fn instrument(module: &Module, func: &mut Function, frame: &Frame, runtime: &Runtime) {
+    // Rewinding goes around everything, and restores only what is live.
+    func.block_ids().into_iter().for_each(|block| func.note_bypass(block));
     let vars = frame.types.iter().map(|&ty| func.vars.push(ty)).collect();
     Rewriter { save: func.add_block(), func: Cursor::new(module, func), frame, runtime, vars }
         .run();

@@ -104,7 +104,7 @@ struct Call {
     excerpt: Excerpt,
 }
 
-pub fn extract(module: &mut Module, stream: &Stream, chosen: &[Vec<Site>]) {
+pub fn extract(module: &mut Module, stream: &Stream, chosen: &[Vec<Site>], keep_names: bool) {
     let mut calls: SecondaryMap<FuncId, Vec<usize>> = SecondaryMap::new();
     let mut all_calls = Vec::new();
     for (number, sites) in chosen.iter().enumerate() {
@@ -117,7 +117,11 @@ pub fn extract(module: &mut Module, stream: &Stream, chosen: &[Vec<Site>]) {
             all_calls.push(Call { stretch, callee, excerpt });
         }
         module.add_function(build_function(module, stream, &all_calls[first..]));
-        module.funcs[callee].name = Some(format!("outlined.{number}"));
+        let model = &module.funcs[stream.stretches[all_calls[first].stretch].func];
+        module.funcs[callee].name = Some(match model.name.as_ref().filter(|_| keep_names) {
+            Some(origin) => format!("{origin}.outlined.{number}"),
+            None => format!("outlined.{number}"),
+        });
     }
     module.for_each_body(|module, id, func| {
         if !calls[id].is_empty() {
@@ -178,8 +182,8 @@ fn replace_by_calls<'a>(
         let outputs = || excerpt.outputs.iter().map(|&output| excerpt.insts[output]);
         let types: TypeList = outputs().map(|output| func.ty(output)).collect();
         let call = func.create(Op::Call, &excerpt.inputs, Imm::Func(*callee), &types);
-        let source = func.source(last);
-        func.set_source(call, source);
+        let source = func.position(last);
+        func.set_position(call, source);
         for (output, result) in outputs().zip(func.results(call)) {
             if let Some(local) = func.origin(output) {
                 func.suggest_origin(result, local);

@@ -38,7 +38,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let chosen = select::choose(&stream, &appraiser, candidates);
     if !chosen.is_empty() {
         cx.rewrites += chosen.iter().map(|sites| sites.len() as u32).sum::<u32>();
-        extract::extract(module, &stream, &chosen);
+        extract::extract(module, &stream, &chosen, cx.settings.keep_names);
     }
     Ok(())
 }

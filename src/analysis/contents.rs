@@ -1,0 +1,80 @@
+//! Which value each local holds where a block starts, whichever path led there: a forward dataflow
+//! problem, solved in reverse postorder. Debug information asks it of the input and of the output.
+//!
+//! The table is blocks by locals, so there is a budget.
+
+use cranelift_entity::EntityRef;
+use cranelift_entity::packed_option::PackedOption;
+
+use super::{Cfg, Lists};
+use crate::ir::{Block, Function, Value};
+
+const BUDGET_PER_VALUE: usize = 512;
+const BUDGET_FLOOR: usize = 4_000_000;
+/// The sweeps that nested loops commonly take. The table is not built unless the budget covers them.
+const USUAL_SWEEPS: usize = 4;
+
+/// A value, or nothing that is known.
+pub type Content = PackedOption<Value>;
+
+pub struct Contents<'a> {
+    cfg: &'a Cfg,
+    arrivals: Lists<Block, (u32, Value)>,
+    width: usize,
+    /// A row for each block: what it leaves in the locals.
+    exits: Vec<Content>,
+    visited: Vec<bool>,
+}
+
+impl<'a> Contents<'a> {
+    /// `arrivals` are the locals in which blocks find their parameters, and `writes` are in order.
+    pub fn solve(
+        func: &Function,
+        cfg: &'a Cfg,
+        width: usize,
+        arrivals: &[(Block, (u32, Value))],
+        writes: &[(Block, (u32, Content))],
+    ) -> Option<Contents<'a>> {
+        let count = func.block_count();
+        let edges: usize = func.blocks().map(|block| func[block].edges().len()).sum();
+        let work = writes.len() + (count + edges) * width;
+        let sweeps = (BUDGET_FLOOR + BUDGET_PER_VALUE * func.value_count()) / work.max(1);
+        if sweeps < USUAL_SWEEPS {
+            return None;
+        }
+        let (arrivals, writes) = (Lists::group(count, arrivals), Lists::group(count, writes));
+        let (exits, visited) = (vec![None.into(); count * width], vec![false; count]);
+        let mut this = Contents { cfg, arrivals, width, exits, visited };
+        let mut row = Vec::new();
+        for _ in 0..sweeps {
+            let mut changed = false;
+            for &block in cfg.reverse_postorder() {
+                this.at_start(block, &mut row);
+                writes[block].iter().for_each(|&(local, content)| row[local as usize] = content);
+                let exit = &mut this.exits[block.index() * width..][..width];
+                changed |=
+                    !std::mem::replace(&mut this.visited[block.index()], true) || *exit != row;
+                exit.copy_from_slice(&row);
+            }
+            if !changed {
+                return Some(this);
+            }
+        }
+        None
+    }
+
+    /// Fills `row` with what each local holds where `block` starts.
+    pub fn at_start(&self, block: Block, row: &mut Vec<Content>) {
+        let sources = self.cfg.incoming(block).iter().map(|edge| edge.from.index());
+        let mut exits = (sources.filter(|&from| self.visited[from]))
+            .map(|from| &self.exits[from * self.width..][..self.width]);
+        row.clear();
+        row.extend_from_slice(exits.next().unwrap_or_default());
+        row.resize(self.width, None.into());
+        for exit in exits {
+            let differing = row.iter_mut().zip(exit).filter(|(ours, theirs)| **ours != **theirs);
+            differing.for_each(|(content, _)| *content = None.into());
+        }
+        self.arrivals[block].iter().for_each(|&(local, param)| row[local as usize] = param.into());
+    }
+}

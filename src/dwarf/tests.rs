@@ -1,0 +1,230 @@
+//! Optimizes modules whose DWARF makes a line of each operator, and reads the result as a debugger would.
+
+use std::collections::HashMap;
+
+use wasmparser::Operator;
+
+use super::{INFO_SECTION, owns};
+use crate::pipeline::sections;
+use crate::testing::Random;
+use crate::testing::compare::{Plan, comparing_engine};
+use crate::testing::debugger::{Frame, Outline, Place, Session, Symbols, annotate};
+use crate::{Level, Options, Output, Pipeline, optimize};
+
+const SAMPLE: &str = include_str!("sample.wat");
+
+fn assemble(text: &str) -> Vec<u8> {
+    annotate(&wat::parse_str(text).unwrap(), &[4, 5], 4)
+}
+
+fn with_dwarf(level: Level) -> Options {
+    Options { keep_dwarf: true, keep_names: true, verify_each: true, ..Options::new(level) }
+}
+
+/// Never hands back the input, whose DWARF would be right for nothing.
+fn rewrite(input: &[u8], options: &Options) -> Output {
+    let mut pipeline = Pipeline::new(options);
+    let mut module = pipeline.read(input).unwrap();
+    pipeline.optimize(&mut module).unwrap();
+    pipeline.write(module).unwrap()
+}
+
+fn operators(binary: &[u8]) -> Vec<(Operator<'_>, u64)> {
+    let outline = Outline::of(binary);
+    outline.bodies.iter().flat_map(|body| outline.operators(body)).collect()
+}
+
+/// The frames at each operator that `select` picks.
+fn frames_at(binary: &[u8], select: fn(&Operator<'_>) -> bool) -> Vec<Vec<Frame>> {
+    let symbols = Symbols::read(binary).unwrap();
+    operators(binary).iter().filter(|it| select(&it.0)).map(|it| symbols.frames(it.1)).collect()
+}
+
+fn place(frame: &Frame, name: &str) -> Option<Place> {
+    frame.variables.iter().find(|variable| variable.0 == name).map(|variable| variable.1)
+}
+
+fn code(binary: &[u8]) -> Vec<&[u8]> {
+    sections(binary).filter(|section| section.custom.is_none()).map(|it| it.bytes).collect()
+}
+
+fn has_dwarf(binary: &[u8]) -> bool {
+    sections(binary).any(|section| section.custom.is_some_and(owns))
+}
+
+#[test]
+fn the_code_is_the_same_with_and_without_dwarf() {
+    let input = assemble(SAMPLE);
+    for (level, _) in Level::NAMED {
+        let [with, without] =
+            [with_dwarf(level), Options::new(level)].map(|it| rewrite(&input, &it));
+        assert!(has_dwarf(&with.bytes) && !has_dwarf(&without.bytes));
+        assert_eq!((with.warnings.len(), without.warnings.len()), (0, 1));
+        assert_eq!(code(&with.bytes), code(&without.bytes), "{level}");
+    }
+}
+
+#[test]
+fn effects_keep_their_lines_and_branches_get_those_of_branches() {
+    use Operator::*;
+    for (versions, address_size) in [([4, 4], 4), ([5, 5], 4), ([4, 5], 8), ([5, 4], 8)] {
+        let input = annotate(&wat::parse_str(SAMPLE).unwrap(), &versions, address_size);
+        let by_line: HashMap<_, _> = operators(&input).into_iter().map(|it| (it.1, it.0)).collect();
+        let output = rewrite(&input, &with_dwarf(Level::Os)).bytes;
+        let (before, after) = (Symbols::read(&input).unwrap(), Symbols::read(&output).unwrap());
+        for (operator, address) in operators(&output) {
+            let Frame { function, file, line, .. } = after.frames(address).remove(0);
+            let is_true = match (&operator, by_line.get(&line)) {
+                (Call { .. }, source) => matches!(source, Some(Call { .. })),
+                (I32Store { .. } | I32Store8 { .. } | I32RemU, source) => source == Some(&operator),
+                (BrIf { .. } | If { .. }, source) => {
+                    matches!(source, Some(BrIf { .. } | If { .. }))
+                }
+                (LocalSet { .. } | LocalTee { .. } | Br { .. }, source) => source.is_some(),
+                _ => continue,
+            };
+            assert!(is_true, "{operator:?} is on line {line}");
+            let original = before.frames(line).remove(0);
+            assert_eq!((function, file), (original.function, original.file));
+        }
+        assert_eq!(after.removed(), ["f0"]);
+    }
+}
+
+#[test]
+fn an_inlined_call_is_a_frame_whose_caller_still_shows_its_variables() {
+    let input = assemble(SAMPLE);
+    let calls = operators(&input).into_iter();
+    let call = calls.filter(|it| it.0 == Operator::Call { function_index: 1 }).map(|it| it.1).sum();
+    let output = rewrite(&input, &with_dwarf(Level::Os)).bytes;
+    let divisions = frames_at(&output, |operator| *operator == Operator::I32RemU);
+    let [callee, caller] = &divisions.iter().find(|it| it[0].function == "f1").unwrap()[..] else {
+        panic!("{divisions:?}")
+    };
+    assert_eq!((&*caller.function, &*caller.file, caller.line), ("f4", "f4.c", call));
+    assert_eq!(place(callee, "v0"), Some(Place::Local(1)));
+    assert_eq!(place(callee, "v1"), Some(Place::Constant(12)));
+    assert_eq!(place(caller, "v0"), Some(Place::Local(0)));
+}
+
+#[test]
+fn every_value_that_a_debugger_sees_is_the_input_s() {
+    let (input, engine) = (assemble(SAMPLE), comparing_engine());
+    let plan = Plan { seed: 1, rounds: 6, fuel: 100_000, ..Plan::default() };
+    let once = rewrite(&input, &with_dwarf(Level::O3)).bytes;
+    let runs = [Level::O0, Level::O1, Level::O3, Level::Os, Level::Oz].map(|level| (&input, level));
+    for (start, level) in runs.into_iter().chain([(&once, Level::Oz)]) {
+        let output = rewrite(start, &with_dwarf(level)).bytes;
+        let tally = Session::new([&input, &output]).unwrap().run(&engine, &plan).unwrap();
+        assert!(tally.shown > tally.total / 5 && tally.total > 1000, "{level}: {tally:?}");
+    }
+}
+
+#[test]
+fn the_debugger_notices_a_wrong_value() {
+    let [input, other] = [SAMPLE, &SAMPLE.replace("69069", "69067")].map(assemble);
+    let output = rewrite(&other, &with_dwarf(Level::Os)).bytes;
+    let plan = Plan { seed: 1, rounds: 2, fuel: 100_000, ..Plan::default() };
+    assert!(Session::new([&input, &output]).unwrap().run(&comparing_engine(), &plan).is_err());
+}
+
+#[test]
+fn a_variable_in_memory_is_gone_if_one_of_its_stores_is() {
+    let input = assemble(
+        r#"(module (import "host" "look" (func $look (param i32))) (memory (export "memory") 1)
+          (global $top (mut i32) (i32.const 4096))
+          (func (export "f") (param $x i32) (local $frame i32)
+            (global.set $top (local.tee $frame (i32.sub (global.get $top) (i32.const 16))))
+            (i32.store offset=4 (local.get $frame) (local.get $x))
+            (i32.store (local.get $frame) (i32.const 1))
+            (i32.store (local.get $frame) (i32.const 2))
+            (block (br_if 0 (local.get $x)) (call $look (local.get $frame)))
+            (global.set $top (i32.add (local.get $frame) (i32.const 16)))))"#,
+    );
+    for (level, is_kept) in [(Level::O0, true), (Level::O1, false)] {
+        let output = rewrite(&input, &with_dwarf(level)).bytes;
+        let frame = &frames_at(&output, |operator| matches!(operator, Operator::Call { .. }))[0][0];
+        let Some(Place::Local(base)) = place(frame, "v1") else { panic!("{frame:?}") };
+        assert_eq!(place(frame, "m1"), Some(Place::Memory(base, 4)));
+        assert_eq!(place(frame, "m0"), is_kept.then_some(Place::Memory(base, 0)));
+    }
+}
+
+#[test]
+fn outlined_code_has_one_true_position_and_is_named_after_it() {
+    let function = |n: usize| {
+        let store = |at| {
+            format!("(i32.store offset={at} (local.get 0) (i32.load offset=9{at} (local.get 1)))")
+        };
+        let stores = String::from_iter([1000, 2000, 3000, 4000].map(store));
+        format!("(func $g{n} (export \"{n}\") (param i32 i32 {}) {stores})", "i64 ".repeat(n))
+    };
+    let input = assemble(&format!(
+        "(module (memory (export \"m\") 9) {})",
+        String::from_iter((0..8).map(function))
+    ));
+    let output = rewrite(&input, &with_dwarf(Level::Oz)).bytes;
+    let stores = frames_at(&output, |operator| matches!(operator, Operator::I32Store { .. }));
+    assert_eq!(stores.len(), 4);
+    let (symbols, listing) =
+        (Symbols::read(&input).unwrap(), wasmprinter::print_bytes(&output).unwrap());
+    for frames in stores {
+        let [Frame { function, line, variables, .. }] = &frames[..] else { panic!("{frames:?}") };
+        assert!(variables.is_empty() && symbols.frames(*line)[0].function == *function);
+        assert!(listing.contains(&format!("$g{}.outlined.0", &function[1..])), "{listing}");
+    }
+}
+
+#[test]
+fn an_input_that_is_handed_back_keeps_its_own_dwarf() {
+    let input = assemble(SAMPLE);
+    let mut output = rewrite(&input, &with_dwarf(Level::Os));
+    crate::pipeline::keep_input(&input, &mut output, &with_dwarf(Level::Os));
+    assert!(output.bytes == input);
+}
+
+#[test]
+fn damage_costs_the_dwarf_and_one_warning_at_most() {
+    let input = assemble(SAMPLE);
+    let plain = optimize(&input, &Options::default()).unwrap().bytes;
+    let debug = sections(&input).filter(|section| section.custom.is_some_and(owns));
+    let spans = Vec::from_iter(debug.map(|it| {
+        it.payload_offset + 1 + it.custom.unwrap().len()..it.payload_offset + it.payload.len()
+    }));
+    let (mut random, mut dropped) = (Random(7), 0);
+    for _ in 0..400 {
+        let (mut damaged, span) = (input.clone(), &spans[random.below(spans.len())]);
+        let byte = random.bits() as u8;
+        damaged[span.start + random.below(span.len())] = random.pick(&[0, 0xff, byte, byte]);
+        let output = optimize(&damaged, &with_dwarf(Level::Os)).unwrap();
+        assert_eq!(code(&output.bytes), code(&plain));
+        assert_eq!(output.warnings.len(), usize::from(!has_dwarf(&output.bytes)));
+        dropped += output.warnings.len();
+    }
+    assert!(dropped > 40, "{dropped}");
+}
+
+#[test]
+fn dwarf_for_other_code_is_dropped_and_stripped_dwarf_goes_quietly() {
+    let input = assemble(SAMPLE);
+    let mut stale =
+        wat::parse_str(SAMPLE.replace("(global.get $unused)", "nop nop (i32.const 9999)")).unwrap();
+    sections(&input).filter(|it| it.custom.is_some_and(owns)).for_each(|it| stale.extend(it.bytes));
+    let output = optimize(&stale, &with_dwarf(Level::Os)).unwrap();
+    assert_eq!(output.warnings[0].message, "dropped the DWARF: it describes other code");
+
+    let options = Options { strip: vec![INFO_SECTION.into()], ..with_dwarf(Level::Os) };
+    let output = optimize(&input, &options).unwrap();
+    assert!(!has_dwarf(&output.bytes) && output.warnings.is_empty());
+}
+
+#[test]
+fn locals_keep_their_names_in_the_ir_and_in_the_output() {
+    let options = with_dwarf(Level::Os);
+    let ir = crate::print_ir(&Pipeline::new(&options).read(SAMPLE.as_bytes()).unwrap());
+    assert!(ir.contains("%rest = i32.rem_u %a."), "{ir}");
+    let listing =
+        wasmprinter::print_bytes(optimize(SAMPLE.as_bytes(), &options).unwrap().bytes).unwrap();
+    assert!(listing.contains("(param $seed i32) (param $count i32)"), "{listing}");
+    assert!(listing.contains("$index") && listing.contains("$frame"), "{listing}");
+}
