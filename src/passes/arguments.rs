@@ -8,7 +8,8 @@ const KEYS: &str = "asyncify-imports asyncify-ignore-imports asyncify-ignore-ind
     asyncify-removelist asyncify-addlist asyncify-onlylist asyncify-propagate-addlist \
     asyncify-asserts asyncify-verbose asyncify-memory asyncify-in-secondary-memory \
     asyncify-secondary-memory-size asyncify-relocatable asyncify-import-globals \
-    asyncify-export-globals inline-always inline-copies inline-once inline-into max-func-params \
+    asyncify-export-globals asyncify-ignore-unwind-from-catch \
+    inline-always inline-copies inline-once inline-into max-func-params \
     post-emscripten-side-module remove-exports";
 
 /// The arguments of a run.

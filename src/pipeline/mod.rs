@@ -247,6 +247,7 @@ impl<'a> Pipeline<'a> {
         self.prepare(module)?;
         let steps = self.with_transformations(module, steps);
         self.run(module, &steps, Some(&clean_up))?;
+        self.check_added_features(module)?;
         // A pass that runs again, or on an inlined copy, sees the same thing again.
         let mut seen = rustc_hash::FxHashSet::default();
         self.warnings.retain(|warning| seen.insert((warning.message.clone(), warning.source)));

@@ -16,8 +16,14 @@ const FOR_TARGET: &[Pass] = &[translate_exceptions::PASS, lower_memory64::PASS];
 const FIRST: &[Pass] =
     &[lower_intrinsics::PASS, post_emscripten::PASS, remove_exports::PASS, fpcast_emu::PASS];
 
-/// These run after the level, so that no name is spent on what it removes.
+/// These run after the level, so that no name is spent on what it removes. Each includes those before it.
 const LAST: &[Pass] = &[minify::IMPORTS, minify::EXPORTS, minify::MODULES];
+
+/// The first step of [`asyncify::PASS`], taken before any optimization.
+const HOLD_MEMORIES: Pass = Pass::module(asyncify::PASS.name, "", |module, _| {
+    asyncify::hold_memories(module);
+    Ok(())
+});
 
 /// Every transformation, in the order in which they run.
 pub fn all_transformations() -> impl Iterator<Item = &'static Pass> {
@@ -67,7 +73,7 @@ impl Pipeline<'_> {
             let is =
                 |pass: Pass| move |step: &Step| matches!(step, Run(it) if it.name == pass.name);
             let clean_up = &[CleanUp][..usize::from(self.options.level != Level::O0)];
-            let mut before = Vec::new();
+            let mut before = vec![Run(HOLD_MEMORIES)];
             if asyncify::seal(module, &self.settings.args, &mut self.warnings) {
                 // Uninstrumented code sees calls return early, so nothing may be concluded across calls yet.
                 let safe = [remove_unused::PASS, inline::PASS].into_iter();
@@ -82,6 +88,19 @@ impl Pipeline<'_> {
             }
             level = [&before, &[Run(asyncify::PASS)][..], clean_up, &level].concat();
         }
-        [self.wanted(FIRST), level, self.wanted(LAST)].concat()
+        [self.wanted(FIRST), level, Vec::from_iter(self.wanted(LAST).pop())].concat()
+    }
+
+    /// Fails if a transformation has added a feature that the target lacks.
+    pub(super) fn check_added_features(&self, module: &Module) -> Result<(), Error> {
+        let lacking = module.features.without(self.options.features(module.features));
+        match lacking.names().next().filter(|_| self.is_transformed) {
+            Some(feature) => {
+                let message = format!("the transformed module needs the feature `{feature}`");
+                let help = format!("allow it with `--enable-{feature}`");
+                Err(Error::new(ErrorKind::Unsupported, message).with_help(help))
+            }
+            None => Ok(()),
+        }
     }
 }

@@ -46,7 +46,8 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     for id in referenced {
         check(module.signature(id), count, || format!("function `{}`", module.func_label(id)))?;
         let thunk = module.add_function(thunk(module, id, count));
-        module.funcs[thunk].name = Some(format!("{}.fpcast", module.func_label(id)));
+        // Users' lists for Asyncify know the thunks by Binaryen's names.
+        module.funcs[thunk].name = Some(format!("byn$fpcast-emu${}", module.func_label(id)));
         thunks[id] = Some(thunk);
         cx.rewrites += 1;
     }

@@ -123,7 +123,10 @@ fn serve(mut flags: Flags, input: &Input, version: u32) -> Result<()> {
     {
         options.fixed_exports = Some("`--mvp-features` does not change an export's type");
     }
-    options.disable |= flags.unasked.without(listings::listed_features(&input.bytes));
+    // With nothing to write, a listing describes the input, so nothing is lowered.
+    if flags.output.is_some() || flags.emit_text {
+        options.disable |= flags.unasked.without(listings::listed_features(&input.bytes));
+    }
     if options.level != Level::O0 {
         let own = env::var("IRTOOL_FLAGS").unwrap_or_default();
         own.split_whitespace()

@@ -26,6 +26,7 @@ use self::frame::Frame;
 use self::reach::Reach;
 pub use self::reach::seal;
 use self::runtime::Runtime;
+pub use self::runtime::hold_memories;
 use super::bodies::edit;
 use crate::ir::{FuncId, Module};
 use crate::passes::{Changed, ModuleContext, Pass};
@@ -50,6 +51,9 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let mut frames = SecondaryMap::<FuncId, Option<Box<Frame>>>::new();
     for (id, plan) in plans {
         frames[id] = plan.map_err(|problem| refusal(module, id, problem))?.map(Box::new);
+    }
+    if cx.settings.args.has("asyncify-ignore-unwind-from-catch") {
+        frames.values_mut().flatten().for_each(|frame| frame.sites.in_handlers.clear());
     }
     let holds_exception = |frame: &Frame| !frame.sites.in_handlers.is_empty();
     let mut holders =

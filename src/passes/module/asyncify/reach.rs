@@ -123,6 +123,11 @@ impl Reach {
         for id in module.funcs.keys().filter(|&id| added[id] || only[id]) {
             reach.heeds_indirect[id] = true;
         }
+        let has_only = !args.list("asyncify-onlylist").is_empty();
+        if has_only || removed.values().any(|&is_removed| is_removed) {
+            // An entry that is left alone may still pass unwinding on.
+            reach.is_unknown = SecondaryMap::with_default(true);
+        }
         let entries = reach.entries(module);
         let calls = module.survey(|id, func| {
             Vec::from_iter(func.insts().filter_map(|inst| reach.target(module, id, func, inst)))
@@ -153,7 +158,6 @@ impl Reach {
         if args.has("asyncify-propagate-addlist") {
             pending.extend(&listed);
         }
-        let has_only = !args.list("asyncify-onlylist").is_empty();
         let is_excluded = |id: FuncId| has_only && !added[id] && !only[id];
         let mut next = 0;
         while let Some(&(target, reason)) = pending.get(next) {

@@ -13,6 +13,8 @@ use crate::{Error, ErrorKind};
 /// The most values that one helper saves. Each count takes a function and a type.
 const MOST_SAVED: usize = 8;
 
+const HELD: &str = "asyncify.held.";
+
 /// The functions through which the host, or a runtime inside the module, drives Asyncify.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Control {
@@ -283,7 +285,17 @@ fn add_global(
     Ok(global)
 }
 
+/// Exports every memory until [`choose_memory`], since the code may not use the one that will hold the stack.
+pub fn hold_memories(module: &mut Module) {
+    let held = module
+        .memories
+        .keys()
+        .map(|id| Export::new(format!("{HELD}{id}"), Space::Memory, id.as_u32()));
+    module.exports.extend(held);
+}
+
 fn choose_memory(module: &mut Module, args: &Arguments) -> Result<MemoryId, Error> {
+    module.exports.retain(|export| !export.name.starts_with(HELD));
     if let Some(name) = args.text("asyncify-memory") {
         let export = module.exports.iter().find(|it| it.space == Space::Memory && it.name == name);
         let export = export.ok_or_else(|| usage(format!("no memory is exported as `{name}`")))?;
