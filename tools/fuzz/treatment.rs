@@ -41,8 +41,7 @@ fn transforms(pass: &Pass) -> bool {
 fn transformation(random: &mut Random, generator: Generator) -> Vec<String> {
     let others =
         ["fpcast-emu", "lower-intrinsics", "post-emscripten", "minify-imports-and-exports"];
-    let arguments =
-        ["asserts", "imports@env.*", "addlist@f1,main0", "onlylist@f*,main*,start,on_*"];
+    let arguments = ["asserts", "imports@env.*", "addlist@f1,main0", "onlylist@*"];
     let pass = match (generator, random.below(16)) {
         (Generator::Smith, 0 | 1) => "lower-memory64",
         (Generator::Legacy, 0) => "translate-exceptions",

@@ -13,7 +13,7 @@
 use cranelift_entity::SecondaryMap;
 
 use crate::analysis::{UseSite, Uses, position_in};
-use crate::ir::{Block, Cursor, Edge, Function, Imm, Module, Op, TagId, Value, Values};
+use crate::ir::{Block, Cursor, Edge, Function, HeapType, Imm, Module, Op, TagId, Value, Values};
 use crate::passes::{Changed, Context, Pass};
 
 /// How many pads a throw is taken past. Handlers rarely nest deeper within one function.
@@ -47,7 +47,13 @@ enum Outcome {
 
 fn outcome(module: &Module, func: &Function, pad: Block, thrown: TagId) -> Option<Outcome> {
     let is_imported = |tag: TagId| module.tags[tag].import.is_some();
+    // JavaScript's own tag throws its payload, which may be an exception of any other.
+    let payload = &module.types.func(module.tags[thrown].ty).params;
+    let may_be_js = is_imported(thrown) && payload[..] == [HeapType::Extern.nullable().into()];
     for (index, clause) in func[pad].terminator.clauses().iter().enumerate() {
+        if may_be_js && clause.tag.is_some() {
+            return None;
+        }
         match clause.tag.filter(|&tag| tag != thrown) {
             None => return Some(Outcome::Caught { clause: index }),
             // Two imports may be one tag.

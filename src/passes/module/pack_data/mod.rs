@@ -116,9 +116,10 @@ fn repack(
     let (image, widest) = (image(&writes), download_margin.unwrap_or(MARGIN));
     let margins = std::iter::successors(Some(widest), |&margin| (margin > 0).then_some(margin / 4));
     let room = |margin| if margin == widest { room } else { old.len() };
-    let ranges = margins.map(|margin| cut(&image, margin, room(margin))).find(is_better)?;
+    let runs = Vec::from_iter(image.iter().flat_map(Piece::non_zero_runs));
+    let ranges = margins.map(|margin| cut(&runs, margin, room(margin))).find(is_better)?;
     let mut pieces: Vec<Piece> = ranges.iter().map(Piece::blank).collect();
-    write(&mut pieces, image.iter().flat_map(Piece::non_zero_runs));
+    write(&mut pieces, runs.into_iter());
     Some(pieces)
 }
 
@@ -147,11 +148,10 @@ fn write<'a>(pieces: &mut [Piece], writes: impl Iterator<Item = (u64, &'a [u8])>
     }
 }
 
-/// At most `room` ranges that cover the non-zero bytes of `image`: split at the widest gaps, wherever that
+/// At most `room` ranges that cover `runs`: split at the widest gaps, wherever that
 /// saves more than `margin`.
-fn cut(image: &[Piece], margin: Bytes, room: usize) -> Vec<Range<u64>> {
-    let runs = || image.iter().flat_map(Piece::non_zero_runs);
-    let gaps = runs().zip(runs().skip(1)).filter_map(|((before, bytes), (start, _))| {
+fn cut(runs: &[(u64, &[u8])], margin: Bytes, room: usize) -> Vec<Range<u64>> {
+    let gaps = runs.array_windows().filter_map(|&[(before, bytes), (start, _)]| {
         let width = start - before - bytes.len() as u64;
         (width > (cost::segment(start, 0) + margin) as u64).then_some((Reverse(width), start))
     });
@@ -161,7 +161,7 @@ fn cut(image: &[Piece], margin: Bytes, room: usize) -> Vec<Range<u64>> {
     splits.sort_unstable_by_key(|&(_, start)| Reverse(start));
 
     let mut ranges: Vec<Range<u64>> = Vec::new();
-    for (start, run) in runs() {
+    for &(start, run) in runs {
         let end = start + run.len() as u64;
         match (ranges.last_mut(), splits.pop_if(|split| split.1 == start)) {
             (Some(last), None) => last.end = end,

@@ -30,10 +30,10 @@ pub fn split(module: &mut Module, margin: Bytes, cx: &mut ModuleContext<'_>) {
         {
             continue;
         }
-        let whole = [Piece { start: 0, bytes: module.datas[id].bytes.clone() }];
-        let length = whole[0].bytes.len() as u64;
+        let whole = Piece { start: 0, bytes: module.datas[id].bytes.clone() };
+        let length = whole.bytes.len() as u64;
         let room = 1 + limits::HOSTED_DATA_SEGMENTS.max.saturating_sub(module.datas.len());
-        let mut ranges = cut(&whole, margin, room);
+        let mut ranges = cut(&Vec::from_iter(whole.non_zero_runs()), margin, room);
         ranges.extend(ranges.is_empty().then_some(0..length.min(1)));
         let last = ranges.len() - 1;
         if ranges[0].start <= margin as u64 {
@@ -46,7 +46,7 @@ pub fn split(module: &mut Module, margin: Bytes, cx: &mut ModuleContext<'_>) {
             continue;
         }
         let bytes =
-            |range: &Range<u64>| whole[0].bytes[range.start as usize..range.end as usize].to_vec();
+            |range: &Range<u64>| whole.bytes[range.start as usize..range.end as usize].to_vec();
         module.datas[id].bytes = bytes(&ranges[0]);
         let more = ranges[1..]
             .iter()
