@@ -28,6 +28,8 @@ impl Summary {
 
     fn store(self, func: &mut Func) {
         (func.effects, func.never_returns) = (self.effects, self.never_returns);
+        // Its calls are about to lose the users of their results, for longer than the summary lasts.
+        func.is_removable &= !self.never_returns;
     }
 
     /// Passes end the block after a call that never returns, so such a call brings a trap along.

@@ -19,11 +19,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let cfg = cx.cfg(func);
     let assume = cx.settings.assume;
     let is_read = variables_read(func);
-    // What follows a call that never returns is gone, with any users of its result.
-    let is_removable = |imm| {
-        let Imm::Func(callee) = imm else { return false };
-        cx.module.funcs[callee].is_removable && !cx.module.funcs[callee].never_returns
-    };
+    let is_removable =
+        |imm| matches!(imm, Imm::Func(callee) if cx.module.funcs[callee].is_removable);
     sweep(func, &cfg, |func, inst| match func.op(inst) {
         Op::VarSet => matches!(func.imm(inst), Imm::Var(var) if is_read[var]),
         Op::Call if assume.closed_world && is_removable(func.imm(inst)) => false,

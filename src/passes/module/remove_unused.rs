@@ -14,7 +14,7 @@ use crate::ir::{
     AtomicPlace, Const, ConstExpr, DataId, ElemId, FuncId, Function, GlobalId, Imm, MemoryId,
     Mentions,
 };
-use crate::ir::{Mode, Module, ModuleEntity, Op, Space, TableId, TypeId};
+use crate::ir::{Mode, Module, ModuleEntity, Op, Space, TableId, TagId, Type, TypeId};
 use crate::passes::{ModuleContext, Pass};
 
 pub const PASS: Pass =
@@ -127,7 +127,7 @@ impl<'a> Marks<'a> {
             module.datas.iter().filter_map(|(id, d)| Some((target(&d.mode)?, id))).collect();
         let mut marks = Marks {
             module,
-            pending: roots(module),
+            pending: roots(module, is_closed),
             kept: Space::ALL.iter().map(|&space| vec![false; module.count(space)]).collect(),
             runs: SecondaryMap::new(),
             escapes: escaping_types(module, is_closed),
@@ -233,8 +233,27 @@ fn target<T: Copy>(mode: &Mode<T>) -> Option<T> {
     if let Mode::Active(target, _) = mode { Some(*target) } else { None }
 }
 
-fn roots(module: &Module) -> Vec<Need> {
+/// Whether a type would stop being public without this part of the interface.
+fn publishes_types(module: &Module, space: Space, index: u32) -> bool {
+    let is_defined = |ty: &Type| ty.reference().is_some_and(|ty| ty.heap.defined().is_some());
+    let passes_defined = |ty| {
+        let signature = module.types.func(ty);
+        signature.params.iter().chain(&signature.results).any(is_defined)
+    };
+    match space {
+        Space::Func => passes_defined(module.funcs[FuncId::from_u32(index)].ty),
+        Space::Tag => passes_defined(module.tags[TagId::from_u32(index)].ty),
+        Space::Global => is_defined(&module.globals[GlobalId::from_u32(index)].ty),
+        _ => space == Space::Table,
+    }
+}
+
+fn roots(module: &Module, is_closed: bool) -> Vec<Need> {
     let mut roots: Vec<Need> = module.start.map(Need::Body).into_iter().collect();
+    if is_closed {
+        let kept = module.interface().filter(|it| publishes_types(module, it.0, it.1));
+        roots.extend(kept.map(|(space, index)| Need::Entity(space, index)));
+    }
     roots.extend(module.exports.iter().map(|export| match export.space {
         Space::Func => Need::Body(FuncId::from_u32(export.index)),
         space => Need::Entity(space, export.index),
