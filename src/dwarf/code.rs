@@ -13,7 +13,7 @@ use super::Result;
 use super::entries::Writer;
 use super::instances::{Instance, Node};
 use super::routines::{Routine, Routines, is_scope};
-use super::units::EntryId;
+use super::units::{EntryId, follow};
 use super::variables::LocationList;
 
 /// What a concrete entry says that its abstract origin does not.
@@ -24,6 +24,9 @@ const CONCRETE: [DwAt; 5] = [
     dw::DW_AT_call_line,
     dw::DW_AT_call_column,
 ];
+
+/// Compilers write one abstract origin and irtool adds another. Damaged ones may form a cycle.
+const MOST_ORIGINS: usize = 8;
 
 pub fn describe<'a>(
     writer: &mut Writer<'a>,
@@ -119,6 +122,9 @@ impl<'a> Placer<'_, 'a> {
                 } else {
                     self.instantiate(source, entry, None)?
                 };
+                if node.is_shared || !instance.is_original {
+                    self.forget_constant(source, variable);
+                }
                 let list = locations.next().unwrap_or_default();
                 // A static variable has kept its address, which also holds outside the scope.
                 let copy = self.writer.copy_of(source);
@@ -143,6 +149,19 @@ impl<'a> Placer<'_, 'a> {
             _ => self.set_locations(placed[0], dw::DW_AT_frame_base, instance.frame_base),
         }
         Ok(())
+    }
+
+    /// Takes a variable's constant from its new entry, and from all that a debugger would inherit it from.
+    fn forget_constant(&mut self, source: EntryId, variable: UnitEntryId) {
+        let units = self.writer.units;
+        let origin = |it: &EntryId| {
+            follow(units, it.unit, units[it.unit].attribute(it.index, dw::DW_AT_abstract_origin)?)
+        };
+        self.writer.unit(self.unit).get_mut(variable).delete(dw::DW_AT_const_value);
+        for entry in std::iter::successors(Some(source), origin).take(MOST_ORIGINS) {
+            let copy = self.writer.copy_of(entry);
+            self.writer.unit(entry.unit).get_mut(copy).delete(dw::DW_AT_const_value);
+        }
     }
 
     fn reuse(&mut self, source: EntryId) -> UnitEntryId {

@@ -20,6 +20,8 @@ pub struct Node {
     pub parent: Option<usize>,
     depth: usize,
     pub frame: usize,
+    /// Whether that frame's code runs for other functions too.
+    pub is_shared: bool,
     /// The body in the input, and which of its scopes.
     pub body: usize,
     pub scope: usize,
@@ -140,7 +142,18 @@ impl<'t, 'a> Tree<'t, 'a> {
         let depth = parent.map_or(0, |parent| self.nodes[parent].depth + 1);
         let (ranges, locations) = Default::default();
         self.found.insert((frame, scope), self.nodes.len());
-        self.nodes.push(Node { parent, depth, frame, body, scope, call, ranges, locations });
+        let is_shared = self.track.frames.get(frame).is_some_and(|frame| frame.is_shared);
+        self.nodes.push(Node {
+            parent,
+            depth,
+            frame,
+            is_shared,
+            body,
+            scope,
+            call,
+            ranges,
+            locations,
+        });
     }
 
     /// The innermost scope of a site, which is added with those around it.

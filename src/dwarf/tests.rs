@@ -228,3 +228,34 @@ fn locals_keep_their_names_in_the_ir_and_in_the_output() {
     assert!(listing.contains("(param $seed i32) (param $count i32)"), "{listing}");
     assert!(listing.contains("$index") && listing.contains("$frame"), "{listing}");
 }
+
+#[test]
+fn a_variable_in_memory_is_gone_if_an_inlined_callee_loses_a_store_to_it() {
+    let input = assemble(
+        r#"(module (import "host" "look" (func $look (param i32))) (memory (export "memory") 1)
+          (global $top (mut i32) (i32.const 4096))
+          (func $set (param i32) (i32.store (local.get 0) (i32.const 40)))
+          (func (export "f") (local $frame i32)
+            (global.set $top (local.tee $frame (i32.sub (global.get $top) (i32.const 16))))
+            (call $set (local.get $frame))
+            (i32.store (local.get $frame) (i32.const 2))
+            (call $look (local.get $frame))
+            (global.set $top (i32.add (local.get $frame) (i32.const 16)))))"#,
+    );
+    for (level, is_kept) in [(Level::O1, true), (Level::O3, false)] {
+        let output = rewrite(&input, &with_dwarf(level)).bytes;
+        let stores = frames_at(&output, |operator| matches!(operator, Operator::I32Store { .. }));
+        let frame = &stores.iter().find(|it| it[0].function == "f1").unwrap()[0];
+        assert_eq!(place(frame, "m0").is_some(), is_kept, "{level}");
+    }
+}
+
+#[test]
+fn merged_functions_show_no_constants() {
+    let body = "(param i32) (result i32) (i32.mul (local.get 0) (i32.const 77777))";
+    for (other, constants) in [(body.replace("mul", "add"), 2), (body.into(), 1)] {
+        let text = format!(r#"(module (func (export "a") {body}) (func (export "b") {other}))"#);
+        let output = rewrite(&assemble(&text), &with_dwarf(Level::Os)).bytes;
+        assert_eq!(Symbols::read(&output).unwrap().constants, constants);
+    }
+}

@@ -3,8 +3,8 @@
 //! The input says which local has the variable at the stop's offset, the trail which value that was,
 //! and the track which local has that value now. If any link is missing, so is the variable.
 //!
-//! A variable in memory also needs its stores: one that lost any is not shown, and nothing in memory
-//! is from a lost store to the end of its block. The work is stops times variables, so it has a budget.
+//! A variable in memory also needs its stores: one that lost any is not shown, nor is one that an inlined
+//! callee may have, and nothing in memory is from a lost store to the end of its block. The work is stops times variables, so it has a budget.
 
 use std::ops::Range;
 
@@ -44,17 +44,23 @@ struct LostStores {
     /// Each is sorted and disjoint.
     offsets: Vec<Range<u32>>,
     addresses: Vec<Range<Address>>,
+    /// Whether one went through a pointer, which may lead into a caller's frame.
+    may_reach_callers: bool,
+    /// Whether a frame that is inlined into this one has lost such a store.
+    in_callee: bool,
 }
 
 impl LostStores {
     fn of(original: &Original, is_kept: impl Fn(u32) -> bool) -> LostStores {
         let lost = original.stores.iter().filter(|store| !is_kept(store.offsets.start));
+        let may_reach_callers = lost.clone().any(|store| !store.is_own);
         let (offsets, addresses) = lost
             .map(|store| {
                 (store.offsets.clone(), store.address..beyond(store.address, store.size.into()))
             })
             .unzip();
-        LostStores { offsets: disjoint(offsets), addresses: disjoint(addresses) }
+        let (offsets, addresses) = (disjoint(offsets), disjoint(addresses));
+        LostStores { offsets, addresses, may_reach_callers, in_callee: false }
     }
 }
 
@@ -127,7 +133,7 @@ impl State for View<'_> {
             }
             Reach::At(address) => address..beyond(address, self.size.unwrap_or(u64::MAX)),
         };
-        self.in_order && !overlaps(&self.lost.addresses, addresses)
+        self.in_order && !self.lost.in_callee && !overlaps(&self.lost.addresses, addresses)
     }
 }
 
@@ -148,6 +154,11 @@ pub fn locate(
         budget = budget.checked_sub(original.map_or(0, |original| original.stores.len()))?;
         let is_kept = |offset| kept.contains(&(index, offset));
         lost.push(original.map_or_else(Default::default, |it| LostStores::of(it, is_kept)));
+    }
+    // A frame comes after the one that it is inlined into.
+    for (index, frame) in track.frames.iter().enumerate().rev() {
+        let spreads = lost[index].may_reach_callers || lost[index].in_callee;
+        frame.call.inspect(|call| lost[call.frame as usize].in_callee |= spreads);
     }
 
     let (mut base, mut translated) = (Vec::new(), Vec::new());

@@ -84,6 +84,8 @@ pub(crate) struct Store {
     pub offsets: Range<u32>,
     pub address: Address,
     pub size: u32,
+    /// Whether the address comes from a global, as those of the function's own frame do.
+    pub is_own: bool,
 }
 
 impl Original {
@@ -105,6 +107,8 @@ pub(crate) struct Frame {
     pub call: Option<Site>,
     /// Empty if the frame has no variables to show.
     pub labels: Vec<Label>,
+    /// Whether its code runs for other functions too.
+    pub is_shared: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -123,7 +127,8 @@ impl Trail {
 
     /// A trail for another function that is made of the same code.
     fn blank(&self) -> Box<Trail> {
-        Trail::new(Frame { original: self.frames[0].original.clone(), ..Frame::default() })
+        let Frame { original, is_shared, .. } = &self.frames[0];
+        Trail::new(Frame { original: original.clone(), is_shared: *is_shared, ..Frame::default() })
     }
 
     fn position(&mut self, site: Site) -> Position {
@@ -192,7 +197,8 @@ impl Function {
 
     /// Says that the body now runs for other functions too, whose variables may differ.
     pub(crate) fn note_sharing(&mut self) {
-        if self.trail.is_some() {
+        if let Some(trail) = &mut self.trail {
+            trail.frames.iter_mut().for_each(|frame| frame.is_shared = true);
             Vec::from_iter(self.insts()).into_iter().for_each(|inst| self.displace(inst));
         }
     }
@@ -297,11 +303,11 @@ impl<'a> Transfer<'a> {
         let chain = std::iter::successors(Some(site.frame), outward);
         let missing = Vec::from_iter(chain.take_while(|frame| !self.frames.contains_key(frame)));
         for frame in missing.into_iter().rev() {
-            let Frame { original, call, .. } = self.old_frame(frame);
+            let &Frame { ref original, call, is_shared, .. } = self.old_frame(frame);
             let call = call.map(|call| Site { frame: self.frames[&call.frame], ..call });
             self.frames.insert(frame, trail.frames.len() as u32);
             let (original, call) = (original.clone(), call.or(self.call));
-            trail.frames.push(Frame { original, call, labels: Vec::new() });
+            trail.frames.push(Frame { original, call, labels: Vec::new(), is_shared });
         }
         to.details[copy].source =
             trail.position(Site { frame: self.frames[&site.frame], ..site }).0;

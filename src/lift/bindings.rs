@@ -95,7 +95,7 @@ impl Recorder {
         }
         self.original.stores = stores(func, self.last);
         let original = Some(Arc::new(self.original));
-        func.trail = Some(Trail::new(Frame { original, call: None, labels }));
+        func.trail = Some(Trail::new(Frame { original, labels, ..Frame::default() }));
     }
 
     /// For each block, the offset at which the run of blocks that it dominates ends.
@@ -192,7 +192,8 @@ fn stores(func: &Function, last: u32) -> Vec<Store> {
                 let length = args.get(2).and_then(|&length| func.as_int(length)?.try_into().ok());
                 let size = op.access_size().map(u32::from).or(length).unwrap_or(u32::MAX);
                 let address = address(func, pointer, distance);
-                stores.push(Store { offsets: start..end, address, size });
+                let is_own = func.op(address.base) == Op::GlobalGet;
+                stores.push(Store { offsets: start..end, address, size, is_own });
             }
         }
     }

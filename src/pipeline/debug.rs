@@ -13,7 +13,9 @@ use crate::{Error, Warning};
 impl Pipeline<'_> {
     /// Lifts a module, and notes whatever its debug information will need.
     pub(super) fn lift_for_debugging(&mut self, binary: &[u8]) -> Result<Module, Error> {
-        let is_stripped = self.options.strips(INFO_SECTION);
+        // The other sections are of no use without any one of these.
+        let is_stripped =
+            [INFO_SECTION, ".debug_abbrev", ".debug_line"].iter().any(|it| self.options.strips(it));
         let trails = self.options.keep_dwarf
             && !is_stripped
             && binary.len() < FIRST_SITE as usize

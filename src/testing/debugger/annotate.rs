@@ -14,7 +14,7 @@ use super::Outline;
 const FRAME_CELLS: i64 = 4;
 
 /// Body `n` is the function `fn`, alone in `fn.c`, and an operator's line is its address. Its integer
-/// locals are the variables `v0` and so on. If it starts by taking 16 from a global, the local
+/// locals are the variables `v0` and so on, and `number` is the constant `n`. If it starts by taking 16 from a global, the local
 /// that it tees is its frame base, and `m0` to `m3` are in the frame. The units take `versions` in turn.
 pub fn annotate(binary: &[u8], versions: &[u16], address_size: u8) -> Vec<u8> {
     let (outline, mut dwarf) = (Outline::of(binary), Dwarf::new());
@@ -77,6 +77,8 @@ fn describe(
             add(&mut unit, function, dw::DW_TAG_variable, format!("v{index}"), location);
         }
     }
+    let number = (dw::DW_AT_const_value, AttributeValue::Udata(number as u64));
+    add(&mut unit, function, dw::DW_TAG_variable, "number".into(), number);
     if let [
         (Operator::GlobalGet { .. }, _),
         (Operator::I32Const { value: 16 }, _),

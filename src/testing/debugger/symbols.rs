@@ -55,6 +55,8 @@ pub struct Symbols<'a> {
     names: HashMap<usize, Result<String, usize>>,
     /// The offsets of the functions whose code is gone.
     removed: Vec<usize>,
+    /// How many entries have a constant value.
+    pub constants: usize,
 }
 
 impl<'a> Symbols<'a> {
@@ -99,6 +101,7 @@ impl<'a> Symbols<'a> {
                 None => Ok(String::new()),
             };
             self.names.insert(offset, name);
+            self.constants += usize::from(entry.has_attr(dw::DW_AT_const_value));
             while open.pop_if(|scope| scope.0 >= depth).is_some() {}
             if let (dw::DW_TAG_variable | dw::DW_TAG_formal_parameter, Some(scope)) =
                 (tag, open.last())
