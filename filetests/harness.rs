@@ -10,8 +10,9 @@ fn main() -> std::io::Result<std::process::ExitCode> {
     let trials = files_below(&root, "ir")?.into_iter().map(|path| {
         let name = path.strip_prefix(&root).unwrap_or(&path).display().to_string();
         Trial::test(name, move || {
-            filetest::run(&std::fs::read_to_string(path)?, false)?;
-            Ok(())
+            let report = filetest::run(&std::fs::read_to_string(path)?, false);
+            let problems = [report.failures, report.warnings].concat();
+            if problems.is_empty() { Ok(()) } else { Err(problems.join("\n").into()) }
         })
     });
     Ok(libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code())

@@ -4,8 +4,8 @@ pub use crate::lower::{STAGES, show_stage};
 pub use crate::passes::function::peephole::language::{Fact, Rule, Scope, Term, Variable};
 pub use crate::passes::{Arguments, Run};
 pub use crate::pipeline::{
-    Format, OPTIMIZATIONS, Observer, Statistics, all_passes, all_transformations, catch_panic,
-    checked_binary, sections,
+    Format, Item, OPTIMIZATIONS, Observer, Request, Statistics, all_passes, all_transformations,
+    catch_panic, checked_binary, sections,
 };
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::compare::{Agreement, Disagreement, Plan, compare, comparing_engine};
@@ -24,5 +24,5 @@ pub mod language {
 }
 #[cfg(feature = "cli")]
 pub mod filetest {
-    pub use crate::testing::filetest::run;
+    pub use crate::testing::filetest::{Report, run};
 }

@@ -9,6 +9,7 @@ mod options;
 mod output;
 
 mod registry;
+mod request;
 mod runner;
 mod sections;
 mod statistics;
@@ -25,6 +26,7 @@ pub use options::{Level, Observer, Options};
 #[cfg(test)]
 pub(crate) use output::keep_input;
 pub use registry::{OPTIMIZATIONS, all_passes, find_pass};
+pub use request::{Item, Request};
 use sections::download_size;
 pub use sections::{sections, size_without_customs};
 pub use statistics::{PassStatistics, Statistics};
@@ -227,6 +229,10 @@ impl<'a> Pipeline<'a> {
 
     /// Runs the passes of [`Options::level`], and [`Options::transformations`].
     pub fn optimize(&mut self, module: &mut Module) -> Result<(), Error> {
+        self.optimize_at(self.options.level, module)
+    }
+
+    fn optimize_at(&mut self, level: Level, module: &mut Module) -> Result<(), Error> {
         let skipped = self.options.skip_passes.iter().map(|name| find_pass(name));
         let skipped = skipped.collect::<Result<Vec<_>, _>>()?;
         let is_sharing = uses_sharing(module);
@@ -235,13 +241,13 @@ impl<'a> Pipeline<'a> {
                 && (!is_sharing || levels::handles_sharing(pass))
         };
         let clean_up: Vec<Pass> = levels::CLEAN_UP.iter().copied().filter(is_wanted).collect();
-        let mut steps = levels::schedule(self.options.level, module.features);
+        let mut steps = levels::schedule(level, module.features);
         // Lifting leaves only the variables that are beyond the budget.
         if self.format == Format::Ir && !steps.is_empty() {
             steps.insert(0, Step::Run(crate::passes::function::promote::PASS));
         }
         if self.options.assume.closes(module) {
-            levels::close_world(self.options.level, &mut steps);
+            levels::close_world(level, &mut steps);
         }
         steps.retain(|step| !matches!(step, Step::Run(pass) if !is_wanted(pass)));
         self.prepare(module)?;

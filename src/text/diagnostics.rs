@@ -101,6 +101,26 @@ pub(super) fn syntax_error(text: &str, fault: ParseError<u32, Token, Infallible>
         error.help = suggestion(span.of(text), keywords.filter(|keyword| keyword.len() > 2));
     }
     let line_before = text[..span.start as usize].rsplit('\n').next().unwrap_or_default();
+    if let Some((result, "")) = line_before.trim().split_once('=')
+        && result.starts_with('%')
+    {
+        let written = span.of(text);
+        match kind {
+            Kind::Value => {
+                let help = format!(
+                    "the IR has no copies: write `{written}` wherever you would use `{}`",
+                    result.split(':').next().unwrap_or(result).trim()
+                );
+                error.help = Some(help);
+            }
+            Kind::Number => {
+                let ty = if written.contains('.') { "f64" } else { "i32" };
+                error.help =
+                    Some(format!("give the constant a type, as in `{ty}.const {written}`"));
+            }
+            _ => {}
+        }
+    }
     if !line_before.contains('(') && expected.iter().any(|terminal| terminal == "\")\"") {
         error.help.get_or_insert("a `(` on an earlier line is still open".to_owned());
     }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use irtool::internal::{Format, STAGES, all_passes, nearest};
-use irtool::{Error, Options, Output, Pass, Pipeline, find_pass};
+use irtool::internal::{Format, Request};
+use irtool::{Error, Options, Output, Pipeline};
 
 use crate::files::{self, Input};
 use crate::flags::{Probes, Tuning};
@@ -14,8 +14,8 @@ use crate::{listing, report, statistics, watch, writer};
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = "irtool run [OPTIONS] pass=NAME[,NAME...] [FILE]")]
 pub struct Args {
-    /// The passes, of which the last may be a stage of the back end, and a .ir, .wat or .wasm file
-    /// [default: standard input]
+    /// Passes and levels such as -Oz, of which the last may be a stage of the back end, and a .ir,
+    /// .wat or .wasm file [default: standard input]
     #[arg(required = true, value_name = "pass=NAME|FILE")]
     words: Vec<PathBuf>,
     /// Write here: binary, unless the name ends in .wat or .ir
@@ -36,43 +36,17 @@ Examples:
   irtool run pass=sccp,dce --diff f.ir            Show only what changed
   irtool run pass=coalesce --func main app.wasm   See which local each value gets";
 
-/// What the `pass=` words of a command line name.
-#[derive(Default)]
-pub struct Request {
-    pub passes: Vec<Pass>,
-    pub stage: Option<&'static str>,
-}
-
-impl Request {
-    /// Takes the `pass=` words out of `words`, if there are any.
-    pub fn take(words: &mut Vec<PathBuf>) -> Result<Option<Request>> {
-        let list = |word: &PathBuf| Some(word.to_str()?.strip_prefix("pass=")?.to_owned());
-        let lists: Vec<String> = words.iter().filter_map(list).collect();
-        words.retain(|word| list(word).is_none());
-        let mut request = Request::default();
-        for name in lists.iter().flat_map(|list| list.split(',')).map(str::trim) {
-            if let Some(stage) = request.stage {
-                bail!("`{stage}` is a stage of the back end, so `{name}` cannot follow it");
-            }
-            match STAGES.iter().find(|stage| stage.0 == name) {
-                Some(stage) => request.stage = Some(stage.0),
-                None => request.passes.push(find_pass(name).map_err(|e| suggest_stages(e, name))?),
-            }
-        }
-        Ok((!lists.is_empty()).then_some(request))
-    }
-}
-
-fn suggest_stages(error: Error, typed: &str) -> Error {
-    let names = all_passes().map(|pass| pass.name).chain(STAGES.iter().map(|stage| stage.0));
-    match nearest(typed, names) {
-        Some(near) => error.with_help(format!("did you mean `{near}`?")),
-        None => error,
-    }
+/// Takes the `pass=` words out of `words`, and returns what they name, if there are any.
+pub fn take_request(words: &mut Vec<PathBuf>) -> Result<Option<Request>> {
+    let list = |word: &PathBuf| Some(word.to_str()?.strip_prefix("pass=")?.to_owned());
+    let lists: Vec<String> = words.iter().filter_map(list).collect();
+    words.retain(|word| list(word).is_none());
+    let request = Request::parse(lists.iter().flat_map(|list| list.split(',')).map(str::trim))?;
+    Ok((!lists.is_empty()).then_some(request))
 }
 
 pub fn run(mut args: Args) -> Result<()> {
-    let Some(request) = Request::take(&mut args.words)? else {
+    let Some(request) = take_request(&mut args.words)? else {
         bail!("name the passes to run, as in `irtool run pass=sccp,dce FILE`");
     };
     let input = match args.words.as_slice() {
@@ -91,7 +65,9 @@ pub fn run(mut args: Args) -> Result<()> {
     );
 
     let work = |options: &Options| transform(&input, &request, &args, format, options);
-    let result = watch::watch(args.tuning.options()?, &args.probes, false, work)?;
+    let mut options = args.tuning.options()?;
+    request.steer(&mut options);
+    let result = watch::watch(options, &args.probes, false, work)?;
     let (output, text) = result.map_err(|error| input.blame(error))?;
     output.warnings.iter().for_each(|warning| report::warning(&input, warning));
     output.notes.iter().for_each(|note| report::note(format_args!("{note}")));
@@ -116,7 +92,7 @@ fn transform(
     let mut pipeline = Pipeline::new(options);
     let mut module = pipeline.read(&input.bytes)?;
     let before = args.diff.then(|| listing::module(&module, func)).transpose()?;
-    pipeline.run_passes(&mut module, &request.passes)?;
+    request.run(&mut pipeline, &mut module)?;
     if format != Format::Ir {
         return Ok((pipeline.write(module)?, Text::default()));
     }

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use irtool::internal::{files_below, filetest};
+use anyhow::{Context, Result, ensure};
+use irtool::internal::files_below;
+use irtool::internal::filetest::{self, Report};
 use rayon::prelude::*;
 
 use crate::text::{Style, Text};
@@ -30,28 +31,29 @@ pub fn run(args: Args) -> Result<bool> {
     let outcomes: Vec<_> = tests.par_iter().map(|path| run_one(path, args.bless)).collect();
     let mut failed = 0;
     for (path, outcome) in tests.iter().zip(outcomes) {
-        match outcome {
-            Ok(false) => {}
-            Ok(true) => {
-                let mark = Text::default().paint(Style::Green, "blessed");
-                writer::print(mark.plain(&format!(" {}\n", path.display())))?
-            }
-            Err(problem) => {
-                failed += 1;
-                let problem = format!("{problem:#}").trim_end().replace('\n', "\n    ");
-                let mark = Text::default().paint(Style::Red, "FAIL");
-                writer::print(mark.plain(&format!(" {}: {problem}\n", path.display())))?;
-            }
-        }
+        let report = outcome.unwrap_or_else(|error| Report {
+            failures: vec![format!("{error:#}")],
+            ..Report::default()
+        });
+        let say = |style, mark, detail: &str| {
+            let detail = detail.trim_end().replace('\n', "\n    ");
+            let text = Text::default().paint(style, mark);
+            writer::print(text.plain(&format!(" {}{detail}\n", path.display())))
+        };
+        report
+            .warnings
+            .iter()
+            .try_for_each(|it| say(Style::Bold, "warning", &format!(": {it}")))?;
+        report.failures.iter().try_for_each(|it| say(Style::Red, "FAIL", &format!(": {it}")))?;
+        report.blessed.iter().try_for_each(|_| say(Style::Green, "blessed", ""))?;
+        failed += usize::from(!report.failures.is_empty());
     }
     writer::print(format!("{} passed, {failed} failed\n", tests.len() - failed))?;
     Ok(failed == 0)
 }
 
-/// Returns whether the file was rewritten.
-fn run_one(path: &Path, bless: bool) -> Result<bool> {
-    let source = std::fs::read_to_string(path)?;
-    let blessed = filetest::run(&source, bless).map_err(|problem| anyhow!(problem))?;
-    blessed.iter().try_for_each(|source| writer::write(path, source.as_bytes()))?;
-    Ok(blessed.is_some())
+fn run_one(path: &Path, bless: bool) -> Result<Report> {
+    let report = filetest::run(&std::fs::read_to_string(path)?, bless);
+    report.blessed.iter().try_for_each(|source| writer::write(path, source.as_bytes()))?;
+    Ok(report)
 }

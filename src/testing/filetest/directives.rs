@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use super::Report;
+use crate::ir::Op;
+
 /// Which text a directive looks at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
@@ -14,6 +17,8 @@ pub enum Subject {
 /// How a pattern must occur.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Occurs {
+    /// Later, and it starts a section.
+    Label,
     Later,
     NextLine,
     Never,
@@ -36,10 +41,12 @@ const KINDS: &[(&str, Kind)] = &[
     ("passes", Kind::Passes),
     ("flags", Kind::Flags),
     ("check", Kind::Check(Subject::Output, Occurs::Later)),
+    ("check-label", Kind::Check(Subject::Output, Occurs::Label)),
     ("check-next", Kind::Check(Subject::Output, Occurs::NextLine)),
     ("check-not", Kind::Check(Subject::Output, Occurs::Never)),
     ("check-count", Kind::Check(Subject::Output, Occurs::Times)),
     ("wat", Kind::Check(Subject::Wat, Occurs::Later)),
+    ("wat-label", Kind::Check(Subject::Wat, Occurs::Label)),
     ("wat-next", Kind::Check(Subject::Wat, Occurs::NextLine)),
     ("wat-not", Kind::Check(Subject::Wat, Occurs::Never)),
     ("wat-count", Kind::Check(Subject::Wat, Occurs::Times)),
@@ -76,43 +83,80 @@ impl Directive<'_> {
     }
 }
 
-pub fn parse(source: &str) -> Result<Vec<Directive<'_>>, String> {
+/// The directives that are well formed. `report` is told of the others, and of near misses.
+pub fn parse<'a>(source: &'a str, report: &mut Report) -> Vec<Directive<'a>> {
     let mut directives: Vec<Directive<'_>> = Vec::new();
-    let mut end = 0;
+    let (mut end, mut stray_end) = (0, None);
     for (line, text) in (1..).zip(source.split_inclusive('\n')) {
         let start = end;
         end += text.len();
+        let mut fail = |message| report.failures.push(format!("line {line}: {message}"));
         let (code, comment) = text.split_at(comment_start(text));
         if comment.starts_with(QUOTE) {
             match directives.last_mut() {
                 Some(Directive { kind: Kind::Expect(_), quoted, .. }) if quoted.end == start => {
                     quoted.end = end
                 }
-                _ => {
-                    return Err(format!(
-                        "line {line}: `{QUOTE}` must follow `expect:` or `expect-wat:`"
-                    ));
-                }
+                _ if stray_end.replace(end) == Some(start) => {}
+                _ => fail(format!("`{QUOTE}` must follow `expect:` or `expect-wat:`")),
             }
             continue;
         }
         let comment = comment.trim_start_matches(';').trim();
         let bare = (comment == "unchanged").then_some((comment, ""));
-        let Some((word, text)) = comment.split_once(':').or(bare) else { continue };
-        let Some(kind) = kind_named(word).map_err(|message| format!("line {line}: {message}"))?
-        else {
-            continue;
-        };
-        let is_trailing = !code.trim_start_matches('\u{feff}').trim().is_empty();
-        let directive = Directive { kind, text: text.trim(), line, is_trailing, quoted: end..end };
-        if directive.text.is_empty()
-            && !matches!(kind, Kind::Passes | Kind::Expect(_) | Kind::Unchanged)
-        {
-            return Err(directive.fail(format!("`{word}:` needs text after it")));
+        let parts = comment.split_once(':').or(bare);
+        let (word, text) = parts.map_or(("", ""), |(word, text)| (word, text.trim()));
+        match kind_named(word) {
+            Ok(Some(kind))
+                if !text.is_empty()
+                    || matches!(kind, Kind::Passes | Kind::Expect(_) | Kind::Unchanged) =>
+            {
+                let is_trailing = !code.trim_start_matches('\u{feff}').trim().is_empty();
+                directives.push(Directive { kind, text, line, is_trailing, quoted: end..end });
+            }
+            Ok(Some(_)) => fail(format!("`{word}:` needs text after it")),
+            Ok(None) => report.warnings.extend(resembled(comment).map(|name| {
+                format!("line {line}: this comment checks nothing; to be a directive, it must start with `{name}:`")
+            })),
+            Err(message) => fail(message),
         }
-        directives.push(directive);
     }
-    Ok(directives)
+    directives
+}
+
+/// The source without its comments.
+pub fn code(source: &str) -> String {
+    source.lines().flat_map(|line| [&line[..comment_start(line)], "\n"]).collect()
+}
+
+/// The directive that a comment was probably meant to be: one without its colon, spelled with
+/// two slips, or behind other text.
+fn resembled(comment: &str) -> Option<&'static str> {
+    let names = || KINDS.iter().map(|named| named.0);
+    let hides = |name: &&str| {
+        let is_it =
+            |part: &str| part.trim_start().strip_prefix(name).is_some_and(|it| it.starts_with(':'));
+        comment.split(';').skip(1).any(is_it)
+    };
+    let comment = comment.trim_start_matches(['/', '#', ' ']);
+    let is_in_word = |c: char| c.is_alphabetic() || c == '-' || c == '_';
+    let (word, rest) = comment.split_at(comment.find(|c| !is_in_word(c)).unwrap_or(comment.len()));
+    let (word, rest) = (word.to_lowercase().replace('_', "-"), rest.trim());
+    let is_code = |word: &str| word.contains(['%', '$', '=', '(']) || Op::from_name(word).is_some();
+    let is_prose = rest.contains('`')
+        || rest.len() > 1 && rest.ends_with('.')
+        || rest.split_whitespace().count() > 2 && !rest.split_whitespace().take(2).any(is_code);
+    let slips = |name: &str| match (rest.starts_with(':'), name.contains('-')) {
+        (true, true) => Some(2),
+        (true, false) => Some(1),
+        (false, true) => Some(1),
+        (false, false) => (!is_prose).then_some(0),
+    };
+    let near = names().filter_map(|name| {
+        let distance = strsim::osa_distance(&word, name);
+        (distance <= slips(name)?).then_some((distance, name))
+    });
+    near.min().map(|best| best.1).or_else(|| names().find(hides))
 }
 
 /// A misspelt directive would check nothing in silence, so a near miss is an error.

@@ -3,8 +3,9 @@
 //! `ir-spec/filetests.md` has the format. Whatever its directives, a test that expects no error is
 //! also verified after each pass, lowered and validated.
 
+mod checks;
 mod directives;
-mod patterns;
+mod pattern;
 #[cfg(feature = "wasmtime")]
 mod runs;
 #[cfg(test)]
@@ -15,42 +16,38 @@ use std::ops::Range;
 use directives::{Directive, Kind, QUOTE, Subject};
 
 use crate::ir::Module;
-use crate::lower::{STAGES, show_stage};
-use crate::{Error, ErrorKind, Level, Location, Options, Pipeline, Warning, find_pass, text};
+use crate::lower::show_stage;
+use crate::pipeline::Request;
+use crate::{Error, ErrorKind, Location, Options, Pipeline, Warning, text};
 
-/// Runs one filetest, and says why if it fails. With `bless`, stale whole-output expectations are
-/// no failure: the result is then the source with them rewritten.
-pub fn run(source: &str, bless: bool) -> Result<Option<String>, String> {
-    let directives = directives::parse(source)?;
+/// What came of a filetest.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    /// All that does not hold. The test passes if there is nothing.
+    pub failures: Vec<String>,
+    /// The comments that are nearly directives.
+    pub warnings: Vec<String>,
+    /// The source with its stale expectations rewritten, if blessing made it pass.
+    pub blessed: Option<String>,
+}
+
+/// Runs one filetest. With `bless`, stale whole-output expectations are no failure.
+pub fn run(source: &str, bless: bool) -> Report {
+    let mut report = Report::default();
+    let directives = directives::parse(source, &mut report);
     if directives.iter().all(|directive| matches!(directive.kind, Kind::Passes | Kind::Flags)) {
-        return Err("the file checks nothing: add `check:`, `expect:`, `run:` or `error:`".into());
+        let advice = "the file checks nothing: add `check:`, `expect:`, `run:` or `error:`";
+        report.failures.extend(report.failures.is_empty().then(|| advice.into()));
+        return report;
     }
-    let mut test = Test { source, directives: &directives, edits: bless.then(Vec::new) };
+    let mut test = Test { source, directives: &directives, edits: bless.then(Vec::new), report };
     match (test.run(), test.all(Kind::Error).next()) {
-        (Ok(()), None) => Ok(test.blessed()),
-        (Ok(()), Some(expected)) => Err(expected.fail("there was no error")),
-        (Err(Failure::Check(message)), _) => Err(message),
-        (Err(Failure::Error(error)), _) => test.check_error(&error).map(|()| None),
+        (Ok(()), None) => {}
+        (Ok(()), Some(expected)) => test.fail(expected.fail("there was no error")),
+        (Err(error), _) => test.check_error(&error),
     }
-}
-
-enum Failure {
-    /// irtool reported this, which the test may expect.
-    Error(Error),
-    /// A directive does not hold.
-    Check(String),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Failure {
-        Failure::Error(error)
-    }
-}
-
-impl From<String> for Failure {
-    fn from(message: String) -> Failure {
-        Failure::Check(message)
-    }
+    let blessed = test.blessed().filter(|_| test.report.failures.is_empty());
+    Report { blessed, ..test.report }
 }
 
 struct Test<'a> {
@@ -58,6 +55,7 @@ struct Test<'a> {
     directives: &'a [Directive<'a>],
     /// When blessing: the ranges of the source to replace.
     edits: Option<Vec<(Range<usize>, String)>>,
+    report: Report,
 }
 
 impl<'a> Test<'a> {
@@ -65,63 +63,77 @@ impl<'a> Test<'a> {
         self.directives.iter().filter(move |directive| directive.kind == kind)
     }
 
-    fn run(&mut self) -> Result<(), Failure> {
-        let lists = self.all(Kind::Passes).flat_map(|directive| directive.text.split([',', ' ']));
-        let mut names: Vec<&str> = lists.filter(|name| !name.is_empty()).collect();
-        let stage = names.pop_if(|name| STAGES.iter().any(|stage| stage.0 == *name));
-        let level = names.pop_if(|name| name.starts_with("-O"));
+    fn fail(&mut self, message: String) {
+        self.report.failures.push(message);
+    }
+
+    /// Notes each directive that does not hold. An error is irtool's own, which the test may expect.
+    fn run(&mut self) -> Result<(), Error> {
         let mut options = Options { verify_each: true, keep_names: true, ..Options::default() };
-        let flags = self.all(Kind::Flags).flat_map(|directive| directive.text.split_whitespace());
-        flags.chain(level).try_for_each(|flag| options.apply_flag(flag))?;
-        let passes = names.iter().map(|name| find_pass(name)).collect::<Result<Vec<_>, _>>()?;
+        for flag in self.all(Kind::Flags).flat_map(|directive| directive.text.split_whitespace()) {
+            options.apply_flag(flag)?;
+        }
+        let names = self.all(Kind::Passes).flat_map(|directive| directive.text.split([',', ' ']));
+        let request = Request::parse(names.filter(|name| !name.is_empty()))?;
+        request.steer(&mut options);
 
         let mut pipeline = Pipeline::new(&options);
         let original = pipeline.read(self.source.as_bytes())?;
         let mut module = original.clone();
-        pipeline.run_passes(&mut module, &passes)?;
-        if level.is_some() {
-            pipeline.optimize(&mut module)?;
-        }
+        request.run(&mut pipeline, &mut module)?;
         if self.all(Kind::Error).next().is_some() {
-            return Ok(pipeline.write(module).map(drop)?);
+            return pipeline.write(module).map(drop);
         }
 
         let printed = text::print(&module);
         for directive in self.all(Kind::Unchanged) {
-            same(directive, "the passes changed the module", &text::print(&original), &printed)?;
+            self.same(
+                directive,
+                "the passes changed the module",
+                &text::print(&original),
+                &printed,
+            );
         }
-        match stage {
-            None => self.check_text(Subject::Output, &printed)?,
+        match request.stage {
+            None => self.check_text(Subject::Output, &printed),
             Some(stage) => {
                 pipeline.lower_slots(&mut module)?;
                 let shown = module.bodies().map(|(id, _)| show_stage(&module, id, stage));
-                self.check_text(Subject::Output, &shown.collect::<Vec<_>>().join("\n"))?;
+                self.check_text(Subject::Output, &shown.collect::<Vec<_>>().join("\n"));
             }
         }
         let output = pipeline.write(module)?;
-        self.check_warnings(&output.warnings)?;
-        let wat = wasmprinter::print_bytes(&output.bytes).map_err(|error| error.to_string())?;
-        self.check_text(Subject::Wat, &wat)?;
+        self.check_warnings(&output.warnings);
+        match wasmprinter::print_bytes(&output.bytes) {
+            Ok(wat) => self.check_text(Subject::Wat, &wat),
+            Err(error) => self.fail(error.to_string()),
+        }
         self.execute(original, &options, &output.bytes)
     }
 
     #[cfg(feature = "wasmtime")]
-    fn execute(&self, original: Module, options: &Options, after: &[u8]) -> Result<(), Failure> {
+    fn execute(&mut self, original: Module, options: &Options, after: &[u8]) -> Result<(), Error> {
         let wants_before =
             self.directives.iter().any(|d| matches!(d.kind, Kind::Run { before: true, .. }));
-        let plain =
-            Options { stack_pointer: options.stack_pointer.clone(), ..Options::new(Level::O0) };
+        let plain = Options {
+            stack_pointer: options.stack_pointer.clone(),
+            ..Options::new(crate::Level::O0)
+        };
         let before = wants_before.then(|| Pipeline::new(&plain).write(original)).transpose()?;
-        Ok(runs::run(self.directives, before.as_ref().map(|output| &output.bytes[..]), after)?)
+        let before = before.as_ref().map(|output| &output.bytes[..]);
+        self.report.failures.extend(runs::run(self.directives, before, after));
+        Ok(())
     }
 
     #[cfg(not(feature = "wasmtime"))]
-    fn execute(&self, _: Module, _: &Options, _: &[u8]) -> Result<(), Failure> {
+    fn execute(&mut self, _: Module, _: &Options, _: &[u8]) -> Result<(), Error> {
         let first = self.directives.iter().find(|d| matches!(d.kind, Kind::Run { .. }));
-        first.map_or(Ok(()), |run| Err(run.fail("this build lacks the `wasmtime` feature").into()))
+        let failure = first.map(|run| run.fail("this build lacks the `wasmtime` feature"));
+        self.report.failures.extend(failure);
+        Ok(())
     }
 
-    fn check_text(&mut self, subject: Subject, text: &str) -> Result<(), String> {
+    fn check_text(&mut self, subject: Subject, text: &str) {
         let found: String =
             text.trim_end().lines().map(|line| format!("{}\n", line.trim_end())).collect();
         for directive in self.all(Kind::Expect(subject)) {
@@ -135,14 +147,28 @@ impl<'a> Test<'a> {
                 Some(edits) if wanted != found => {
                     edits.push((directive.quoted.clone(), found.clone()))
                 }
-                _ => same(directive, "the output differs; `--bless` accepts it", &wanted, &found)?,
+                _ => self.same(
+                    directive,
+                    "the output differs; `--bless` accepts it",
+                    &wanted,
+                    &found,
+                ),
             }
         }
-        patterns::check(self.directives, subject, text)
+        let code = directives::code(self.source);
+        self.report.failures.extend(checks::check(self.directives, &code, subject, text));
     }
 
-    fn blessed(self) -> Option<String> {
-        let mut edits = self.edits.filter(|edits| !edits.is_empty())?;
+    fn same(&mut self, directive: &Directive<'_>, problem: &str, wanted: &str, found: &str) {
+        if wanted != found {
+            let diff = similar::TextDiff::from_lines(wanted, found);
+            let diff = diff.unified_diff().header("expected", "found").to_string();
+            self.fail(directive.fail(format!("{problem}\n{diff}")));
+        }
+    }
+
+    fn blessed(&mut self) -> Option<String> {
+        let mut edits = self.edits.take().filter(|edits| !edits.is_empty())?;
         edits.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
         let newline = if self.source.contains("\r\n") { "\r\n" } else { "\n" };
         let mut source = self.source.to_owned();
@@ -162,7 +188,7 @@ impl<'a> Test<'a> {
         1 + self.source.bytes().take(offset).filter(|&byte| byte == b'\n').count()
     }
 
-    fn check_error(&self, error: &Error) -> Result<(), String> {
+    fn check_error(&mut self, error: &Error) {
         let line = match error.location {
             Some(Location::Text { start, .. }) => Some(self.line_of(start)),
             _ => None,
@@ -174,49 +200,35 @@ impl<'a> Test<'a> {
             line.map(|line| format!("line {line}: ")).unwrap_or_default()
         );
         if error.kind == ErrorKind::Internal || self.all(Kind::Error).next().is_none() {
-            return Err(shown);
+            return self.fail(shown);
         }
         if let Some(idle) = self
             .directives
             .iter()
             .find(|d| !matches!(d.kind, Kind::Passes | Kind::Flags | Kind::Error))
         {
-            return Err(idle.fail("a test that expects an error can check nothing else"));
+            self.fail(idle.fail("a test that expects an error can check nothing else"));
         }
-        match self.all(Kind::Error).find(|directive| !describes(directive, &message, line)) {
-            Some(directive) => Err(directive.fail(format!("expected another error than\n{shown}"))),
-            None => Ok(()),
+        for directive in self.all(Kind::Error).filter(|it| !describes(it, &message, line)) {
+            self.fail(directive.fail(format!("expected another error than\n{shown}")));
         }
     }
 
-    fn check_warnings(&self, warnings: &[Warning]) -> Result<(), String> {
+    fn check_warnings(&mut self, warnings: &[Warning]) {
         let fits = |directive: &Directive<'_>, warning: &Warning| {
-            describes(
-                directive,
-                &warning.message,
-                warning.source.map(|at| self.line_of(at as usize)),
-            )
+            let line = warning.source.map(|at| self.line_of(at as usize));
+            describes(directive, &warning.message, line)
         };
-        if let Some(stray) = warnings.iter().find(|w| !self.all(Kind::Warning).any(|d| fits(d, w)))
-        {
-            return Err(format!("unexpected warning: {}", stray.message));
-        }
-        match self.all(Kind::Warning).find(|d| !warnings.iter().any(|w| fits(d, w))) {
-            Some(directive) => Err(directive.fail("there was no such warning")),
-            None => Ok(()),
-        }
+        let stray = warnings.iter().filter(|w| !self.all(Kind::Warning).any(|d| fits(d, w)));
+        let unmet = self.all(Kind::Warning).filter(|d| !warnings.iter().any(|w| fits(d, w)));
+        let failures: Vec<_> = (stray.map(|it| format!("unexpected warning: {}", it.message)))
+            .chain(unmet.map(|directive| directive.fail("there was no such warning")))
+            .collect();
+        self.report.failures.extend(failures);
     }
 }
 
 /// Whether a diagnostic has the directive's text, and its line if the directive follows code.
 fn describes(directive: &Directive<'_>, message: &str, line: Option<usize>) -> bool {
     message.contains(directive.text) && (!directive.is_trailing || line == Some(directive.line))
-}
-
-fn same(directive: &Directive<'_>, problem: &str, wanted: &str, found: &str) -> Result<(), String> {
-    if wanted == found {
-        return Ok(());
-    }
-    let diff = similar::TextDiff::from_lines(wanted, found);
-    Err(directive.fail(format!("{problem}\n{}", diff.unified_diff().header("expected", "found"))))
 }

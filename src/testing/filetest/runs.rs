@@ -14,42 +14,44 @@ use crate::testing::sandbox::{Host, Sandbox};
 /// Enough for a loop of some hundred million rounds.
 const FUEL: u64 = 1 << 31;
 
-/// Runs the directives in order, on one instance of each module that they are meant for.
-pub fn run(
-    directives: &[Directive<'_>],
-    before: Option<&[u8]>,
-    after: &[u8],
-) -> Result<(), String> {
+/// Runs the directives in order, on one instance of each module that they are meant for, and returns
+/// the failures.
+pub fn run(directives: &[Directive<'_>], before: Option<&[u8]>, after: &[u8]) -> Vec<String> {
     static ENGINE: LazyLock<Engine> =
         LazyLock::new(|| engine(Tuning { fuel: true, ..Tuning::default() }));
     let mut sides = [(before, "before the passes", None), (Some(after), "after the passes", None)];
+    let mut failures = Vec::new();
     for directive in directives {
         let Kind::Run { before, after } = directive.kind else { continue };
-        let mut seen = Vec::new();
+        let (mut seen, mut problems) = (Vec::new(), Vec::new());
         for ((binary, when, sandbox), is_wanted) in sides.iter_mut().zip([before, after]) {
             let Some(binary) = binary.filter(|_| is_wanted) else { continue };
-            let fail = |message| directive.fail(format!("{when}, {message}"));
-            let sandbox = match sandbox {
-                Some(sandbox) => sandbox,
-                None => {
-                    let made = Sandbox::new(&ENGINE, binary, Host::default(), FUEL);
-                    sandbox.insert(made.map_err(|reason| {
-                        fail(format!("wasmtime cannot run the module: {reason}"))
-                    })?)
-                }
-            };
-            let outcome = run_one(sandbox, directive.text).map_err(fail)?;
-            seen.push(format!("gives [{outcome}] and calls [{}]", sandbox.take_calls().join(", ")));
+            let sandbox = sandbox.get_or_insert_with(|| {
+                let made = Sandbox::new(&ENGINE, binary, Host::default(), FUEL);
+                let refused = |reason| format!("wasmtime cannot run the module: {reason}");
+                made.map_err(|reason| problems.push((*when, refused(reason)))).ok()
+            });
+            let Some(sandbox) = sandbox else { continue };
+            let outcome = run_one(sandbox, directive.text);
+            let calls = sandbox.take_calls().join(", ");
+            match outcome {
+                Ok(outcome) => seen.push(format!("gives [{outcome}] and calls [{calls}]")),
+                Err(problem) => problems.push((*when, problem)),
+            }
         }
+        if problems.len() == 2 && problems[0].1 == problems[1].1 {
+            problems = vec![("before and after the passes", problems.remove(0).1)];
+        }
+        failures.extend(problems.iter().map(|(when, it)| directive.fail(format!("{when}, {it}"))));
         if let [before, after] = &seen[..]
             && before != after
         {
-            return Err(directive.fail(format!(
+            failures.push(directive.fail(format!(
                 "the passes changed what this does\nbefore, it {before}\nafter, it  {after}"
             )));
         }
     }
-    Ok(())
+    failures
 }
 
 /// Runs `name(arguments) == expected`, and returns the outcome as text.

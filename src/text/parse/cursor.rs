@@ -21,7 +21,10 @@ const REPLACED: &[(&[&str], &str)] = &[
     (&["drop", "nop"], "leave it out: a result need not be used"),
     (&["br_on_non_null"], "write `br_on_null` with its edges exchanged"),
     (&["br_on_cast_fail"], "write `br_on_cast` with its edges exchanged"),
-    (&["phi"], "give the block a parameter, as in `join(%x: i32):`"),
+    (
+        &["phi"],
+        "give the block a parameter, as in `join(%x: i32):`, and pass it a value on each edge, as in `jump join(%a)`",
+    ),
 ];
 
 pub fn is_constant_word(word: &str) -> bool {

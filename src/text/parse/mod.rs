@@ -80,9 +80,12 @@ pub(super) fn parse_body(text: &str, span: Span) -> Parsed<Body> {
     body.atoms.reserve(3 * lines);
     let mut tokens = Tokens::of_body(text, span);
     LinesParser::new().parse(&mut body, &mut tokens).map_err(|fault| {
-        // Only a terminator has these, so the operator may be a misspelling of one.
+        // Only a terminator has these, so the operator may be a misspelling of one. After `=`, it may
+        // be another IR's, with that one's syntax.
         let is_edge = matches!(tokens.previous.kind, Kind::OpenBracket | Kind::Arrow);
-        let head = tokens.operator.filter(|_| is_edge);
+        let has_result = |head: Span| text[..head.start as usize].trim_end().ends_with('=');
+        let head = tokens.operator.filter(|&(_, head)| is_edge || has_result(head));
+        let head = head.filter(|(_, head)| !cursor::is_constant_word(head.of(text)));
         let misspelt = head.and_then(|(_, head)| cursor::operator(text, head).err());
         misspelt.unwrap_or_else(|| syntax_error(text, fault))
     })?;

@@ -11,12 +11,11 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use irtool::internal::{Format, nearest};
+use irtool::internal::{Format, Request, nearest};
 use irtool::internal::{brotli_size, gzip_size};
 use irtool::{Level, Options, Pipeline};
 
 use crate::files::Input;
-use crate::run::Request;
 use crate::writer;
 use code::{Notation, Viewer};
 pub use contest::measure;
@@ -106,7 +105,7 @@ enum Unit {
 }
 
 pub fn run(mut args: Args) -> Result<()> {
-    let passes = Request::take(&mut args.words)?;
+    let passes = crate::run::take_request(&mut args.words)?;
     ensure!(!args.words.is_empty(), "name a file to compare");
     let comparisons: Vec<Comparison> = if let Some(other) = &args.against {
         ensure!(passes.is_none(), "`--against` compares modules as they are, and runs no pass");
@@ -169,8 +168,8 @@ fn arguments(args: &Args, passes: Option<Request>) -> Result<[Vec<String>; 2]> {
         Some(_) if args.binaryen_args.is_none() => {
             bail!("say with `--binaryen-args` what wasm-opt should run against these passes")
         }
-        Some(Request { passes, .. }) => {
-            format!("run pass={}", Vec::from_iter(passes.iter().map(|pass| pass.name)).join(","))
+        Some(Request { items, .. }) => {
+            format!("run pass={}", Vec::from_iter(items.iter().map(ToString::to_string)).join(","))
         }
     };
     let (level, extra) = (args.level.to_string(), args.irtool_args.as_deref().unwrap_or_default());
