@@ -85,7 +85,13 @@ impl Checker<'_> {
         let find = |section: &&[Check<'_>]| {
             let label = Some(section[0]).filter(|check| check.0 == Occurs::Label)?;
             let pattern = self.pattern(label, label.1.text)?;
-            let found = pattern.matches(self.text, cursor..self.text.len()).next();
+            let all = || pattern.matches(self.text, cursor..self.text.len());
+            // An export or a call may name a function before its definition does.
+            let opens_function = |found: &Found| {
+                let start = self.text[..found.range.start].rfind('\n').map_or(0, |at| at + 1);
+                self.text[start..].trim_start_matches('(').starts_with("func ")
+            };
+            let found = all().find(opens_function).or_else(|| all().next());
             match &found {
                 Some(found) => cursor = found.range.end,
                 None => self.miss(label, &pattern, cursor),
