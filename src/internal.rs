@@ -1,11 +1,12 @@
 //! What the programs in `tools/` need beyond the documented API. Any release may change it.
 
-pub use crate::lower::{STAGES, show_stage};
+pub use crate::explain::{View, Viewer};
+pub use crate::lower::STAGES;
 pub use crate::passes::function::peephole::language::{Fact, Rule, Scope, Term, Variable};
 pub use crate::passes::{Arguments, Run};
 pub use crate::pipeline::{
     Format, Item, OPTIMIZATIONS, Observer, Request, Statistics, all_passes, all_transformations,
-    catch_panic, checked_binary, sections,
+    catch_panic, checked_binary, schedule, sections,
 };
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::compare::{Agreement, Disagreement, Plan, compare, comparing_engine};
@@ -18,7 +19,7 @@ pub use crate::testing::engine::{Stop, Tuning, engine};
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::wasmtime;
 pub use crate::testing::{Random, files_below, table};
-pub use crate::text::{dot, format, nearest, parse, print_function};
+pub use crate::text::{format, nearest, parse, print_function};
 pub mod language {
     pub use crate::passes::function::peephole::language::{built_in, compile};
 }

@@ -83,6 +83,7 @@
 pub mod analysis;
 mod dwarf;
 mod error;
+mod explain;
 #[doc(hidden)]
 pub mod internal;
 pub mod ir;

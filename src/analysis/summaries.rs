@@ -38,9 +38,14 @@ impl Summary {
     }
 }
 
+/// The summaries of the bodies as they are now.
+pub fn fresh(module: &Module) -> PrimaryMap<FuncId, Summary> {
+    compute(module, |_| true)
+}
+
 /// Records the summaries of the bodies as they are now.
 pub fn refresh(module: &mut Module) {
-    for (id, summary) in compute(module, |_| true) {
+    for (id, summary) in fresh(module) {
         summary.store(&mut module.funcs[id]);
     }
 }

@@ -39,6 +39,7 @@ use self::encode::types::TypeIndices;
 use self::holdings::Homes;
 use self::locals::{Locals, Members};
 use self::show::Listing;
+pub use self::show::Spelling;
 use self::track::Track;
 use crate::analysis::cost::Costs;
 use crate::ir::{Block, FuncId, Function, Module, Value};
@@ -228,27 +229,27 @@ pub fn encoded_size(module: &Module, func: &Function) -> u32 {
 }
 
 /// What the back end has made of a function by the end of the named stage, as text.
-pub fn show_stage(module: &Module, id: FuncId, stage: &str) -> String {
-    let Some(mut func) = module.funcs[id].body.clone() else { return String::new() };
-    let mut trace = Trace { stage, text: String::new() };
+pub fn show_stage(module: &Module, func: &Function, stage: &str, names: &dyn Spelling) -> String {
+    let mut func = func.clone();
+    let mut trace = Trace { wanted: Some((stage, names)), text: String::new() };
     let options = LowerOptions { check: true, ..LowerOptions::default() };
     let (finished, colouring) = lower_function(module, &mut func, options, &mut trace);
     let fault = finished.into_evidence().and_then(|evidence| evidence.check(&colouring).err());
     let fault = fault.map_or(String::new(), |fault| format!("; wrong allocation: {fault}\n"));
-    format!("func ${} {{\n{}{fault}}}\n", module.func_label(id), trace.text)
+    trace.text + &fault
 }
 
 /// Collects the listing of one stage.
 #[derive(Default)]
 struct Trace<'a> {
-    stage: &'a str,
+    wanted: Option<(&'a str, &'a dyn Spelling)>,
     text: String,
 }
 
 impl Trace<'_> {
-    fn after(&mut self, stage: &str, listing: impl FnOnce() -> String) {
-        if self.stage == stage {
-            self.text = listing();
+    fn after(&mut self, stage: &str, listing: impl FnOnce(&dyn Spelling) -> String) {
+        if let Some((_, names)) = self.wanted.filter(|wanted| wanted.0 == stage) {
+            self.text = listing(names);
         }
     }
 }
@@ -282,7 +283,9 @@ fn lower_function(
 ) -> (Finished, Colouring) {
     let prepared = prepare::prepare(module, func, options.costs);
     let (mut blocks, registers) = schedule::schedule(module, func, &prepared);
-    trace.after("schedule", || Listing { func, locals: None }.blocks(&blocks));
+    trace.after("schedule", |names| {
+        Listing { func, names, locals: None, exit: None }.blocks(&blocks)
+    });
 
     let moves = moves::collect(func, &prepared);
     let storage = storage::compute(module, func, &registers, &moves);
@@ -306,17 +309,23 @@ fn lower_function(
         SecondaryMap::new()
     };
     let mut code = structure::structure(func, &blocks, &order, &prepared.uses, &dead_ends);
-    trace.after("structure", || Listing { func, locals: None }.nested(&code));
+    trace.after("structure", |names| {
+        Listing { func, names, locals: None, exit: Some(exit) }.nested(&code)
+    });
 
     stackify::stackify(module, func, &blocks, reads, &mut code);
     regions::place_regions(func, &blocks, &mut code);
-    trace.after("stackify", || Listing { func, locals: None }.nested(&code));
+    trace.after("stackify", |names| {
+        Listing { func, names, locals: None, exit: Some(exit) }.nested(&code)
+    });
 
     let locals = locals::assign(module, func, &classes, &mut code);
-    trace.after("assign-locals", || Listing { func, locals: Some(&locals) }.nested(&code));
+    trace.after("assign-locals", |names| {
+        Listing { func, names, locals: Some(&locals), exit: Some(exit) }.nested(&code)
+    });
     if let Some((func, blocks)) = &out_of_ssa {
-        trace.after("coalesce", || {
-            let listing = Listing { func, locals: Some(&locals) };
+        trace.after("coalesce", |names| {
+            let listing = Listing { func, names, locals: Some(&locals), exit: None };
             listing.homes(&homes) + &listing.blocks(blocks)
         });
     }

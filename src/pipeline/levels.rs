@@ -39,6 +39,19 @@ pub fn schedule(level: Level, features: Features) -> Vec<Step> {
     phases.concat()
 }
 
+/// The passes of a level one by one, each with whether it is part of a clean-up.
+pub fn expanded(level: Level, features: Features, is_closed: bool) -> Vec<(Pass, bool)> {
+    let mut steps = schedule(level, features);
+    if is_closed {
+        close_world(level, &mut steps);
+    }
+    let expand = |step| match step {
+        Run(pass) => vec![(pass, false)],
+        CleanUp => CLEAN_UP.iter().map(|&pass| (pass, true)).collect(),
+    };
+    steps.into_iter().flat_map(expand).collect()
+}
+
 /// Adds the steps of a closed world to those of a level, if that has module passes.
 pub fn close_world(level: Level, steps: &mut Vec<Step>) {
     let runs = |step: Step, pass: Pass| matches!(step, Run(it) if it.name == pass.name);
@@ -181,10 +194,7 @@ mod tests {
     ];
 
     fn passes(level: Level) -> Vec<Pass> {
-        let expand = |step| if let Run(pass) = step { vec![pass] } else { CLEAN_UP.to_vec() };
-        let mut steps = schedule(level, Features::ALL);
-        close_world(level, &mut steps);
-        steps.into_iter().flat_map(expand).collect()
+        expanded(level, Features::ALL, true).into_iter().map(|step| step.0).collect()
     }
 
     #[test]

@@ -22,6 +22,7 @@ use std::time::Instant;
 
 pub use crate::panics::catch as catch_panic;
 pub use input::Format;
+pub use levels::expanded as schedule;
 pub use options::{Level, Observer, Options};
 #[cfg(test)]
 pub(crate) use output::keep_input;

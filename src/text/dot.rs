@@ -1,32 +1,35 @@
 //! A function's control-flow graph in Graphviz's DOT language.
 
+use cranelift_entity::SecondaryMap;
 use petgraph::dot::{Config, Dot};
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
-use petgraph::visit::EdgeRef;
+use petgraph::visit::EdgeRef as _;
 
-use super::print::{BodyPrinter, Printer};
-use crate::ir::{Block, EdgeKind, FuncId, Function, Module, Op};
+use super::print::{BodyPrinter, notes};
+use crate::analysis::{EdgeRef, Loops};
+use crate::ir::{Block, EdgeKind, FuncId, Function, Op};
 
-/// Draws functions of `module`. Each becomes one `digraph`: its blocks with their text, and its
-/// edges with their conditions and arguments.
-pub fn dot(module: &Module) -> impl Fn(FuncId, &Function) -> String {
-    let printer = Printer::new(module);
-    move |id, func| draw(&printer, id, func)
-}
+const DEAD: &str = "color = gray fontcolor = gray ";
+const DOMINATES: &str = "style = dotted color = blue fontcolor = blue constraint = false ";
 
-fn draw(printer: &Printer, id: FuncId, func: &Function) -> String {
-    let body = BodyPrinter::new(printer, func);
+/// One `digraph`: the blocks with their text, and the edges with their conditions and arguments.
+/// By its notes, what never runs is grey, each loop is boxed, and dominators are dotted.
+pub fn dot(id: FuncId, body: &BodyPrinter) -> String {
+    let (func, notes) = (body.func, &body.notes);
     // petgraph escapes what DOT's strings need, but Graphviz also expands HTML entities in them.
     let literal = |text: String| text.replace('&', "&amp;");
     let mut graph = DiGraph::new();
     let mut nodes = func.block_map(NodeIndex::end());
     for block in func.blocks() {
-        let is_entry = block == func.entry();
-        let mut text = if is_entry { printer.header(id, &body) + "\n" } else { String::new() };
+        let mut text = String::new();
+        if block == func.entry() {
+            text = body.printer.header(id, body) + "\n";
+            notes::below(&mut text, &notes.function);
+        }
         body.block(&mut text, block);
         nodes[block] = graph.add_node(literal(text));
     }
-    let mut unwinds = Vec::new();
+    let (mut styles, mut follows_dominator) = (Vec::new(), func.block_map(false));
     for block in func.blocks() {
         let cases = table_cases(func, block);
         for (index, edge) in func[block].edges().iter().enumerate() {
@@ -40,18 +43,55 @@ fn draw(printer: &Printer, id: FuncId, func: &Function) -> String {
             words.extend(edge.likely.then(|| "likely".to_owned()));
             words.extend((!edge.args.is_empty()).then(|| format!("({})", body.arguments(edge))));
             graph.add_edge(nodes[block], nodes[edge.target], literal(words.join(" ")));
-            unwinds.push(is_unwind);
+            let is_dead = notes.dead_edges.contains(&EdgeRef { from: block, index: index as u32 });
+            let mut style = String::from(if is_unwind { "style = dashed " } else { "" });
+            style += if is_dead { DEAD } else { "" };
+            if let Some((dominators, loops)) = &notes.nesting {
+                style += if loops.contains(edge.target, block) { "penwidth = 2.5 " } else { "" };
+                follows_dominator[edge.target] |= dominators.parent(edge.target) == Some(block);
+            }
+            styles.push(style);
         }
     }
-    let style = |_, edge: EdgeReference<String>| {
-        let is_unwind = unwinds[edge.id().index()];
-        if is_unwind { "style = dashed " } else { "" }.to_owned()
+    let mut boxes = String::new();
+    if let Some((dominators, loops)) = &notes.nesting {
+        for block in func.blocks().filter(|&block| !follows_dominator[block]) {
+            if let Some(parent) = dominators.parent(block) {
+                graph.add_edge(nodes[parent], nodes[block], "idom".to_owned());
+                styles.push(DOMINATES.to_owned());
+            }
+        }
+        boxes = clusters(func, loops, &nodes);
+    }
+    let blocks = Vec::from_iter(func.blocks());
+    let of_edge = |_, edge: EdgeReference<String>| styles[edge.id().index()].clone();
+    let of_node = |_, (node, _): (NodeIndex, _)| {
+        if notes.dead_blocks.contains(blocks[node.index()]) { DEAD } else { "" }.to_owned()
     };
-    let plain = |_, _| String::new();
-    let content = Dot::with_attr_getters(&graph, &[Config::GraphContentOnly], &style, &plain);
+    let content = Dot::with_attr_getters(&graph, &[Config::GraphContentOnly], &of_edge, &of_node);
     let defaults =
         "    node [ shape = box fontname = monospace ]\n    edge [ fontname = monospace ]";
-    format!("digraph {{\n{defaults}\n{content}}}\n")
+    format!("digraph {{\n{defaults}\n{content}{boxes}}}\n")
+}
+
+/// A subgraph for each loop, nested as the loops are.
+fn clusters(func: &Function, loops: &Loops, nodes: &SecondaryMap<Block, NodeIndex>) -> String {
+    let is_header = |block| loops.innermost(block) == Some(block);
+    let mut out = String::new();
+    for outermost in func.blocks().filter(|&block| is_header(block) && loops.depth(block) == 1) {
+        let mut open = 0;
+        for &block in loops.members(outermost) {
+            let node = nodes[block].index();
+            if is_header(block) {
+                let depth = loops.depth(block) as usize;
+                out += &"    }\n".repeat(std::mem::replace(&mut open, depth) + 1 - depth);
+                out += &format!("    subgraph cluster_{node} {{ style = rounded\n");
+            }
+            out += &format!("    {node}\n");
+        }
+        out += &"    }\n".repeat(open);
+    }
+    out
 }
 
 fn condition(op: Op, edge: usize) -> Option<String> {

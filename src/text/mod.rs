@@ -13,7 +13,8 @@ pub use diagnostics::nearest;
 pub use dot::dot;
 pub use format::format;
 pub use parse::parse;
-pub use print::{print, print_function};
+pub use print::{BodyPrinter, Notes, Printer, print, print_function};
+pub use spelling::spell_effects;
 
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use crate::ir::{Features, HeapType, Space, Type};
+use crate::ir::{Effects, Features, HeapType, Space, Type};
 
 /// The types that are one word, with [`REFERENCE_WORDS`].
 pub(super) const TYPE_WORDS: &[(&str, Type)] = &[
@@ -115,4 +115,40 @@ fn write_byte(f: &mut fmt::Formatter<'_>, byte: u8) -> fmt::Result {
         b' '..=b'~' => f.write_char(byte as char),
         _ => write!(f, "\\{byte:02x}"),
     }
+}
+
+/// Effects in words, with `unknown` for all that an unknown function can do.
+pub fn spell_effects(mut effects: Effects, unknown: &str) -> String {
+    let named = [
+        (Effects::CALL, unknown),
+        (Effects::BARRIER, "reads and writes all state, traps, diverges, atomic"),
+        (Effects::READ_MEMORY, "reads memory"),
+        (Effects::READ_GLOBAL, "reads global"),
+        (Effects::READ_TABLE, "reads table"),
+        (Effects::READ_HEAP, "reads heap"),
+        (Effects::READ_SEGMENT, "reads segment"),
+        (Effects::READ_VAR, "reads variable"),
+        (Effects::WRITE_MEMORY, "writes memory"),
+        (Effects::WRITE_GLOBAL, "writes global"),
+        (Effects::WRITE_TABLE, "writes table"),
+        (Effects::WRITE_HEAP, "writes heap"),
+        (Effects::WRITE_SEGMENT, "writes segment"),
+        (Effects::WRITE_VAR, "writes variable"),
+        (Effects::TRAP, "traps"),
+        (Effects::THROW, "throws"),
+        (Effects::DIVERGE, "diverges"),
+        (Effects::ATOMIC, "atomic"),
+        (Effects::ALLOCATE, "allocates"),
+        (Effects::PINNED, "pinned"),
+        (Effects::CONTROL, "control"),
+    ];
+    let mut words = Vec::new();
+    for (effect, word) in named {
+        if effects.contains(effect) {
+            words.push(word);
+            effects = effects.without(effect);
+        }
+    }
+    debug_assert!(effects.is_pure(), "{effects:?} has no name");
+    words.join(", ")
 }

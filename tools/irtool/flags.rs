@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use irtool::internal::{Format, View};
 use irtool::{Level, Options};
 
 use crate::statistics::StatisticsFormat;
@@ -107,6 +109,15 @@ pub fn expand(argument: &str) -> Result<String> {
     Ok(format!("{key}@{}", list.trim_start_matches('\u{feff}')))
 }
 
+/// What the analyses know, for the commands that print IR.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct Show {
+    /// Add comments: what sccp finds, bits and ranges, dominators and loops, or what code can do
+    #[arg(long = "show", value_name = "VIEW", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(View::NAMED.map(|it| it.1)).try_map(|it| it.parse::<View>()))]
+    pub views: Vec<View>,
+}
+
 /// Ways to see what the passes do.
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Looking inside")]
@@ -117,6 +128,8 @@ pub struct Probes {
     /// Print only this function, given by name, export name or index
     #[arg(long, value_name = "NAME")]
     pub func: Option<String>,
+    #[command(flatten)]
+    pub show: Show,
     /// Run the verifier after each pass, and check the back end's allocation of locals
     #[arg(long)]
     verify_each: bool,
@@ -133,6 +146,16 @@ pub struct Probes {
 }
 
 impl Probes {
+    /// Fails if `--show` has no IR to write its comments in.
+    pub fn check_views(&self, output: Format) -> Result<()> {
+        let prints_ir = output == Format::Ir || self.print_after_all;
+        ensure!(
+            self.show.views.is_empty() || prints_ir,
+            "`--show` adds comments to IR, but none is printed"
+        );
+        Ok(())
+    }
+
     pub fn apply(&self, options: &mut Options) {
         options.verify_each = self.verify_each;
         options.bisect_limit = self.bisect_limit;

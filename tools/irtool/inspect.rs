@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use irtool::internal::{Format, all_passes};
-use irtool::ir::Module;
+use irtool::internal::{Format, Viewer, all_passes, schedule};
+use irtool::ir::{Features, Module};
 use irtool::{Error, Level, Options, Pipeline};
 
 use crate::files::{self, Input};
+use crate::flags::Show;
 use crate::{listing, report, writer};
 
 #[derive(clap::Args)]
@@ -18,6 +19,8 @@ pub struct Selection {
     /// Only this function, given by name, export name or index
     #[arg(long, value_name = "NAME")]
     func: Option<String>,
+    #[command(flatten)]
+    show: Show,
 }
 
 #[derive(clap::Args)]
@@ -37,6 +40,19 @@ pub struct FmtArgs {
     check: bool,
 }
 
+#[derive(clap::Args)]
+pub struct PassesArgs {
+    /// List what this level runs, in order
+    #[arg(short = 'O', value_name = "LEVEL")]
+    level: Option<Level>,
+    /// As for a module that uses GC
+    #[arg(long, requires = "level")]
+    gc: bool,
+    /// As for such a module with `--closed-world`
+    #[arg(long, requires = "level")]
+    closed_world: bool,
+}
+
 impl Selection {
     fn show(&self, show: impl Fn(&Module, Option<&str>) -> Result<String, Error>) -> Result<()> {
         let input = Input::read(&self.file)?;
@@ -47,11 +63,14 @@ impl Selection {
 }
 
 pub fn print(args: Selection) -> Result<()> {
-    args.show(listing::module)
+    args.show(|module, func| listing::module(module, func, &args.show.views))
 }
 
 pub fn cfg(args: Selection) -> Result<()> {
-    args.show(|module, func| listing::each_body(module, func, irtool::internal::dot(module)))
+    args.show(|module, func| {
+        let viewer = Viewer::new(module, &args.show.views);
+        listing::each_body(module, func, |id, body| viewer.graph(id, body))
+    })
 }
 
 pub fn verify(args: VerifyArgs) -> Result<bool> {
@@ -101,10 +120,19 @@ fn for_each_file(paths: &[PathBuf], check: impl Fn(&Path, &Input) -> Result<bool
     all
 }
 
-pub fn passes() -> Result<()> {
-    let passes = all_passes().map(|pass| {
-        let per_function = matches!(pass.run, irtool::internal::Run::Function(_));
-        (pass.name, if per_function { "function" } else { "module" }, pass.summary)
+pub fn passes(args: PassesArgs) -> Result<()> {
+    let features = if args.gc || args.closed_world { Features::GC } else { Features::MVP };
+    let passes = match args.level {
+        Some(level) => schedule(level, features, args.closed_world),
+        None => all_passes().map(|&pass| (pass, false)).collect(),
+    };
+    let passes = passes.iter().map(|&(pass, is_clean_up)| {
+        let kind = match pass.run {
+            _ if is_clean_up => "clean-up",
+            irtool::internal::Run::Function(_) => "function",
+            _ => "module",
+        };
+        (pass.name, kind, pass.summary)
     });
     let stages =
         irtool::internal::STAGES.iter().map(|&(name, summary)| (name, "back end", summary));

@@ -1,17 +1,18 @@
 //! IR as text: a module, one function of it, or a difference.
 
-use irtool::internal::nearest;
+use irtool::internal::{View, Viewer, nearest};
 use irtool::ir::{FuncId, Function, Module, Space};
 use irtool::{Error, ErrorKind};
 use similar::{ChangeTag, TextDiff};
 
 use crate::text::{Style, Text};
 
-/// The whole module, or only the function `func`.
-pub fn module(module: &Module, func: Option<&str>) -> Result<String, Error> {
+/// The whole module, or only the function `func`, with the comments of `views`.
+pub fn module(module: &Module, func: Option<&str>, views: &[View]) -> Result<String, Error> {
+    let viewer = Viewer::new(module, views);
     match func {
-        None => Ok(irtool::print_ir(module)),
-        Some(_) => each_body(module, func, |id, body| function(module, id, body)),
+        None => Ok(viewer.module()),
+        Some(_) => each_body(module, func, |id, body| viewer.function(id, body)),
     }
 }
 

@@ -75,8 +75,8 @@ enum Command {
     Fmt(inspect::FmtArgs),
     /// Print control-flow graphs for Graphviz
     Cfg(inspect::Selection),
-    /// List the passes and the back end's stages
-    Passes,
+    /// List the passes and the back end's stages, or the schedule of a level
+    Passes(inspect::PassesArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
@@ -125,7 +125,7 @@ fn dispatch() -> Result<bool> {
         Command::Test(args) => return test::run(args),
         Command::Fmt(args) => return inspect::fmt(args),
         Command::Cfg(args) => inspect::cfg(args)?,
-        Command::Passes => inspect::passes()?,
+        Command::Passes(args) => inspect::passes(args)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "irtool", &mut script);

@@ -76,7 +76,7 @@ impl Job {
             let mut module = pipeline.read(&input.bytes)?;
             pipeline.optimize(&mut module)?;
             let mut output = pipeline.finish();
-            output.bytes = listing::module(&module, None)?.into_bytes();
+            output.bytes = listing::module(&module, None, &self.probes.show.views)?.into_bytes();
             Ok(output)
         })?;
         let mut output = result.map_err(|error| input.blame(error))?;
@@ -125,6 +125,7 @@ pub fn run(args: Args) -> Result<()> {
     ensure!(probes.func.is_none() || probes.print_after_all, "`--func` needs `--print-after-all`");
     let (start, format, mut options) =
         (Instant::now(), files::output_format(&path), tuning.options()?);
+    probes.check_views(format)?;
     options.transformations = pass.into_iter().chain(asyncify.then(|| "asyncify".into())).collect();
     let ships_names = options.keep_names;
     if dwarf.separate_dwarf.is_some() {

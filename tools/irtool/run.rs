@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use irtool::internal::{Format, Request};
+use irtool::internal::{Format, Request, Viewer};
 use irtool::{Error, Options, Output, Pipeline};
 
 use crate::files::{self, Input};
@@ -34,6 +34,7 @@ const EXAMPLES: &str = "\
 Examples:
   irtool run pass=sccp f.ir                       Print the IR after one pass
   irtool run pass=sccp,dce --diff f.ir            Show only what changed
+  irtool run pass=-O1 --show=facts f.ir           See what is known after a level
   irtool run pass=coalesce --func main app.wasm   See which local each value gets";
 
 /// Takes the `pass=` words out of `words`, and returns what they name, if there are any.
@@ -58,6 +59,7 @@ pub fn run(mut args: Args) -> Result<()> {
     let is_text = files::is_stream(&path) || request.stage.is_some();
     let format = if is_text { Format::Ir } else { files::output_format(&path) };
     ensure!(!args.diff || request.stage.is_none(), "a stage of the back end has no `--diff`");
+    args.probes.check_views(if request.stage.is_some() { Format::Wasm } else { format })?;
     ensure!(
         format == Format::Ir || args.probes.func.is_none() || args.probes.print_after_all,
         "`--func` picks what is printed as IR, but {} holds a whole module",
@@ -88,10 +90,10 @@ fn transform(
     format: Format,
     options: &Options,
 ) -> Result<(Output, Text), Error> {
-    let func = args.probes.func.as_deref();
+    let (func, views) = (args.probes.func.as_deref(), &args.probes.show.views);
     let mut pipeline = Pipeline::new(options);
     let mut module = pipeline.read(&input.bytes)?;
-    let before = args.diff.then(|| listing::module(&module, func)).transpose()?;
+    let before = args.diff.then(|| listing::module(&module, func, views)).transpose()?;
     request.run(&mut pipeline, &mut module)?;
     if format != Format::Ir {
         return Ok((pipeline.write(module)?, Text::default()));
@@ -99,18 +101,16 @@ fn transform(
     let text = match (request.stage, before) {
         (Some(stage), _) => {
             pipeline.lower_slots(&mut module)?;
-            listing::each_body(&module, func, |id, _| {
-                irtool::internal::show_stage(&module, id, stage)
-            })?
-            .into()
+            let viewer = Viewer::new(&module, &[]);
+            listing::each_body(&module, func, |id, body| viewer.stage(id, body, stage))?.into()
         }
         // A function that a pass has removed is all deletions.
         (None, Some(before)) => listing::diff(
             Text::default(),
             &before,
-            &listing::module(&module, func).unwrap_or_default(),
+            &listing::module(&module, func, views).unwrap_or_default(),
         ),
-        (None, None) => listing::module(&module, func)?.into(),
+        (None, None) => listing::module(&module, func, views)?.into(),
     };
     Ok((pipeline.finish(), text))
 }

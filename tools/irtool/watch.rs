@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use irtool::Options;
-use irtool::internal::Observer;
+use irtool::internal::{Observer, View, Viewer};
 use irtool::ir::{FuncId, Function, Module};
 
 use crate::flags::Probes;
@@ -23,7 +23,8 @@ pub fn watch<T: Send>(
 ) -> Result<T> {
     probes.apply(&mut options);
     if probes.print_after_all {
-        options.observer = Some(Arc::new(Printer { func: probes.func.clone() }));
+        options.observer =
+            Some(Arc::new(Printer { func: probes.func.clone(), views: probes.show.views.clone() }));
         // One thread, so that the listings come in the same order every time.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
         return Ok(pool.install(|| work(&options)));
@@ -43,17 +44,19 @@ pub fn watch<T: Send>(
 #[derive(Debug)]
 struct Printer {
     func: Option<String>,
+    views: Vec<View>,
 }
 
 impl Observer for Printer {
     fn changed_function(&self, pass: &str, module: &Module, id: FuncId, func: &Function) {
         if self.func.as_ref().is_none_or(|name| listing::is_called(module, id, name)) {
-            report::note(format_args!("; after {pass}\n{}", listing::function(module, id, func)));
+            let text = Viewer::new(module, &self.views).function(id, func);
+            report::note(format_args!("; after {pass}\n{text}"));
         }
     }
 
     fn changed_module(&self, pass: &str, module: &Module) {
-        match listing::module(module, self.func.as_deref()) {
+        match listing::module(module, self.func.as_deref(), &self.views) {
             Ok(text) => report::note(format_args!("; after {pass}\n{text}")),
             Err(error) => report::note(format_args!("; after {pass}: {error}\n")),
         }

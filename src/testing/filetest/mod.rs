@@ -15,8 +15,8 @@ use std::ops::Range;
 
 use directives::{Directive, Kind, QUOTE, Subject};
 
+use crate::explain::{View, Viewer};
 use crate::ir::Module;
-use crate::lower::show_stage;
 use crate::pipeline::Request;
 use crate::{Error, ErrorKind, Location, Options, Pipeline, Warning, text};
 
@@ -70,8 +70,15 @@ impl<'a> Test<'a> {
     /// Notes each directive that does not hold. An error is irtool's own, which the test may expect.
     fn run(&mut self) -> Result<(), Error> {
         let mut options = Options { verify_each: true, keep_names: true, ..Options::default() };
+        let mut views = Vec::new();
         for flag in self.all(Kind::Flags).flat_map(|directive| directive.text.split_whitespace()) {
-            options.apply_flag(flag)?;
+            match flag.strip_prefix("--show=") {
+                Some(names) => {
+                    views
+                        .extend(names.split(',').map(str::parse).collect::<Result<Vec<View>, _>>()?)
+                }
+                None => options.apply_flag(flag)?,
+            }
         }
         let names = self.all(Kind::Passes).flat_map(|directive| directive.text.split([',', ' ']));
         let request = Request::parse(names.filter(|name| !name.is_empty()))?;
@@ -95,10 +102,12 @@ impl<'a> Test<'a> {
             );
         }
         match request.stage {
-            None => self.check_text(Subject::Output, &printed),
+            None if views.is_empty() => self.check_text(Subject::Output, &printed),
+            None => self.check_text(Subject::Output, &Viewer::new(&module, &views).module()),
             Some(stage) => {
                 pipeline.lower_slots(&mut module)?;
-                let shown = module.bodies().map(|(id, _)| show_stage(&module, id, stage));
+                let viewer = Viewer::new(&module, &[]);
+                let shown = module.bodies().map(|(id, func)| viewer.stage(id, func, stage));
                 self.check_text(Subject::Output, &shown.collect::<Vec<_>>().join("\n"));
             }
         }

@@ -52,12 +52,19 @@ impl<'a> Linkage<'a> {
 }
 
 impl Printer<'_> {
-    pub(super) fn module(&self) -> String {
+    /// The whole text, with the bodies as `body` prints them.
+    pub fn module<'b>(
+        &'b self,
+        body: &(dyn Fn(FuncId, &'b Function) -> BodyPrinter<'b> + Sync),
+    ) -> String {
         let module = self.module;
         let mut storage = String::new();
         self.storage(&mut storage);
         let funcs: Vec<_> = module.funcs.iter().collect();
-        let print = |&(id, func): &(FuncId, &Func)| self.function(id, func.body.as_deref());
+        let print = |&(id, func): &(FuncId, &'b Func)| match &func.body {
+            Some(func) => self.definition(id, &body(id, func)),
+            None => self.import(id),
+        };
         let texts: Vec<String> = funcs.par_iter().map(print).collect();
         let mut trailer = String::new();
         self.trailer(&mut trailer);
@@ -219,13 +226,14 @@ impl Printer<'_> {
         out.push_str(if decl.is_removable { " removable" } else { "" });
     }
 
-    pub(super) fn function(&self, id: FuncId, body: Option<&Function>) -> String {
-        if let Some(func) = body {
-            let body = BodyPrinter::new(self, func);
-            let mut out = self.header(id, &body) + " {\n";
-            body.body(&mut out);
-            return out + "}\n";
-        }
+    /// A function with its body.
+    pub fn definition(&self, id: FuncId, body: &BodyPrinter) -> String {
+        let mut out = self.header(id, body) + " {\n";
+        body.body(&mut out);
+        out + "}\n"
+    }
+
+    fn import(&self, id: FuncId) -> String {
         let decl = &self.module.funcs[id];
         let mut out = String::new();
         self.head(&mut out, id);

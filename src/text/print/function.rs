@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::immediates::Parts;
 use super::names::LocalLabels;
+use super::notes::{Notes, below, beside};
 use super::{Printer, commas};
 use crate::analysis::EdgeRef;
 use crate::ir::{
@@ -15,8 +16,9 @@ use crate::text::parse::landings;
 use crate::text::spelling::{is_bare, is_hyphenated};
 
 pub struct BodyPrinter<'a> {
-    printer: &'a Printer<'a>,
-    pub(super) func: &'a Function,
+    pub printer: &'a Printer<'a>,
+    pub func: &'a Function,
+    pub notes: Notes,
     values: LocalLabels<'a, Value>,
     blocks: LocalLabels<'a, Block>,
     vars: LocalLabels<'a, Var>,
@@ -41,6 +43,7 @@ impl<'a> BodyPrinter<'a> {
         BodyPrinter {
             printer,
             func,
+            notes: Notes::default(),
             values: LocalLabels::new(["%", ""], values, value_name),
             blocks: LocalLabels::new(["", "b"], func.blocks(), block_name),
             vars: LocalLabels::new(["$", "var"], func.vars.keys(), |var| storage(&names.vars[var])),
@@ -49,8 +52,18 @@ impl<'a> BodyPrinter<'a> {
         }
     }
 
+    /// What a value that is no constant is called.
+    pub fn name(&self, value: Value) -> impl Display {
+        self.values.of(value)
+    }
+
+    pub fn label(&self, block: Block) -> impl Display {
+        self.blocks.of(block)
+    }
+
     /// The lines between the braces.
     pub(super) fn body(&self, out: &mut String) {
+        below(out, &self.notes.function);
         for (var, &ty) in &self.func.vars {
             put!(out, "    var {}: {}\n", self.vars.of(var), self.printer.ty(ty));
         }
@@ -74,13 +87,15 @@ impl<'a> BodyPrinter<'a> {
             put!(out, "({})", self.params(block));
         }
         out.push_str(":\n");
+        below(out, &self.notes.blocks[block]);
         for inst in data.all_insts().filter(|&inst| self.func.op(inst) != Op::Removed) {
+            let start = out.len();
             out.push_str("    ");
             let mut parts = self.instruction(out, block, inst);
             if inst == data.terminator.inst {
                 self.edges(&mut parts, block);
             }
-            out.push('\n');
+            beside(out, start, &self.notes.insts[inst]);
         }
     }
 
@@ -138,12 +153,7 @@ impl<'a> BodyPrinter<'a> {
             let binding = |(index, result)| self.binding(result, inferred.get(index).copied());
             put!(out, "{} = ", commas(results.map(binding)));
         }
-        let mut parts = Parts::after(op, out);
-        match imm {
-            Imm::Var(var) => parts.immediate(self.vars.of(var)),
-            Imm::Slot(slot) => parts.immediate(self.slots.of(slot)),
-            _ => self.printer.immediate(&mut parts, imm),
-        }
+        let mut parts = self.operator(out, op, imm);
         let operand = |index: usize| {
             self.operand(args[index], implied.get(index).copied().unwrap_or(Type::NONE))
         };
@@ -154,10 +164,25 @@ impl<'a> BodyPrinter<'a> {
             put!(parts.out, "({})", commas((0..passed).map(operand)));
         }
         (passed..args.len()).for_each(|index| parts.part(operand(index)));
-        if let Imm::MemArg(access) | Imm::MemLane(access, _) = imm {
-            parts.settings(op, access);
+        parts.settings(op, imm);
+        parts
+    }
+
+    fn operator<'o>(&self, out: &'o mut String, op: Op, imm: Imm) -> Parts<'o> {
+        let mut parts = Parts::after(op, out);
+        match imm {
+            Imm::Var(var) => parts.immediate(self.vars.of(var)),
+            Imm::Slot(slot) => parts.immediate(self.slots.of(slot)),
+            _ => self.printer.immediate(&mut parts, imm),
         }
         parts
+    }
+
+    /// An operator with its immediates, as stack code has it.
+    pub fn without_operands(&self, op: Op, imm: Imm) -> String {
+        let mut out = String::new();
+        self.operator(&mut out, op, imm).settings(op, imm);
+        out
     }
 
     /// An edge's arguments, without parentheses.

@@ -28,8 +28,9 @@ impl<'a> Parts<'a> {
         self.part(word);
     }
 
-    /// Adds what differs from the defaults of an access by `op`.
-    pub fn settings(&mut self, op: Op, access: MemArg) {
+    /// Adds what differs from the defaults of `op`, if it is an access.
+    pub fn settings(&mut self, op: Op, imm: Imm) {
+        let (Imm::MemArg(access) | Imm::MemLane(access, _)) = imm else { return };
         if access.offset != 0 {
             self.part(format_args!("offset={}", access.offset));
         }

@@ -15,22 +15,26 @@ mod declarations;
 mod function;
 mod immediates;
 mod names;
+pub(super) mod notes;
 
 use std::fmt::{self, Display};
 
-pub(super) use self::function::BodyPrinter;
-pub(super) use self::names::Printer;
+pub use self::function::BodyPrinter;
+pub use self::names::Printer;
+pub use self::notes::Notes;
 use crate::ir::{FuncId, Function, Module};
 
 /// The whole module.
 pub fn print(module: &Module) -> String {
-    Printer::new(module).module()
+    let printer = Printer::new(module);
+    printer.module(&|_, func| BodyPrinter::new(&printer, func))
 }
 
 /// One function, with `func` as its body and the names that [`print`] would use. Choosing those
 /// takes time linear in the declarations of the module.
 pub fn print_function(module: &Module, id: FuncId, func: &Function) -> String {
-    Printer::new(module).function(id, Some(func))
+    let printer = Printer::new(module);
+    printer.definition(id, &BodyPrinter::new(&printer, func))
 }
 
 /// The items with commas between them.

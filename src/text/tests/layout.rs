@@ -1,7 +1,7 @@
 //! Formatting and drawing.
 
 use super::{OPERATORS, valid};
-use crate::text::{dot, format, print};
+use crate::text::{BodyPrinter, Printer, dot, format, print};
 
 const UNTIDY: &str = r#"
 
@@ -68,5 +68,5 @@ fn a_graph_shows_conditions_and_arguments_and_keeps_names_as_text() {
         func $g() import "env" "g""#,
     );
     let (id, func) = module.bodies().next().unwrap();
-    insta::assert_snapshot!(dot(&module)(id, func));
+    insta::assert_snapshot!(dot(id, &BodyPrinter::new(&Printer::new(&module), func)));
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::{fixpoint, valid};
 use crate::analysis::verify_module;
-use crate::ir::{Effects, Features, ImmKind, Op, Operand};
-use crate::text::parse;
+use crate::ir::{Features, ImmKind, Op, Operand};
+use crate::text::{parse, spell_effects};
 
 fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -73,7 +73,8 @@ fn row(op: &Op) -> String {
     });
     let encoding: Vec<_> = op.encoding().iter().map(|code| format!("{code:02x}")).collect();
     let form = format!("{op} {}", immediate(op.imm_kind()));
-    let (form, ty, effects) = (form.trim_end(), ty.trim_end(), effects(op.effects()));
+    let (form, ty, effects) =
+        (form.trim_end(), ty.trim_end(), spell_effects(op.effects(), "those of the callee"));
     format!("| `{form}` | {ty} | {effects} | {} |\n", encoding.join(" "))
 }
 
@@ -107,39 +108,4 @@ fn immediate(kind: ImmKind) -> &'static str {
         ImmKind::Cast => "SOURCE TARGET",
         ImmKind::Atomic => "ORDER PLACE",
     }
-}
-
-fn effects(mut effects: Effects) -> String {
-    let named = [
-        (Effects::CALL, "those of the callee"),
-        (Effects::BARRIER, "reads and writes all state, traps, diverges, atomic"),
-        (Effects::READ_MEMORY, "reads memory"),
-        (Effects::READ_GLOBAL, "reads global"),
-        (Effects::READ_TABLE, "reads table"),
-        (Effects::READ_HEAP, "reads heap"),
-        (Effects::READ_SEGMENT, "reads segment"),
-        (Effects::READ_VAR, "reads variable"),
-        (Effects::WRITE_MEMORY, "writes memory"),
-        (Effects::WRITE_GLOBAL, "writes global"),
-        (Effects::WRITE_TABLE, "writes table"),
-        (Effects::WRITE_HEAP, "writes heap"),
-        (Effects::WRITE_SEGMENT, "writes segment"),
-        (Effects::WRITE_VAR, "writes variable"),
-        (Effects::TRAP, "traps"),
-        (Effects::THROW, "throws"),
-        (Effects::DIVERGE, "diverges"),
-        (Effects::ATOMIC, "atomic"),
-        (Effects::ALLOCATE, "allocates"),
-        (Effects::PINNED, "pinned"),
-        (Effects::CONTROL, "control"),
-    ];
-    let mut words = Vec::new();
-    for (effect, word) in named {
-        if effects.contains(effect) {
-            words.push(word);
-            effects = effects.without(effect);
-        }
-    }
-    assert!(effects.is_pure(), "{effects:?} has no name");
-    words.join(", ")
 }

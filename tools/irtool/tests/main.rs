@@ -10,6 +10,7 @@ mod inspect;
 mod opt;
 mod source_map;
 mod wasm_opt;
+mod why;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -154,6 +154,11 @@ impl<'a> Solver<'a> {
         }
     }
 
+    /// Whether `edge` is executable.
+    pub fn takes(&self, edge: EdgeRef) -> bool {
+        [Progress::Finished, Progress::Took(edge.index)].contains(&self.progress[edge.from])
+    }
+
     /// What can be changed in the function, if the seeds are final.
     pub fn findings(&self) -> Findings {
         let func = self.func;
