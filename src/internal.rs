@@ -6,7 +6,7 @@ pub use crate::passes::function::peephole::language::{Fact, Rule, Scope, Term, V
 pub use crate::passes::{Arguments, Run};
 pub use crate::pipeline::{
     Format, Item, OPTIMIZATIONS, Observer, Request, Statistics, all_passes, all_transformations,
-    catch_panic, checked_binary, schedule, sections,
+    catch_panic, checked_binary, keeping_customs, schedule, sections,
 };
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::compare::{Agreement, Disagreement, Plan, compare, comparing_engine};
@@ -20,6 +20,13 @@ pub use crate::testing::engine::{Stop, Tuning, engine};
 pub use crate::testing::wasmtime;
 pub use crate::testing::{Random, files_below, table};
 pub use crate::text::{format, nearest, parse, print_function};
+pub mod component {
+    pub use crate::pipeline::component::{core_modules, parts, read_each, rewrite, with_binary};
+}
+#[cfg(feature = "report")]
+pub mod report {
+    pub use crate::report::{grouped, html, share, size};
+}
 pub mod language {
     pub use crate::passes::function::peephole::language::{built_in, compile};
 }

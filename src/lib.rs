@@ -93,6 +93,8 @@ mod lower;
 mod panics;
 mod passes;
 mod pipeline;
+#[cfg(feature = "report")]
+mod report;
 mod testing;
 mod text;
 mod validate;

@@ -97,16 +97,26 @@ fn immediate_dominators(func: &Function, cfg: &Cfg) -> Vec<u32> {
     let tree = &cfg.spanning_tree;
     let mut number = func.block_map(0u32);
     (0..).zip(tree).for_each(|(n, &(block, _))| number[block] = n);
-    let mut dominator: Vec<u32> = tree.iter().map(|&(_, parent)| parent).collect();
+    let parents = tree.iter().map(|&(_, parent)| parent).collect();
+    semi_nca(parents, |block| cfg.incoming(tree[block].0).iter().map(|edge| number[edge.from]))
+}
+
+/// The immediate dominator of each vertex of any graph, given its parent in a depth-first walk.
+/// Vertices are numbered in the preorder of that walk.
+pub(crate) fn semi_nca<I: Iterator<Item = u32>>(
+    parents: Vec<u32>,
+    predecessors: impl Fn(usize) -> I,
+) -> Vec<u32> {
+    let (count, mut dominator) = (parents.len(), parents);
     let mut ancestor = dominator.clone();
-    let mut semi: Vec<u32> = (0..tree.len() as u32).collect();
+    let mut semi: Vec<u32> = (0..count as u32).collect();
     // The least semidominator between a vertex and its compressed ancestor.
     let mut least = semi.clone();
-    let mut path = Vec::with_capacity(tree.len());
+    let mut path = Vec::with_capacity(count);
 
-    for current in (1..tree.len()).rev() {
-        for edge in cfg.incoming(tree[current].0) {
-            let source = number[edge.from] as usize;
+    for current in (1..count).rev() {
+        for source in predecessors(current) {
+            let source = source as usize;
             let mut top = source;
             while top > current && ancestor[top] as usize > current {
                 path.push(top);
@@ -121,7 +131,7 @@ fn immediate_dominators(func: &Function, cfg: &Cfg) -> Vec<u32> {
         }
         least[current] = semi[current];
     }
-    for current in 1..tree.len() {
+    for current in 1..count {
         while dominator[current] > semi[current] {
             dominator[current] = dominator[dominator[current] as usize];
         }

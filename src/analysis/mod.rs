@@ -31,6 +31,8 @@ mod verify;
 pub(crate) use call_graph::{CallGraph, CallSite, FullCallGraph, direct_calls, top_supertype};
 pub use cfg::{Cfg, EdgeRef};
 pub use dominators::Dominators;
+#[cfg(feature = "report")]
+pub(crate) use dominators::semi_nca;
 pub(crate) use escape::{escaping_types, host_visible, public_types};
 pub(crate) use frequency::{Frequencies, Frequency};
 pub use lists::Lists;

@@ -1,6 +1,6 @@
 //! From input bytes to output bytes: which passes run, on which threads, and what is reported.
 
-mod component;
+pub mod component;
 mod customs;
 mod debug;
 mod input;
@@ -29,7 +29,7 @@ pub(crate) use output::keep_input;
 pub use registry::{OPTIMIZATIONS, all_passes, find_pass};
 pub use request::{Item, Request};
 use sections::download_size;
-pub use sections::{sections, size_without_customs};
+pub use sections::{keeping_customs, sections, size_without_customs};
 pub use statistics::{PassStatistics, Statistics};
 pub use transformations::all_transformations;
 
@@ -84,12 +84,11 @@ pub fn optimize(input: &[u8], options: &Options) -> Result<Output, Error> {
     }
 }
 
-/// A core module, given as binary or as WebAssembly text, as a binary that is known to be valid.
+/// A module or a component in any format, as a binary that is known to be valid.
 pub fn checked_binary(input: &[u8]) -> Result<Vec<u8>, Error> {
-    let options = Options::default();
-    let mut pipeline = Pipeline::new(&options);
-    pipeline.read(input)?;
-    Ok(pipeline.assembled.map_or_else(|| input.to_vec(), |assembled| assembled.binary))
+    component::with_binary(input, |binary| {
+        component::read_each(binary, |_, _| Ok(())).map(|_| binary.to_vec())
+    })
 }
 
 /// Optimizes a core module, given as binary or as IR.

@@ -37,6 +37,12 @@ pub fn sections(binary: &[u8]) -> impl Iterator<Item = Section<'_>> {
     })
 }
 
+/// A module with only the custom sections that `keeps` wants.
+pub fn keeping_customs(module: &[u8], keeps: impl Fn(&str) -> bool) -> Vec<u8> {
+    let kept = sections(module).filter(|section| section.custom.is_none_or(&keeps));
+    Vec::from_iter([&module[..HEADER]].into_iter().chain(kept.map(|it| it.bytes))).concat()
+}
+
 /// The size of a module less its custom sections.
 pub fn size_without_customs(binary: &[u8]) -> usize {
     let customs = sections(binary).filter(|section| section.custom.is_some());

@@ -15,6 +15,8 @@ pub use format::format;
 pub use parse::parse;
 pub use print::{BodyPrinter, Notes, Printer, print, print_function};
 pub use spelling::spell_effects;
+#[cfg(feature = "report")]
+pub(crate) use spelling::keyword;
 
 #[cfg(test)]
 mod tests;

@@ -42,7 +42,7 @@ pub(super) const WASM2: Features = Features::MUTABLE_GLOBAL
     .union(Features::SIMD);
 
 /// The keyword that declares an entity of this space.
-pub(super) fn keyword(space: Space) -> &'static str {
+pub fn keyword(space: Space) -> &'static str {
     match space {
         Space::Type => "type",
         Space::Func => "func",

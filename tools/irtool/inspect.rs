@@ -9,7 +9,7 @@ use irtool::{Error, Level, Options, Pipeline};
 
 use crate::files::{self, Input};
 use crate::flags::Show;
-use crate::{listing, report, writer};
+use crate::{components, listing, report, writer};
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -54,20 +54,25 @@ pub struct PassesArgs {
 }
 
 impl Selection {
-    fn show(&self, show: impl Fn(&Module, Option<&str>) -> Result<String, Error>) -> Result<()> {
+    fn show(
+        &self,
+        comment: &str,
+        show: impl Fn(&Module, Option<&str>) -> Result<String, Error>,
+    ) -> Result<()> {
         let input = Input::read(&self.file)?;
-        let module = Pipeline::new(&Options::default()).read(&input.bytes);
-        let text = module.and_then(|module| show(&module, self.func.as_deref()));
+        let text = components::each_module(&input.bytes, comment, |module| {
+            show(&Pipeline::new(&Options::default()).read(module)?, self.func.as_deref())
+        });
         writer::print(text.map_err(|error| input.blame(error))?)
     }
 }
 
 pub fn print(args: Selection) -> Result<()> {
-    args.show(|module, func| listing::module(module, func, &args.show.views))
+    args.show(";", |module, func| listing::module(module, func, &args.show.views))
 }
 
 pub fn cfg(args: Selection) -> Result<()> {
-    args.show(|module, func| {
+    args.show("//", |module, func| {
         let viewer = Viewer::new(module, &args.show.views);
         listing::each_body(module, func, |id, body| viewer.graph(id, body))
     })

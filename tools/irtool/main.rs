@@ -3,6 +3,7 @@
 #[cfg(feature = "wasmtime")]
 mod check;
 mod compare;
+mod components;
 mod files;
 mod flags;
 mod inspect;
@@ -11,6 +12,7 @@ mod opt;
 mod report;
 mod run;
 mod separate_dwarf;
+mod size;
 mod source_map;
 mod statistics;
 mod test;
@@ -54,6 +56,8 @@ enum Command {
     Opt(opt::Args),
     /// Compare irtool with wasm-opt, or one module with another
     Compare(compare::Args),
+    /// Show where the bytes go, and what keeps them
+    Size(size::Args),
     /// Take wasm-opt's command line, as a link named wasm-opt does
     #[command(disable_help_flag = true)]
     WasmOpt {
@@ -115,6 +119,7 @@ fn dispatch() -> Result<bool> {
     match cli.command {
         Command::Opt(args) => opt::run(args)?,
         Command::Compare(args) => compare::run(args)?,
+        Command::Size(args) => size::run(args)?,
         Command::Measure { command } => return compare::measure(&command),
         Command::WasmOpt { args } => wasm_opt::run(&args)?,
         Command::Run(args) => run::run(args)?,

@@ -1,6 +1,7 @@
 //! `--time-passes`, `--stats` and `--bisect-limit`, and how numbers and tables are written.
 
 use irtool::internal::Statistics;
+pub use irtool::internal::report::grouped;
 use serde_json::json;
 
 use crate::flags::Probes;
@@ -88,22 +89,6 @@ pub fn table(rows: &[Vec<String>]) -> String {
     text
 }
 
-/// An integer with commas between its thousands.
-pub fn grouped(number: impl ToString) -> String {
-    let mut text = number.to_string();
-    let sign = usize::from(text.starts_with(['-', '+']));
-    for position in (sign + 1..text.len()).rev().skip(2).step_by(3) {
-        text.insert(position, ',');
-    }
-    text
-}
-
 pub fn percent_change(before: f64, after: f64) -> String {
     if before == 0.0 { String::new() } else { format!("{:+.1}%", (after / before - 1.0) * 100.0) }
-}
-
-#[test]
-fn thousands_are_grouped() {
-    let numbers = [0, 999, 1000, -123, -123456, 1234567].map(grouped);
-    assert_eq!(numbers, ["0", "999", "1,000", "-123", "-123,456", "1,234,567"]);
 }

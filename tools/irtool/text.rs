@@ -19,6 +19,15 @@ pub fn escape(text: &str) -> String {
     escaped
 }
 
+/// Text from a module, fit for a column of this width.
+pub fn cut(text: &str, width: usize) -> String {
+    let text = escape(&text.replace(['\n', '\t'], " "));
+    let mut characters = text.chars();
+    let mut kept: String = characters.by_ref().take(width - 1).collect();
+    kept.extend(characters.next().map(|last| if characters.next().is_some() { '…' } else { last }));
+    kept
+}
+
 pub fn use_colour(stream: &impl IsTerminal) -> bool {
     let variable = |name| std::env::var_os(name).unwrap_or_default();
     stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use irtool::internal::component;
 use irtool::ir::{FuncId, Module};
-use irtool::{Options, Pipeline};
 use similar::{DiffTag, TextDiff};
 
 use super::difference::Row;
@@ -21,13 +21,14 @@ pub enum Notation {
 enum Printed {
     /// Each line, after the offset of what it shows.
     Wat(Vec<(usize, String)>),
-    Ir(Box<Module>),
+    /// Each core module.
+    Ir(Vec<Module>),
 }
 
 impl Printed {
     fn new(binary: &[u8], notation: Notation) -> Result<Printed> {
         if notation == Notation::Ir {
-            return Ok(Printed::Ir(Box::new(Pipeline::new(&Options::default()).read(binary)?)));
+            return Ok(Printed::Ir(component::read_each(binary, |_, module| Ok(module))?));
         }
         let mut storage = String::new();
         let lines = wasmprinter::Config::new().offsets_and_lines(binary, &mut storage)?;
@@ -61,8 +62,8 @@ impl<'a> Viewer<'a> {
                 let own = lines.iter().filter(|line| body.range.contains(&line.0));
                 own.map(|line| line.1.strip_prefix("  ").unwrap_or(&line.1)).collect()
             }
-            Printed::Ir(module) => {
-                let id = FuncId::from_u32(body.index);
+            Printed::Ir(modules) => {
+                let (module, id) = (&modules[body.module], FuncId::from_u32(body.index));
                 module.funcs[id].body.iter().map(|f| listing::function(module, id, f)).collect()
             }
         }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use irtool::internal::sections;
+use irtool::internal::keeping_customs;
 use irtool::ir::Module;
 use wait4::Wait4;
 use wasm_encoder::{NameMap, NameSection, Section};
@@ -18,11 +18,20 @@ const HOW_TO_GET_IT: &str = "install Binaryen (`apt install binaryen`, `brew ins
                              `npm install -g binaryen`), or give `--wasm-opt PATH`";
 
 /// What a run took.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Cost {
     pub seconds: f64,
     pub cpu_seconds: f64,
     pub peak_bytes: f64,
+}
+
+impl Cost {
+    /// Adds a run that came after the others.
+    pub fn add(&mut self, run: Cost) {
+        self.seconds += run.seconds;
+        self.cpu_seconds += run.cpu_seconds;
+        self.peak_bytes = self.peak_bytes.max(run.peak_bytes);
+    }
 }
 
 /// Binaryen's optimizer.
@@ -70,12 +79,7 @@ impl Binaryen {
 /// The module as both tools get it: with no DWARF, which makes wasm-opt skip passes, and with a
 /// distinct name for every function, by which the outputs are matched.
 pub fn prepare(binary: &[u8], module: &Module) -> Vec<u8> {
-    let mut bytes = wasm_encoder::Module::HEADER.to_vec();
-    for section in sections(binary) {
-        if !section.custom.is_some_and(|name| name == "name" || name.starts_with(".debug")) {
-            bytes.extend_from_slice(section.bytes);
-        }
-    }
+    let mut bytes = keeping_customs(binary, |name| name != "name" && !name.starts_with(".debug"));
     let (mut functions, mut globals, mut taken) = (NameMap::new(), NameMap::new(), HashSet::new());
     for (id, func) in &module.funcs {
         let index = id.as_u32();

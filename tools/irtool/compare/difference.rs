@@ -64,7 +64,7 @@ fn join(sides: [&BTreeMap<String, usize>; 2]) -> Vec<Row> {
 /// Pairs functions by name where both modules have names, and otherwise by index.
 fn pair_functions(ours: &[Body], theirs: &[Body]) -> Vec<Row> {
     let by_name = [ours, theirs].iter().all(|side| side.iter().any(|body| body.name.is_some()));
-    let key = |body: &Body| body.name.clone().filter(|_| by_name).ok_or(body.index);
+    let key = |body: &Body| (body.module, body.name.clone().filter(|_| by_name).ok_or(body.index));
     let mut unpaired: HashMap<_, VecDeque<usize>> = HashMap::new();
     for (position, body) in theirs.iter().enumerate() {
         unpaired.entry(key(body)).or_default().push_back(position);

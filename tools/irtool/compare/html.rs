@@ -1,6 +1,7 @@
 //! Comparisons as one page that needs no script and no other file.
 
 use anyhow::Result;
+use irtool::internal::report::html::{self, bar, escape};
 
 use super::code::{Line, Notation, Viewer};
 use super::difference::Row;
@@ -18,12 +19,7 @@ pub fn page(measured: &[Measured<'_>], top: usize, notation: Notation) -> Result
     for (comparison, measures) in measured {
         body += &section(comparison, measures, top, notation)?;
     }
-    let style = include_str!("page.css");
-    Ok(format!(
-        "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n\
-         <meta name=viewport content='width=device-width, initial-scale=1'>\n\
-         <title>irtool compare</title>\n<style>\n{style}</style>\n{body}</html>\n"
-    ))
+    Ok(html::page("irtool compare", &body))
 }
 
 fn section(
@@ -85,10 +81,6 @@ fn chart(heading: &str, [ours, theirs]: &[String; 2], rows: &[Row]) -> String {
     format!("<div><h2>{heading}</h2><table><thead>{header}<tbody>\n{lines}</table></div>\n")
 }
 
-fn bar(class: &str, fraction: f64) -> String {
-    format!("<div class='bar {class}' style='width:{:.1}%'></div>", fraction * 100.0)
-}
-
 fn function(row: &Row, labels: &[String; 2], lines: &[Line]) -> String {
     let near_change = |at: usize| {
         lines[at.saturating_sub(CONTEXT)..lines.len().min(at + CONTEXT + 1)]
@@ -121,9 +113,4 @@ fn function(row: &Row, labels: &[String; 2], lines: &[Line]) -> String {
 
 fn signed(row: &Row) -> String {
     grouped(format!("{:+}", row.excess()))
-}
-
-/// Makes text safe as the content of an element. No attribute holds any.
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

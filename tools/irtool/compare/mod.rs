@@ -11,9 +11,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use irtool::internal::{Format, Request, nearest};
-use irtool::internal::{brotli_size, gzip_size};
-use irtool::{Level, Options, Pipeline};
+use irtool::Level;
+use irtool::internal::{Request, brotli_size, component, gzip_size, nearest};
 
 use crate::files::Input;
 use crate::writer;
@@ -177,15 +176,9 @@ fn arguments(args: &Args, passes: Option<Request>) -> Result<[Vec<String>; 2]> {
     Ok([split(&format!("{command} {level} {extra}")), split(theirs)])
 }
 
-/// The input as a valid binary core module.
+/// The input as a valid binary.
 fn load(input: &Input) -> Result<Vec<u8>> {
-    let mut options = Options::new(Level::O0);
-    options.keep_names = true;
-    let convert = || match Format::of(&input.bytes)? {
-        Format::Ir => Ok(irtool::optimize(&input.bytes, &options)?.bytes),
-        _ => irtool::internal::checked_binary(&input.bytes),
-    };
-    convert().map_err(|error| input.blame(error))
+    irtool::internal::checked_binary(&input.bytes).map_err(|error| input.blame(error))
 }
 
 fn against(path: &Path, other: &Path) -> Result<Comparison> {
@@ -199,20 +192,32 @@ fn against(path: &Path, other: &Path) -> Result<Comparison> {
 fn contest(path: &Path, binaryen: &Binaryen, arguments: &[Vec<String>; 2]) -> Result<Comparison> {
     let input = Input::read(path)?;
     let binary = load(&input)?;
-    let module = Pipeline::new(&Options::default()).read(&binary).map_err(|e| input.blame(e))?;
-    let prepared = contest::prepare(&binary, &module);
-    let their_arguments = [binaryen.feature_flags(&module), arguments[1].clone()].concat();
-    drop(module);
+    // wasm-opt reads no component, so both tools get one core module at a time.
+    let prepared = component::read_each(&binary, |core, module| {
+        let theirs = [binaryen.feature_flags(&module), arguments[1].clone()].concat();
+        Ok((contest::prepare(core.bytes, &module), [arguments[0].clone(), theirs]))
+    });
+    let prepared = prepared.map_err(|error| input.blame(error))?;
 
-    let run = |program: &Path, arguments| {
-        let (output, cost) = contest::run(program, arguments, &prepared)?;
+    let run = |program: &Path, side: usize| {
+        let mut cost = Cost::default();
+        let output = component::rewrite(
+            &binary,
+            |_| true,
+            |core| {
+                let (module, arguments) = &prepared[core.index];
+                let (output, own) = contest::run(program, &arguments[side], module)?;
+                cost.add(own);
+                anyhow::Ok(output)
+            },
+        )?;
         let mut profile = Profile::of(output)?;
         // The names are there for our sake, and neither tool is judged on them.
         profile.sections.retain(|name, _| !name.starts_with("custom"));
         anyhow::Ok((profile, cost))
     };
-    let ours = run(&std::env::current_exe()?, &arguments[0]).context(input.name.clone())?;
-    let theirs = run(&binaryen.path, &their_arguments).context(input.name.clone())?;
+    let ours = run(&std::env::current_exe()?, 0).context(input.name.clone())?;
+    let theirs = run(&binaryen.path, 1).context(input.name.clone())?;
     let profiles = [ours.0, theirs.0];
     let commands = [
         format!("irtool {}", arguments[0].join(" ")),
@@ -277,9 +282,18 @@ impl Comparison {
     /// The function with this name, or with this index on the first side.
     fn function(&self, name: &str) -> Result<&difference::Row> {
         let (rows, name) = (&self.difference.functions, name.strip_prefix('$').unwrap_or(name));
-        let index = |row: &difference::Row| Some(self.profiles[0].bodies[row.bodies[0]?].index);
+        let index = |row: &difference::Row| {
+            let body = &self.profiles[0].bodies[row.bodies[0]?];
+            (body.module == 0).then_some(body.index)
+        };
         let by_index = || rows.iter().find(|row| index(row).is_some_and(|i| i.to_string() == name));
-        rows.iter().find(|row| row.name == name).or_else(by_index).with_context(|| {
+        // In a component, a row's name starts with the number of its module.
+        let in_module = |row: &&difference::Row| {
+            row.name.split_once(": ").is_some_and(|it| it.0.parse::<u32>().is_ok() && it.1 == name)
+        };
+        let by_name =
+            rows.iter().find(|row| row.name == name).or_else(|| rows.iter().find(in_module));
+        by_name.or_else(by_index).with_context(|| {
             let near = nearest(name, rows.iter().map(|row| row.name.as_str()));
             let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
             format!("{}: neither side has a function `{name}`{hint}", self.file)

@@ -1,12 +1,13 @@
 //! Where the bytes of a module go: by section, by kind of instruction and by function.
 
 use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
 use std::ops::Range;
 
-use irtool::internal::sections;
+use irtool::internal::{component, keeping_customs};
 use wasmparser::{FunctionBody, KnownCustom, Name, Parser, Payload, TypeRef};
 
-/// A module, taken apart.
+/// A module or a component, taken apart.
 pub struct Profile {
     pub binary: Vec<u8>,
     pub sections: BTreeMap<String, usize>,
@@ -15,6 +16,8 @@ pub struct Profile {
 }
 
 pub struct Body {
+    /// Which of a component's core modules it is in, or else 0.
+    pub module: usize,
     pub index: u32,
     pub name: Option<String>,
     pub range: Range<usize>,
@@ -22,80 +25,71 @@ pub struct Body {
 
 impl Body {
     pub fn label(&self) -> String {
-        self.name.clone().unwrap_or_else(|| format!("func[{}]", self.index))
+        let name = self.name.clone().unwrap_or_else(|| format!("func[{}]", self.index));
+        if self.module == 0 { name } else { format!("{}: {name}", self.module) }
     }
 }
 
-const SECTION_NAMES: [&str; 14] = [
-    "custom",
-    "type",
-    "import",
-    "function",
-    "table",
-    "memory",
-    "global",
-    "export",
-    "start",
-    "element",
-    "code",
-    "data",
-    "data count",
-    "tag",
-];
-
 impl Profile {
     pub fn of(binary: Vec<u8>) -> wasmparser::Result<Profile> {
-        let mut classes = BTreeMap::new();
-        let mut bodies = Vec::new();
-        let mut names = HashMap::new();
-        let mut index = 0;
-        for payload in Parser::new(0).parse_all(&binary) {
-            match payload? {
-                Payload::ImportSection(imports) => {
-                    for import in imports.into_imports() {
-                        let is_func =
-                            matches!(import?.ty, TypeRef::Func(_) | TypeRef::FuncExact(_));
-                        index += u32::from(is_func);
-                    }
-                }
-                Payload::CodeSectionEntry(body) => {
-                    count_classes(&binary, &body, &mut classes)?;
-                    let range = body.range().start as usize..body.range().end as usize;
-                    bodies.push(Body { index, name: None, range });
-                    index += 1;
-                }
-                Payload::CustomSection(custom)
-                    if let KnownCustom::Name(all) = custom.as_known() =>
-                {
-                    for subsection in all.map_while(Result::ok) {
-                        let Name::Function(map) = subsection else { continue };
-                        names.extend(map.map_while(Result::ok).map(|n| (n.index, n.name)));
-                    }
-                }
-                _ => {}
-            }
+        let (mut classes, mut bodies, mut sizes) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
+        for core in component::core_modules(&binary) {
+            let found = read_bodies(core.bytes, &mut classes)?.into_iter();
+            bodies.extend(found.map(|body| {
+                let range = core.offset + body.range.start..core.offset + body.range.end;
+                Body { module: core.index, range, ..body }
+            }));
         }
-        for body in &mut bodies {
-            body.name = names.get(&body.index).map(|name| name.to_string());
-        }
-        let mut sizes = BTreeMap::new();
-        for section in sections(&binary) {
-            let name = match section.custom {
-                Some(name) => format!("custom {name:?}"),
-                None => SECTION_NAMES.get(usize::from(section.id)).unwrap_or(&"other").to_string(),
-            };
-            *sizes.entry(name).or_default() += section.bytes.len();
+        for part in component::parts(&binary).into_iter().filter(|part| part.name != "header") {
+            *sizes.entry(part.name).or_default() += part.bytes;
         }
         let classes = classes.into_iter().map(|(name, size)| (name.to_owned(), size)).collect();
         Ok(Profile { binary, sections: sizes, classes, bodies })
     }
 
-    /// The module less its custom sections.
+    /// The binary less its custom sections.
     pub fn stripped(&self) -> Vec<u8> {
-        let own = sections(&self.binary).filter(|section| section.custom.is_none());
-        let header = wasm_encoder::Module::HEADER.as_slice();
-        Vec::from_iter([header].into_iter().chain(own.map(|section| section.bytes))).concat()
+        let Ok(bytes) = component::rewrite(
+            &self.binary,
+            |_| false,
+            |core| Ok::<_, Infallible>(keeping_customs(core.bytes, |_| false)),
+        );
+        bytes
     }
+}
+
+fn read_bodies(
+    module: &[u8],
+    classes: &mut BTreeMap<&'static str, usize>,
+) -> wasmparser::Result<Vec<Body>> {
+    let (mut bodies, mut names, mut index) = (Vec::new(), HashMap::new(), 0);
+    for payload in Parser::new(0).parse_all(module) {
+        match payload? {
+            Payload::ImportSection(imports) => {
+                for import in imports.into_imports() {
+                    let is_func = matches!(import?.ty, TypeRef::Func(_) | TypeRef::FuncExact(_));
+                    index += u32::from(is_func);
+                }
+            }
+            Payload::CodeSectionEntry(body) => {
+                count_classes(module, &body, classes)?;
+                let range = body.range().start as usize..body.range().end as usize;
+                bodies.push(Body { module: 0, index, name: None, range });
+                index += 1;
+            }
+            Payload::CustomSection(custom) if let KnownCustom::Name(all) = custom.as_known() => {
+                for subsection in all.map_while(Result::ok) {
+                    let Name::Function(map) = subsection else { continue };
+                    names.extend(map.map_while(Result::ok).map(|n| (n.index, n.name)));
+                }
+            }
+            _ => {}
+        }
+    }
+    for body in &mut bodies {
+        body.name = names.get(&body.index).map(|name| name.to_string());
+    }
+    Ok(bodies)
 }
 
 fn count_classes(

@@ -6,7 +6,7 @@ use super::code::Line;
 use super::difference::Row;
 use super::{Comparison, Measure, Unit};
 use crate::statistics::{grouped, percent_change, table};
-use crate::text::{Style, Text, escape};
+use crate::text::{Style, Text, cut};
 
 pub type Measured<'a> = (&'a Comparison, Vec<Measure>);
 
@@ -86,7 +86,7 @@ fn breakdown<'a>(
     let mut lines = vec![[heading, ours, theirs, "change"].map(String::from).to_vec()];
     lines.extend(rows.into_iter().filter(|row| row.excess() != 0).map(|row| {
         let [ours, theirs] = row.sizes.map(grouped);
-        vec![cut(&row.name), ours, theirs, grouped(format!("{:+}", row.excess()))]
+        vec![cut(&row.name, COLUMN), ours, theirs, grouped(format!("{:+}", row.excess()))]
     }));
     if lines.len() > 1 { table(&lines) } else { String::new() }
 }
@@ -113,7 +113,7 @@ pub fn side_by_side(labels: &[String; 2], function: &Row, lines: &[Line]) -> Tex
     let width = widths.fold(ours.chars().count(), usize::max);
     let mut text = Text::default().paint(Style::Bold, &format!("{ours:width$}   {theirs}"));
     for Line { sides: [ours, theirs], differs } in lines {
-        let (ours, theirs) = (format!("{:width$}", cut(ours)), cut(theirs));
+        let (ours, theirs) = (format!("{:width$}", cut(ours, COLUMN)), cut(theirs, COLUMN));
         text = text.plain("\n");
         text = match differs {
             true if theirs.is_empty() => text.paint(Style::Green, &ours).plain(" |"),
@@ -122,15 +122,6 @@ pub fn side_by_side(labels: &[String; 2], function: &Row, lines: &[Line]) -> Tex
         };
     }
     text.plain("\n")
-}
-
-/// Text from a module, fit for one column of a terminal.
-fn cut(text: &str) -> String {
-    let text = escape(&text.replace(['\n', '\t'], " "));
-    let mut characters = text.chars();
-    let mut kept: String = characters.by_ref().take(COLUMN - 1).collect();
-    kept.extend(characters.next().map(|last| if characters.next().is_some() { '…' } else { last }));
-    kept
 }
 
 pub fn json(measured: &[Measured<'_>]) -> Value {

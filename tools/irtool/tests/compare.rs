@@ -86,4 +86,11 @@ fn wasm_opt_gets_the_level_and_the_features_that_it_knows() {
     let extends = |file| folder.stdout(&format!("print kept/{file}")).contains("extend8_s");
     assert_eq!(["in.irtool.wasm", "in.wasm-opt.wasm"].map(extends), [false, true]);
     assert!(folder.failures(&["compare in.wasm in.wasm --keep kept"]).contains("different names"));
+
+    // wasm-opt gets the core modules of a component one by one.
+    let core = crate::SAMPLE.replace("(module", "(core module (func (param v128))");
+    folder.assemble("in.wasm", &format!("(component {core} (component {core}))"));
+    folder.succeed("compare -Oz in.wasm --keep kept");
+    let folded = |file| folder.disassemble(&format!("kept/{file}")).matches("const 42").count();
+    assert_eq!(["in.irtool.wasm", "in.wasm-opt.wasm"].map(folded), [2, 0]);
 }

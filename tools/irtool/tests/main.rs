@@ -8,6 +8,7 @@ mod dwarf;
 mod files;
 mod inspect;
 mod opt;
+mod size;
 mod source_map;
 mod wasm_opt;
 mod why;
