@@ -9,7 +9,11 @@ pub use crate::pipeline::{
     catch_panic, checked_binary, keeping_customs, schedule, sections,
 };
 #[cfg(feature = "wasmtime")]
-pub use crate::testing::compare::{Agreement, Disagreement, Plan, compare, comparing_engine};
+pub use crate::testing::bisect::{Finding, bisect};
+#[cfg(feature = "wasmtime")]
+pub use crate::testing::compare::{
+    Agreement, Disagreement, Plan, compare, compare_aloud, comparing_engine,
+};
 #[cfg(any(test, feature = "cli"))]
 pub use crate::testing::compressors::{brotli_size, gzip_size};
 #[cfg(feature = "wasmtime")]
@@ -18,7 +22,7 @@ pub use crate::testing::debugger;
 pub use crate::testing::engine::{Stop, Tuning, engine};
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::wasmtime;
-pub use crate::testing::{Random, files_below, table};
+pub use crate::testing::{Random, extract::extract, files_below, reduce::reduce, table};
 pub use crate::text::{format, nearest, parse, print_function};
 pub mod component {
     pub use crate::pipeline::component::{core_modules, parts, read_each, rewrite, with_binary};

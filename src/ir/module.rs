@@ -236,6 +236,12 @@ impl Module {
         self.funcs[func].name.clone().unwrap_or_else(|| func.to_string())
     }
 
+    /// The same, with the index that it had in the input: for finding it there.
+    pub(crate) fn input_label(&self, func: FuncId) -> String {
+        let id = self.funcs[func].input_index.map_or(func, FuncId::from_u32);
+        self.funcs[func].name.clone().unwrap_or_else(|| id.to_string())
+    }
+
     /// What `job` says of each body, asked in parallel. Imports get the default.
     pub(crate) fn survey<R: Default + Send>(
         &self,

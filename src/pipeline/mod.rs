@@ -120,6 +120,7 @@ fn attempt(
     let mut pipeline = Pipeline { spared, ..Pipeline::new(options) };
     let mut module = pipeline.read(input)?;
     let may_keep_input = pipeline.format == Format::Wasm
+        && options.bisect_limit.is_none()
         && matches!(options.level, Level::Os | Level::Oz | Level::Od);
     module.funcs.iter_mut().for_each(|(id, func)| func.input_index = Some(id.as_u32()));
     pipeline.optimize(&mut module)?;

@@ -95,7 +95,7 @@ impl Pipeline<'_> {
         // Steps are numbered pass by pass, and within a pass function by function.
         let width = ids.len() as u64;
         let allowed = self.take_steps(width * passes.len() as u64, |step| {
-            let func = module.func_label(ids[(step % width) as usize]);
+            let func = module.input_label(ids[(step % width) as usize]);
             format!("`{}` on function `{func}`", passes[(step / width) as usize].name)
         });
 

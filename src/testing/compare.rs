@@ -79,7 +79,18 @@ pub fn compare(
     binaries: [&[u8]; 2],
     plan: &Plan,
 ) -> Result<Agreement, Disagreement> {
+    compare_aloud(engine, binaries, plan, &|_| {})
+}
+
+/// Like [`compare`], and says what it is about to do.
+pub fn compare_aloud(
+    engine: &Engine,
+    binaries: [&[u8]; 2],
+    plan: &Plan,
+    tell: &dyn Fn(&str),
+) -> Result<Agreement, Disagreement> {
     let compile = |side: usize| {
+        tell(["starting the first module", "starting the second module"][side]);
         sandbox::compile(engine, binaries[side]).map_err(|why| Disagreement::Unrunnable(side, why))
     };
     let first = compile(0)?;
@@ -92,7 +103,7 @@ pub fn compare(
     let failure = outcomes[0].clone().err();
     if pair.agree("instantiation", outcomes)? {
         match failure {
-            None => pair.call_exports()?,
+            None => pair.call_exports(tell)?,
             Some(stop) => pair.agreement.cut_short.push(format!("instantiation ended in {stop}")),
         }
     }
@@ -132,7 +143,7 @@ fn same_lists(what: impl FnOnce() -> String, lists: [Vec<String>; 2]) -> Result<
 }
 
 impl Pair<'_> {
-    fn call_exports(&mut self) -> Result<(), Disagreement> {
+    fn call_exports(&mut self, tell: &dyn Fn(&str)) -> Result<(), Disagreement> {
         let plan = self.plan;
         same_lists(|| "the exports".into(), self.sides.each_mut().map(export_list))?;
         let names: Vec<String> = self.sides[0].items.keys().cloned().collect();
@@ -156,6 +167,7 @@ impl Pair<'_> {
                 continue;
             };
             let call = format!("{name}({})", describe(&mut self.sides[0].store, &args));
+            tell(&format!("calling `{call}` in round {} of {}", round + 1, plan.rounds));
             let outcomes = [(0, first), (1, second)]
                 .map(|(side, func)| self.sides[side].call(func, &args, plan.fuel_of(side)));
             let returned = outcomes[0].is_ok();

@@ -1,6 +1,8 @@
 //! What `irtool test`, `irtool check` and the development tools share. Not part of the stable API.
 
 #[cfg(feature = "wasmtime")]
+pub mod bisect;
+#[cfg(feature = "wasmtime")]
 pub mod compare;
 #[cfg(any(test, feature = "cli"))]
 pub mod compressors;
@@ -8,9 +10,11 @@ pub mod compressors;
 pub mod debugger;
 #[cfg(feature = "wasmtime")]
 pub mod engine;
+pub mod extract;
 #[cfg(feature = "cli")]
 pub mod filetest;
 mod random;
+pub mod reduce;
 pub(crate) mod samples;
 #[cfg(feature = "wasmtime")]
 mod sandbox;

@@ -14,9 +14,9 @@ pub use dot::dot;
 pub use format::format;
 pub use parse::parse;
 pub use print::{BodyPrinter, Notes, Printer, print, print_function};
-pub use spelling::spell_effects;
 #[cfg(feature = "report")]
 pub(crate) use spelling::keyword;
+pub use spelling::spell_effects;
 
 #[cfg(test)]
 mod tests;

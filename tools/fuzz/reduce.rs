@@ -1,10 +1,6 @@
-//! Shrinks a failing case: first the passes, then the module as a tree of folded wasm text.
-//!
-//! Edits know nothing of types. The validator rejects most of them, which costs little.
+//! Shrinks a failing case: the passes here, and the module with the library's reducer.
 
-use std::ops::Range;
-
-use irtool::internal::all_passes;
+use irtool::internal::{all_passes, reduce};
 use irtool::{Level, Options};
 use wasmparser::{Validator, WasmFeatures};
 
@@ -30,10 +26,12 @@ impl Reduction<'_> {
                 return ir;
             }
         }
-        let mut text = self.case.wat.clone().unwrap_or_else(|| folded(&self.case.reference));
-        while self.shrink_text(&mut text) {}
+        let input = self.case.reference.clone();
+        let smallest = reduce(&input, &mut |candidate, _| Ok(self.try_binary(candidate.to_vec())));
+        // The last candidate that failed need not be the smallest.
+        self.try_binary(smallest.ok().flatten().unwrap_or(input));
         self.shrink_treatment();
-        text.lines().filter(|line| !line.trim().is_empty()).flat_map(|line| [line, "\n"]).collect()
+        wasmprinter::print_bytes(&self.case.reference).expect("the module is valid")
     }
 
     /// Adopts a variant if it fails in the same way.
@@ -50,13 +48,7 @@ impl Reduction<'_> {
         let features = WasmFeatures::all() - WasmFeatures::CUSTOM_DESCRIPTORS;
         Validator::new_with_features(features).validate_all(&reference).is_ok()
             && self.attempt(
-                Case {
-                    reference,
-                    wat: None,
-                    ir: None,
-                    scratch: self.case.scratch.clone(),
-                    ..self.case
-                },
+                Case { reference, ir: None, scratch: self.case.scratch.clone(), ..self.case },
                 self.treatment.clone(),
             )
     }
@@ -92,56 +84,4 @@ impl Reduction<'_> {
             }),
         }
     }
-
-    /// One sweep over the lists in `text`, outermost first. Returns whether it got shorter.
-    fn shrink_text(&mut self, text: &mut String) -> bool {
-        let length = text.len();
-        let mut cursor = 1;
-        while let Some(start) = text[cursor..].find('(').map(|at| cursor + at) {
-            let Some((list, children)) = list_at(text, start) else { break };
-            let constants = ["(i32.const 0)", "(i32.const 1)", "(i64.const 0)"];
-            let inner = children.iter().map(|child| &text[child.clone()]);
-            let unwrapped = inner.clone().map(|child| {
-                match child.strip_prefix("(then").or(child.strip_prefix("(else")) {
-                    Some(arm) => &arm[..arm.len() - 1],
-                    None => child,
-                }
-            });
-            let body = inner.collect::<String>();
-            let candidates = [""].into_iter().chain(unwrapped).chain([&body[..]]).chain(constants);
-            let kept = candidates
-                .filter(|new| new.len() < list.len())
-                .map(|new| [&text[..list.start], new, &text[list.end..]].concat())
-                .find(|edited| wat::parse_str(edited).is_ok_and(|binary| self.try_binary(binary)));
-            match kept {
-                Some(edited) => (*text, cursor) = (edited, start),
-                None => cursor = start + 1,
-            }
-        }
-        text.len() < length
-    }
-}
-
-/// The list that opens at `start`, and the lists directly inside it.
-fn list_at(text: &str, start: usize) -> Option<(Range<usize>, Vec<Range<usize>>)> {
-    let (mut depth, mut children) = (0, Vec::<Range<usize>>::new());
-    for (at, byte) in text.bytes().enumerate().skip(start) {
-        depth += i32::from(byte == b'(') - i32::from(byte == b')');
-        match (byte, depth) {
-            (b'(', 2) => children.push(at..at),
-            (b')', 1) => children.last_mut()?.end = at + 1,
-            (b')', 0) => return Some((start..at + 1, children)),
-            _ => {}
-        }
-    }
-    None
-}
-
-/// Every entity and label gets a name, so that removing one does not renumber the others.
-fn folded(binary: &[u8]) -> String {
-    let mut text = String::new();
-    let mut config = wasmprinter::Config::new();
-    config.fold_instructions(true).name_unnamed(true);
-    config.print(binary, &mut wasmprinter::PrintFmtWrite(&mut text)).expect("the module is valid");
-    text
 }

@@ -40,7 +40,7 @@ pub fn is_called(module: &Module, id: FuncId, name: &str) -> bool {
         || exports.any(|export| export.index == id.as_u32() && export.name == name)
 }
 
-fn find_function(module: &Module, name: &str) -> Result<FuncId, Error> {
+pub fn find_function(module: &Module, name: &str) -> Result<FuncId, Error> {
     let usage = |message| Error::new(ErrorKind::Usage, message);
     let by_label = module.funcs.keys().find(|&id| module.func_label(id) == name);
     match by_label.or_else(|| module.funcs.keys().find(|&id| is_called(module, id, name))) {

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "wasmtime")]
 mod check;
+mod command;
 mod compare;
 mod components;
 mod files;
@@ -9,12 +10,14 @@ mod flags;
 mod inspect;
 mod listing;
 mod opt;
+mod reduce;
 mod report;
 mod run;
 mod separate_dwarf;
 mod size;
 mod source_map;
 mod statistics;
+mod status;
 mod test;
 mod text;
 mod wasm_opt;
@@ -70,9 +73,13 @@ enum Command {
     Print(inspect::Selection),
     /// Check that modules are valid
     Verify(inspect::VerifyArgs),
-    /// Run two modules side by side, and report the first difference
+    /// Check that a module behaves the same after optimizing, and find the pass at fault
     #[cfg(feature = "wasmtime")]
     Check(check::Args),
+    /// Write one function, with the declarations that it needs
+    Extract(reduce::ExtractArgs),
+    /// Shrink a file for as long as a test holds
+    Reduce(reduce::ReduceArgs),
     /// Run filetests
     Test(test::Args),
     /// Lay out IR files in the standard way, keeping comments
@@ -127,6 +134,8 @@ fn dispatch() -> Result<bool> {
         Command::Verify(args) => return inspect::verify(args),
         #[cfg(feature = "wasmtime")]
         Command::Check(args) => return check::run(args),
+        Command::Extract(args) => reduce::extract(args)?,
+        Command::Reduce(args) => reduce::reduce(args)?,
         Command::Test(args) => return test::run(args),
         Command::Fmt(args) => return inspect::fmt(args),
         Command::Cfg(args) => inspect::cfg(args)?,

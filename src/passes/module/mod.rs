@@ -43,4 +43,4 @@ pub mod simplify_globals;
 pub mod summarize_effects;
 mod thunks;
 pub mod translate_exceptions;
-mod type_graph;
+pub mod type_graph;

@@ -62,8 +62,6 @@ pub enum Generator {
 pub struct Case {
     /// What behaves as it should, having never been through irtool.
     pub reference: Vec<u8>,
-    /// The folded wasm text that it was assembled from, if any.
-    pub wat: Option<String>,
     /// The same in textual IR, or with atomic accesses, to optimize in its place.
     pub ir: Option<String>,
     /// Whether all its entry points have [`ENTRY_TYPES`].
@@ -91,7 +89,6 @@ impl Generator {
             Generator::Smith => {
                 return Case {
                     reference: smith::generate(random),
-                    wat: None,
                     ir: None,
                     suits_node: false,
                     scratch: 0..0,
@@ -102,6 +99,6 @@ impl Generator {
         let ir = ir.or_else(|| wat.contains(&plain).then(|| wat.replace(&plain, &atomic)));
         let reference = wat::parse_str(&wat).unwrap_or_else(|error| panic!("{error}\n{wat}"));
         let scratch = if terms.has_stack && self.follows_terms() { STACK } else { 0..0 };
-        Case { reference, wat: Some(wat), ir, suits_node: true, scratch }
+        Case { reference, ir, suits_node: true, scratch }
     }
 }

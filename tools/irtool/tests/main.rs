@@ -8,6 +8,8 @@ mod dwarf;
 mod files;
 mod inspect;
 mod opt;
+#[cfg(unix)]
+mod reduce;
 mod size;
 mod source_map;
 mod wasm_opt;
@@ -102,6 +104,12 @@ impl Folder {
         }
         transcript
     }
+}
+
+/// A line for the shell, as one word of a command line.
+#[cfg(unix)]
+fn shell(line: &str) -> String {
+    format!("PATH=/usr/bin:/bin; {line}").replace(' ', "\t")
 }
 
 /// The names of a binary's custom sections, in order.
