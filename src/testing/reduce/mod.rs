@@ -40,6 +40,7 @@ pub fn reduce(input: &[u8], test: &mut Test<'_>) -> Result<Option<Vec<u8>>, Erro
         if !reducer.shrink(reducer.binary().and_then(|binary| Tree::folded(&binary)))? {
             reducer.shrink(Lines::of(&reducer.best, format))?;
         }
+        reducer.shrink(Tree::as_written(&reducer.best, format))?;
         if reducer.best.len() == size {
             return Ok(Some(reducer.best));
         }

@@ -12,12 +12,21 @@ use crate::pipeline::{Format, keeping_customs};
 /// What an expression may be replaced by.
 const LEAVES: [&str; 5] = ["", "(i32.const 0)", "(i32.const 1)", "(i64.const 0)", "(unreachable)"];
 
-/// A binary, as folded WebAssembly text.
+/// WebAssembly text, as a tree of lists.
 #[derive(Clone)]
 pub struct Tree {
     text: String,
-    /// Whether its names are made up, so that removing one entity or label renumbers no other.
-    has_own_names: bool,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    /// It is the file itself.
+    File,
+    /// It was printed from a binary.
+    Printed,
+    /// Likewise, with names made up so that removing one entity or label renumbers no other.
+    Named,
 }
 
 /// A list in the text, and the lists directly inside it.
@@ -28,12 +37,22 @@ struct List {
 
 impl Tree {
     pub fn folded(binary: &[u8]) -> Option<Tree> {
-        let has_own_names = parts(binary).iter().all(|part| part.name != "custom \"name\"")
+        let needs_names = parts(binary).iter().all(|part| part.name != "custom \"name\"")
             && !wasmparser::Parser::is_component(binary);
         let (mut text, mut config) = (String::new(), wasmprinter::Config::new());
-        config.fold_instructions(true).name_unnamed(has_own_names).indent_text("");
+        config.fold_instructions(true).name_unnamed(needs_names).indent_text("");
         config.print(binary, &mut wasmprinter::PrintFmtWrite(&mut text)).ok()?;
-        Some(Tree { text, has_own_names })
+        Some(Tree { text, origin: if needs_names { Origin::Named } else { Origin::Printed } })
+    }
+
+    /// Text by hand is often shorter than any printed form of it.
+    pub fn as_written(file: &[u8], format: Format) -> Option<Tree> {
+        let text = str::from_utf8(file).ok().filter(|_| format == Format::Wat)?;
+        Some(Tree { text: text.trim_start_matches('\u{feff}').to_owned(), origin: Origin::File })
+    }
+
+    fn fields(&self) -> Vec<Range<usize>> {
+        lists(&self.text).into_iter().next().map(|module| module.children).unwrap_or_default()
     }
 
     /// Each list, outermost first, with each leaf that is shorter.
@@ -47,8 +66,11 @@ impl Tree {
 impl Form for Tree {
     fn write(&self, format: Format) -> Option<Vec<u8>> {
         let binary = assemble(&self.text)?;
-        let keeps = |name: &str| name != "name";
-        written(if self.has_own_names { keeping_customs(&binary, keeps) } else { binary }, format)
+        match self.origin {
+            Origin::File => Some(self.text.clone().into_bytes()),
+            Origin::Printed => written(binary, format),
+            Origin::Named => written(keeping_customs(&binary, |name| name != "name"), format),
+        }
     }
 
     fn weight(&self, _: &[u8]) -> usize {
@@ -56,8 +78,7 @@ impl Form for Tree {
     }
 
     fn shrink(search: &mut Search<'_, '_, Tree>) -> Result<(), Error> {
-        let fields = |tree: &Tree| lists(&tree.text).swap_remove(0).children;
-        search.halving("fields", fields, |tree, ranges| remove(&mut tree.text, ranges))?;
+        search.halving("fields", Tree::fields, |tree, ranges| remove(&mut tree.text, ranges))?;
         search.singly("expressions", Tree::leaves, |tree, (old, new)| {
             tree.text.replace_range(old.clone(), new);
         })?;

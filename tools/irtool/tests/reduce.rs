@@ -100,6 +100,16 @@ fn what_the_ir_does_not_record_is_reduced_too() {
 }
 
 #[test]
+fn text_that_is_shorter_than_its_printed_form_is_reduced_as_written() {
+    let folder = Folder::new();
+    let body = "(drop (i32.clz (i32.add (i32.const 2) (i32.const 3))))";
+    folder.write("in.wat", format!("\u{feff}(module\r\n(func {body}))"));
+    folder.succeed(&format!("reduce in.wat --test {} -o out.wat", shell("grep -q clz")));
+    let small = text(&folder, "out.wat");
+    assert!(small.contains("clz") && !small.contains("add"), "{small}");
+}
+
+#[test]
 fn nothing_is_written_unless_the_input_is_valid_and_of_interest() {
     let folder = Folder::new();
     folder.write("cut.wasm", &folder.read("in.wasm")[..30]);
