@@ -87,12 +87,12 @@ fn outline(name: &str) -> String {
         if depth == 0 && after_operator.is_some_and(|rest| rest.starts_with(|c| !is_in_word(c))) {
             return kept + "operator(";
         }
-        if depth == 0 && character != '<' {
+        if depth == 0 && !matches!(character, '<' | '[') {
             kept.push(character);
         }
         match character {
-            '<' | '(' => depth += 1,
-            '>' | ')' if previous != '-' => depth = depth.saturating_sub(1),
+            '<' | '[' | '(' => depth += 1,
+            '>' | ']' | ')' if previous != '-' => depth = depth.saturating_sub(1),
             _ => {}
         }
         previous = character;
@@ -127,6 +127,12 @@ mod tests {
         assert_eq!(demangle(&symbol("0")), "f(A<int, int>, A<A<int, int>, A<int, int> >)");
         let long = symbol("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ");
         assert_eq!(demangle(&long), long);
+    }
+
+    #[test]
+    fn a_short_name_is_the_last_part() {
+        let names = ["void std::sort[abi:v1]<int>(int*)", "<T as shop::Sell>::price", "memcpy"];
+        assert_eq!(names.map(short), ["sort", "price", "memcpy"]);
     }
 
     #[test]
