@@ -1,5 +1,7 @@
-//! Prints the tables of `docs/benchmarks.md` for any folder of modules. It runs the `irtool` command,
-//! so that time and memory are those of a whole process, as they are for wasm-opt.
+//! Prints the tables of `docs/benchmarks.md` for published modules, or for any folder of them. It runs
+//! the `irtool` command, so that time and memory are those of a whole process, as they are for wasm-opt.
+
+mod published;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -11,15 +13,19 @@ use clap::Parser;
 use serde_json::Value;
 use wasmparser::Payload;
 
-/// Measures irtool on every .wasm file in a folder, and prints a Markdown table.
+/// Measures irtool beside wasm-opt, and prints a Markdown table.
 #[derive(Parser)]
 struct Args {
-    folder: PathBuf,
+    /// A folder of .wasm files [default: nine modules from npm, of 50 KB to 36 MB]
+    folder: Option<PathBuf>,
+    /// Measure only the modules with these names
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    only: Vec<String>,
     /// The optimization level
     #[arg(short = 'O', default_value = "s")]
     level: String,
     /// The irtool command
-    #[arg(long, default_value = "irtool")]
+    #[arg(long, default_value_os_t = beside_this_program("irtool"))]
     irtool: PathBuf,
     /// The wasm-opt to compare with [default: the one on PATH]
     #[arg(long)]
@@ -50,17 +56,30 @@ const FIGURES: [(&str, &str); 6] = [
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let entries =
-        args.folder.read_dir().with_context(|| format!("cannot read {}", args.folder.display()))?;
-    let mut modules = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    modules.retain(|path| path.extension() == Some(OsStr::new("wasm")));
-    modules.sort();
-    ensure!(!modules.is_empty(), "{} holds no .wasm file", args.folder.display());
+    let is_wanted = |name: &str| args.only.is_empty() || args.only.iter().any(|it| it == name);
+    let mut modules = match &args.folder {
+        Some(folder) => modules_in(folder)?,
+        None => published::fetch(&beside_this_program("bench-modules"), is_wanted)?,
+    };
+    modules.retain(|module| is_wanted(&name(module)));
+    ensure!(!modules.is_empty(), "there is no such .wasm file to measure");
     if args.leave_out.is_empty() {
         against_binaryen(&args, &modules)
     } else {
         leave_one_out(&args, &modules)
     }
+}
+
+fn beside_this_program(name: &str) -> PathBuf {
+    std::env::current_exe().unwrap_or_default().with_file_name(name)
+}
+
+fn modules_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut modules = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    modules.retain(|path| path.extension() == Some(OsStr::new("wasm")));
+    modules.sort();
+    Ok(modules)
 }
 
 fn against_binaryen(args: &Args, modules: &[PathBuf]) -> Result<()> {
