@@ -29,7 +29,7 @@ const BUDGET_FLOOR: usize = 1_000_000;
 /// The registers after coalescing. Each class is named by its lowest member.
 pub struct Classes {
     leaders: PrimaryMap<Reg, Reg>,
-    /// The slot of each isolated parameter.
+    /// The slot of each isolated parameter. One that must not be isolated is its own.
     slots: SecondaryMap<Reg, Option<Reg>>,
     /// The isolated parameters, with the blocks at whose top each is copied from its slot.
     pub head_copies: Vec<(Block, Value)>,
@@ -130,16 +130,32 @@ impl Coalescer<'_> {
         slot
     }
 
-    /// A pad's parameter may still be needed where it must be set for the next throw, and no edge can
-    /// be split to mend that. A fresh slot never has the problem.
+    /// Makes room for each pad's parameters before the throws. With a slot, a parameter that cannot
+    /// share a register with its arguments costs a copy for each clause rather than for each throw.
     fn isolate_pad_params(&mut self, moves: &[Move]) {
         for step in moves.iter().filter(|step| step.before_throw) {
             let reg = self.reg(step.param);
-            let slot = self.classes.slots[reg].unwrap_or_else(|| self.isolate(reg));
+            let slot = match self.classes.slots[reg] {
+                Some(slot) => slot,
+                // No landing lies on the way to the parent, so nothing could make the copy.
+                None if self.is_needed_by_parent(reg) => *self.classes.slots[reg].insert(reg),
+                None => self.isolate(reg),
+            };
             let points = &self.liveness.points;
             let (start, end) = (points.before_throw(step.edge.from), points.end(step.edge.from));
-            self.classes.ranges[slot].insert(Span { start, end, value: step.arg });
+            let (span, ranges) = (Span { start, end, value: step.arg }, &mut self.classes.ranges);
+            // A pad heads no loop, so only a range without holes can hold the parameter here.
+            let value = if ranges[slot].interferes(span) { step.param } else { step.arg };
+            ranges[slot].insert(Span { value, ..span });
         }
+    }
+
+    /// Whether a pad's parameter is still needed after that pad has passed the exception on.
+    fn is_needed_by_parent(&self, reg: Reg) -> bool {
+        self.func.unwind_edge(self.liveness.definitions[reg].0).is_some_and(|onward| {
+            let start = self.liveness.points.start(onward.target);
+            self.classes.ranges[reg].last_within(start, start + 1).is_some()
+        })
     }
 
     /// The two registers that `step` would like to be one.
