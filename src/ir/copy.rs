@@ -48,6 +48,7 @@ impl Function {
         // With no room to spare, the first instruction that a pass adds would double the tables.
         let with_room = |count: usize| count + count / 8 + 2;
         fresh.reserve(with_room(values + self.constants.len()), with_room(blocks));
+        fresh.constants.reserve_exact(with_room(self.constants.len()));
         for pair in fresh.copy_blocks(self, None).windows(2) {
             fresh.link_after(pair[1], pair[0]);
         }
@@ -56,7 +57,8 @@ impl Function {
 
     fn copy_blocks(&mut self, source: &Function, call: Option<Position>) -> Vec<Block> {
         debug_assert!(!source.has_edits);
-        let keep_origins = call.is_none();
+        // Without a call, the copy is all that there will be.
+        let is_whole = call.is_none();
         let (first_var, first_slot) = (self.vars.len(), self.slots.len());
         for (var, &ty) in &source.vars {
             let copy = self.vars.push(ty);
@@ -70,7 +72,7 @@ impl Function {
         // Definitions first: a use may come before its definition in source order.
         let mut values = source.value_map(Value::reserved_value());
         let mut blocks = source.block_map(Block::reserved_value());
-        let mut copies = Vec::new();
+        let mut copies = Vec::with_capacity(source.block_count());
         for block in source.blocks() {
             let mut define = |value: Value| {
                 let imm = match source.imm(value) {
@@ -78,13 +80,12 @@ impl Function {
                     Imm::Slot(slot) => Imm::Slot(Slot::new(first_slot + slot.index())),
                     imm => imm,
                 };
-                let copy = self.copy_value(source, value, source.args(value), imm, keep_origins);
+                let copy = self.copy_value(source, value, source.args(value), imm, is_whole);
                 values[value] = copy;
                 if source.ty(value) == Type::NONE {
                     for result in source.results(value) {
                         let index = source.imm(result);
-                        values[result] =
-                            self.copy_value(source, result, &[copy], index, keep_origins);
+                        values[result] = self.copy_value(source, result, &[copy], index, is_whole);
                     }
                 }
                 copy
@@ -111,7 +112,8 @@ impl Function {
         let mut translate = |this: &mut Function, value: Value| {
             if values[value].is_reserved_value() {
                 let constant = source.as_const(value).expect("every operand is defined");
-                values[value] = this.constant(constant);
+                values[value] =
+                    if is_whole { this.new_constant(constant) } else { this.constant(constant) };
             }
             values[value]
         };
@@ -154,7 +156,11 @@ impl Function {
     pub fn renumber_entities(&mut self, map: &mut impl FnMut(Space, u32) -> u32) {
         self.commit();
         let has_references = self.has_reference_constants();
-        for block in self.block_ids() {
+        // Most immediates are offsets into the first memory, which seldom moves.
+        let mut first_memory_stays = false;
+        let mut next = Some(self.entry());
+        while let Some(block) = next {
+            next = self.next_block(block);
             if has_references {
                 map_uses(&mut &mut *self, block, |this, value| match this.as_const(value) {
                     Some(constant) if constant.ty().is_reference() => {
@@ -165,21 +171,22 @@ impl Function {
             }
             let data = &mut self.blocks[block];
             for inst in data.all_insts() {
-                let imm = self.nodes[inst].imm(&self.pools);
+                let node = &mut self.nodes[inst];
+                if node.names_nothing() || first_memory_stays && node.names_first_memory() {
+                    continue;
+                }
+                let imm = node.imm(&self.pools);
                 let renumbered = imm.map_entities(map);
                 if renumbered != imm {
-                    self.nodes[inst].set_imm(renumbered, &mut self.pools);
+                    node.set_imm(renumbered, &mut self.pools);
+                } else {
+                    first_memory_stays |= node.names_first_memory();
                 }
             }
             if let Cases::Catch(clauses) = &mut data.terminator.cases {
                 clauses.iter_mut().for_each(|c| c.tag = c.tag.map(|tag| tag.map_entities(map)));
             }
         }
-    }
-
-    /// Whether any constant is a reference. Most functions have none, and so skip a walk.
-    pub(crate) fn has_reference_constants(&self) -> bool {
-        self.constants.iter().any(|constant| constant.ty().is_reference())
     }
 
     /// A hash of the operators in source order.

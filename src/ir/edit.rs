@@ -50,6 +50,7 @@ impl Function {
     #[inline]
     pub fn remove(&mut self, value: Value) {
         debug_assert!(!matches!(self.op(value), Op::Const | Op::Result));
+        self.has_removed_params |= self.op(value) == Op::Param;
         self.rewrite(value, Op::Removed, &[], Imm::None);
         self.has_edits = true;
     }
@@ -91,7 +92,9 @@ impl Function {
         if !std::mem::take(&mut self.has_edits) {
             return;
         }
-        self.drop_removed_params();
+        if std::mem::take(&mut self.has_removed_params) {
+            self.drop_removed_params();
+        }
         let mut aliases = std::mem::take(&mut self.aliases);
         let mut cursor = Some(self.entry());
         while let Some(block) = cursor {
@@ -119,9 +122,6 @@ impl Function {
         let is_removed = |param: &Value| self.nodes[*param].op == Op::Removed;
         let shrinking: Vec<Block> =
             self.blocks().filter(|&block| self[block].params.iter().any(is_removed)).collect();
-        if shrinking.is_empty() {
-            return;
-        }
         let mut shrinks = self.block_map(false);
         shrinking.iter().for_each(|&block| shrinks[block] = true);
         for block in self.block_ids() {

@@ -62,12 +62,15 @@ pub struct Function {
     pub(super) details: PrimaryMap<Value, Details>,
     pub(super) pools: Pools,
     pub(super) constants: Vec<Const>,
+    /// Empty in a compacted function, until a constant is asked for. Most never are.
     pub(super) interned: FxHashMap<Const, Value>,
+    has_reference_constants: bool,
     pub(super) blocks: PrimaryMap<Block, BlockData>,
     pub(super) links: PrimaryMap<Block, Links>,
     pub(super) last_block: Block,
     pub(super) aliases: SecondaryMap<Value, PackedOption<Value>>,
     pub(super) has_edits: bool,
+    pub(super) has_removed_params: bool,
     pub(super) next_source: u32,
     pub(crate) trail: Option<Box<Trail>>,
     /// Present while no module pass has changed the body since the function passes ran. Under
@@ -103,11 +106,13 @@ impl Function {
             pools: Pools::default(),
             constants: Vec::new(),
             interned: FxHashMap::default(),
+            has_reference_constants: false,
             blocks: PrimaryMap::new(),
             links: PrimaryMap::new(),
             last_block: Block::new(0),
             aliases: SecondaryMap::new(),
             has_edits: false,
+            has_removed_params: false,
             next_source: 0,
             trail: None,
             settled: None,
@@ -124,6 +129,11 @@ impl Function {
         self.details.reserve_exact(values);
         self.blocks.reserve_exact(blocks);
         self.links.reserve_exact(blocks);
+    }
+
+    pub(crate) fn reserve_constants(&mut self, count: usize) {
+        self.constants.reserve_exact(count);
+        self.interned.reserve(count);
     }
 
     /// The block where the function starts.
@@ -380,13 +390,27 @@ impl Function {
 
     /// The value that stands for `constant`.
     pub fn constant(&mut self, constant: Const) -> Value {
+        if self.interned.len() < self.constants.len() {
+            let nodes = self.nodes.iter().filter(|(_, node)| node.op == Op::Const);
+            self.interned.reserve(self.constants.len() + 1);
+            self.interned.extend(nodes.map(|(value, node)| (self.constants[node.index()], value)));
+        }
         let fresh = self.nodes.next_key();
         let value = *self.interned.entry(constant).or_insert(fresh);
-        if value == fresh {
-            self.allocate(Op::Const, &[], Imm::Index(self.constants.len() as u32), constant.ty());
-            self.constants.push(constant);
-        }
-        value
+        if value == fresh { self.new_constant(constant) } else { value }
+    }
+
+    /// A value for a constant that has none yet.
+    pub(super) fn new_constant(&mut self, constant: Const) -> Value {
+        let (index, ty) = (Imm::Index(self.constants.len() as u32), constant.ty());
+        self.constants.push(constant);
+        self.has_reference_constants |= ty.is_reference();
+        self.allocate(Op::Const, &[], index, ty)
+    }
+
+    /// Whether any constant is a reference. Most functions have none, and so skip a walk.
+    pub(crate) fn has_reference_constants(&self) -> bool {
+        self.has_reference_constants
     }
 
     /// Creates an instruction that is in no block yet.

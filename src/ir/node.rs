@@ -91,6 +91,18 @@ impl Node {
         }
     }
 
+    /// Whether it is plain that the immediate names no entity of the module.
+    #[inline]
+    pub fn names_nothing(&self) -> bool {
+        matches!(self.imm_tag, NONE | INDEX | VAR)
+    }
+
+    /// Whether it is plain that the immediate names memory 0 alone.
+    #[inline]
+    pub fn names_first_memory(&self) -> bool {
+        self.imm_tag >= ACCESS
+    }
+
     /// The payload of an [`Imm::Index`], without building the enum.
     #[inline]
     pub fn index(&self) -> usize {

@@ -110,6 +110,7 @@ impl<'a> Lifter<'a> {
         let signature = module.signature(id);
         let mut func = Function::new(&signature.params, &signature.results);
         func.reserve(body.as_bytes().len() / 2, body.as_bytes().len() / 16);
+        func.reserve_constants(body.as_bytes().len() / 32);
         signature.params.iter().for_each(|&ty| _ = func.vars.push(ty));
         for group in body.get_locals_reader()? {
             let (count, ty) = group?;

@@ -65,7 +65,8 @@ pub fn place(
     classes: &mut Classes,
     moves: &[Move],
 ) -> Copies {
-    let mut copies = Copies::default();
+    let read_by_edge = if moves.is_empty() { SecondaryMap::new() } else { func.value_map(false) };
+    let mut copies = Copies { read_by_edge, ..Copies::default() };
     let mut left = Vec::new();
     for &step in moves {
         let target = classes.of_slot(registers.of_value[step.param].unwrap());

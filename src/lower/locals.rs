@@ -47,6 +47,7 @@ impl Locals {
         let mut colouring =
             Colouring { param_count, types: self.types.clone(), ..Colouring::default() };
         let mut members = Members::default();
+        members.of_reg.resize(classes.ranges.len());
         let mut first_in = [None; SHORT_INDICES];
         for (reg, local) in self.of_reg.iter().filter_map(|(reg, &local)| Some((reg, local?))) {
             // The reads of one register may owe their validity to the write of another.

@@ -134,6 +134,9 @@ fn choose_carried(
     uses: &SecondaryMap<Value, u32>,
 ) -> SecondaryMap<Block, Option<u32>> {
     let mut carried = func.block_map(None);
+    if cfg.reverse_postorder()[1..].iter().all(|&block| func[block].params.is_empty()) {
+        return carried;
+    }
     let homes = defining_blocks(func);
     let mut used_in = func.value_map(PackedOption::<Block>::default());
     let strict_uses = LazyCell::new(|| non_null::strict_uses(module, func));

@@ -80,10 +80,10 @@ pub fn stackify(
     let mut stackifier = Stackifier {
         code,
         reads,
-        stack: Vec::new(),
-        pending: Vec::new(),
+        stack: Vec::with_capacity(16),
+        pending: Vec::with_capacity(16),
         pending_index: func.value_map(0),
-        boundaries: Vec::new(),
+        boundaries: Vec::with_capacity(out.steps.len() / 2),
         frames: Vec::new(),
         written_by: SecondaryMap::with_capacity(func.value_count()),
         removed: vec![false; out.steps.len()],

@@ -191,9 +191,13 @@ pub fn encode(
     types: &TypeIndices,
     func: &Function,
     finished: &Finished,
-    colouring: Colouring,
+    mut colouring: Colouring,
     note_offsets: bool,
 ) -> Body {
+    if !colouring.colours.is_empty() {
+        let is_access = |step: &&Step| matches!(step, Step::Get(_) | Step::Set(_) | Step::Tee(_));
+        colouring.accesses.reserve_exact(finished.code.steps.iter().filter(is_access).count());
+    }
     let sink =
         Sink { module, types, bytes: Vec::with_capacity(2 * finished.code.steps.len() + 16) };
     let locals = declare(module, types, &finished.locals.types[func.params().len()..]);

@@ -38,6 +38,12 @@ pub const PASS: Pass =
 
 fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     let (module, cfg) = (context.module, context.cfg(func));
+    let merges_and_branches = |&block: &Block| {
+        cfg.incoming(block).len() > 1 && matches!(func.terminator_op(block), Op::BrIf | Op::BrTable)
+    };
+    if !cfg.reverse_postorder().iter().any(merges_and_branches) {
+        return Changed::NOTHING;
+    }
     let mut pass = Threader {
         facts: Facts::new(module, func),
         positions: func.value_map(0),
