@@ -3,7 +3,7 @@
 pub use crate::explain::{View, Viewer};
 pub use crate::lower::STAGES;
 pub use crate::passes::function::peephole::language::{Fact, Rule, Scope, Term, Variable};
-pub use crate::passes::{Arguments, Run};
+pub use crate::passes::{Arguments, Remark, RemarkFilter, Run};
 pub use crate::pipeline::{
     Format, Item, OPTIMIZATIONS, Observer, Request, Statistics, all_passes, all_transformations,
     catch_panic, checked_binary, keeping_customs, schedule, sections,

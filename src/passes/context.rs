@@ -3,7 +3,7 @@
 use std::ops::{BitOr, BitOrAssign};
 use std::rc::Rc;
 
-use super::{Arguments, Renaming};
+use super::{Arguments, Remarks, Renaming};
 use crate::Warning;
 use crate::analysis::cost::{Costs, Goal};
 use crate::analysis::{Cfg, Dominators, Frequencies, Liveness, Loops, Numbering};
@@ -70,6 +70,7 @@ pub struct Settings {
     pub(crate) args: Arguments,
     /// Whether people will see the names of the functions that passes make.
     pub(crate) keep_names: bool,
+    pub(crate) remarks: Remarks,
 }
 
 /// How much a pass changed. Add these up with `|=`: each one counts as a rewrite in the statistics.

@@ -10,11 +10,13 @@ mod arguments;
 mod context;
 pub mod function;
 pub mod module;
+mod remarks;
 
 pub use context::{Assumptions, Changed, Context, ModuleContext, Settings, tidy};
 
 pub use self::arguments::Arguments;
 pub use self::module::minify::Renaming;
+pub use self::remarks::{Remark, RemarkFilter, Remarker, Remarks};
 pub use crate::analysis::cost::Goal;
 
 use crate::Error;

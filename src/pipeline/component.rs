@@ -9,6 +9,7 @@ use super::sections::{HEADER, Section, sections};
 use super::{Format, Level, Options, Output, Pipeline, optimize_module, wat};
 use crate::ir::Module;
 use crate::lift::refusal;
+use crate::passes::Remark;
 use crate::{Error, ErrorKind, Location};
 
 const MODULE: u8 = ComponentSectionId::CoreModule as u8;
@@ -223,6 +224,11 @@ fn optimize_inner(
             whole.warnings.push(warning);
         }
     }
+    let shift = |remark: Remark| Remark {
+        source: remark.source.map(|at| core.offset as u32 + at),
+        ..remark
+    };
+    whole.remarks.extend(output.remarks.into_iter().map(shift));
     whole.statistics.merge(output.statistics);
     Ok(output.bytes)
 }

@@ -38,7 +38,7 @@ use self::output::Overflow;
 use crate::analysis::{VerifyError, features::uses_sharing, verify_module};
 use crate::ir::{Export, Features, FuncId, Module, Space};
 use crate::passes::module::{lower_slots::find_pointer, retarget::retarget};
-use crate::passes::{Arguments, ModuleContext, Pass, Renaming, Settings};
+use crate::passes::{Arguments, ModuleContext, Pass, Remark, Renaming, Settings};
 use crate::{Error, ErrorKind, Location, Warning, panics};
 
 /// The result of [`optimize`].
@@ -60,7 +60,17 @@ pub struct Output {
     #[doc(hidden)]
     pub features: Features,
     #[doc(hidden)]
+    pub remarks: Vec<Remark>,
+    #[doc(hidden)]
     pub statistics: Statistics,
+}
+
+impl Output {
+    /// The offsets in the input that warnings and remarks point at.
+    fn sources(&mut self) -> impl Iterator<Item = &mut Option<u32>> {
+        let remarks = self.remarks.iter_mut().map(|remark| &mut remark.source);
+        self.warnings.iter_mut().map(|warning| &mut warning.source).chain(remarks)
+    }
 }
 
 /// Optimizes a module or a component, given as binary, as WebAssembly text or as textual IR.
@@ -77,7 +87,7 @@ pub fn optimize(input: &[u8], options: &Options) -> Result<Output, Error> {
             let assembled = wat::assemble(input)?;
             let mut output =
                 optimize(&assembled.binary, options).map_err(|e| assembled.locate_error(e))?;
-            assembled.locate_warnings(&mut output.warnings);
+            assembled.locate(output.sources());
             Ok(output)
         }
         Format::Ir => optimize_module(input, options),
@@ -279,6 +289,9 @@ impl<'a> Pipeline<'a> {
         if std::mem::replace(&mut self.is_prepared, true) {
             return Ok(());
         }
+        if self.options.remarks.is_some() {
+            module.funcs.iter_mut().for_each(|(id, func)| func.input_index = Some(id.as_u32()));
+        }
         self.options.pass_args.iter().try_for_each(|argument| Arguments::check(argument))?;
         if let Some(name) = &self.options.stack_pointer {
             module.stack_pointer = Some(input::find_global(module, name)?);
@@ -308,12 +321,17 @@ impl<'a> Pipeline<'a> {
 
     /// Ends a run that writes no binary.
     #[doc(hidden)]
-    pub fn finish(mut self) -> Output {
-        if let Some(assembled) = &self.assembled {
-            assembled.locate_warnings(&mut self.warnings);
-        }
-        let Pipeline { warnings, renamed, notes, statistics, .. } = self;
-        Output { warnings, renamed, notes, statistics, ..Output::default() }
+    pub fn finish(self) -> Output {
+        let remarks = self.take_remarks();
+        let Pipeline { warnings, renamed, notes, statistics, assembled, .. } = self;
+        let mut output =
+            Output { warnings, renamed, notes, remarks, statistics, ..Output::default() };
+        assembled.iter().for_each(|assembled| assembled.locate(output.sources()));
+        output
+    }
+
+    pub(crate) fn take_remarks(&self) -> Vec<Remark> {
+        self.settings.remarks.take()
     }
 
     /// Runs a step that is not a pass: timed, announced, and with a panic turned into an error.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::ir::{Features, FuncId, Function, Module};
-use crate::passes::{Arguments, Assumptions, Goal, Settings};
+use crate::passes::{Arguments, Assumptions, Goal, RemarkFilter, Remarks, Settings};
 use crate::text::nearest;
 use crate::{Error, ErrorKind};
 
@@ -110,6 +110,9 @@ pub struct Options {
     /// Counts the bytes that each pass saves, which takes a lowering after every change.
     #[doc(hidden)]
     pub measure_passes: bool,
+    /// Fills `Output::remarks`.
+    #[doc(hidden)]
+    pub remarks: Option<RemarkFilter>,
     #[doc(hidden)]
     pub observer: Option<Arc<dyn Observer>>,
 }
@@ -188,7 +191,8 @@ impl Options {
         };
         let args = Arguments(self.pass_args.clone());
         let (no_inline, keep_names) = (self.no_inline.clone(), self.keeps_all_names());
-        Settings { goal, assume: self.assume, no_inline, args, keep_names }
+        let remarks = Remarks::new(self.remarks.clone());
+        Settings { remarks, goal, assume: self.assume, no_inline, args, keep_names }
     }
 
     /// Whether locals are named too, and new functions after their source.

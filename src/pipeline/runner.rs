@@ -124,6 +124,7 @@ impl Pipeline<'_> {
             self.options.observe(|observer| observer.advanced(share * passes.len() as f64));
             warnings
         });
+        self.settings.remarks.end_step();
         series.into_totals().for_each(|total| self.statistics.add(total));
         for (_, warnings) in results {
             self.warnings.extend(warnings?);
@@ -186,6 +187,10 @@ impl Pipeline<'_> {
             Ok(())
         };
         panics::catch(|| format!("`{name}`"), &mut work)??;
+        if let Some(remarker) = self.settings.remarks.of(name, module) {
+            remarker.sum_up(None, context.rewrites, context.budget_hits > 0);
+        }
+        self.settings.remarks.end_step();
         total.rewrites = context.rewrites.into();
         self.warnings.append(&mut context.warnings);
         self.notes.append(&mut context.notes);
@@ -301,6 +306,9 @@ impl<'a> Series<'a> {
         context.tidy(func, changed);
         row.time += start.map(|start| start.elapsed()).unwrap_or_default();
         row.rewrites += u64::from(changed.rewrites());
+        if let Some(remarker) = self.settings.remarks.of(row.name, context.module) {
+            remarker.sum_up(Some(context.id), changed.rewrites(), context.hit_budget);
+        }
         row.budget_hits += u64::from(std::mem::take(&mut context.hit_budget));
         let (module, id) = (context.module, context.id);
         if changed.any() {

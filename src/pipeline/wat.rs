@@ -8,7 +8,7 @@ use wast::parser::ParseBuffer;
 use wast::token::Span;
 
 use super::input::{BOM, as_text};
-use crate::{Error, Location, Warning};
+use crate::{Error, Location};
 
 /// A binary and the text that it came from.
 pub struct Assembled {
@@ -55,11 +55,11 @@ impl Assembled {
     }
 
     /// Does the same for warnings.
-    pub fn locate_warnings(&self, warnings: &mut [Warning]) {
+    pub fn locate<'a>(&self, sources: impl Iterator<Item = &'a mut Option<u32>>) {
         let map = std::cell::LazyCell::new(|| self.map());
-        for warning in warnings {
-            let place = warning.source.and_then(|offset| self.find(&map, offset as usize));
-            warning.source = place.map(|place| place as u32);
+        for source in sources {
+            let place = source.and_then(|offset| self.find(&map, offset as usize));
+            *source = place.map(|place| place as u32);
         }
     }
 

@@ -130,6 +130,8 @@ pub struct Probes {
     pub func: Option<String>,
     #[command(flatten)]
     pub show: Show,
+    #[command(flatten)]
+    pub remarks: crate::remarks::Args,
     /// Run the verifier after each pass, and check the back end's allocation of locals
     #[arg(long)]
     verify_each: bool,
@@ -156,11 +158,18 @@ impl Probes {
         Ok(())
     }
 
-    pub fn apply(&self, options: &mut Options) {
+    pub fn apply(&self, options: &mut Options) -> Result<()> {
+        options.remarks = self.remarks.filter(self.func.clone())?;
         options.verify_each = self.verify_each;
         options.bisect_limit = self.bisect_limit;
         options.time_passes = self.time_passes || self.stats.is_some();
         options.measure_passes = self.stats.is_some();
+        Ok(())
+    }
+
+    /// Whether `--func` has something to pick from besides the output.
+    pub fn go_by_function(&self) -> bool {
+        self.print_after_all || self.remarks.are_wanted()
     }
 }
 

@@ -11,6 +11,7 @@ mod inspect;
 mod listing;
 mod opt;
 mod reduce;
+mod remarks;
 mod report;
 mod run;
 mod separate_dwarf;

@@ -122,7 +122,10 @@ pub fn minifies(options: &Options) -> bool {
 pub fn run(args: Args) -> Result<()> {
     let Args { input, output: path, quiet, verbose, asyncify, pass, tuning, dwarf, maps, probes } =
         args;
-    ensure!(probes.func.is_none() || probes.print_after_all, "`--func` needs `--print-after-all`");
+    ensure!(
+        probes.func.is_none() || probes.go_by_function(),
+        "`--func` needs `--print-after-all` or `--remarks`"
+    );
     let (start, format, mut options) =
         (Instant::now(), files::output_format(&path), tuning.options()?);
     probes.check_views(format)?;
@@ -141,8 +144,12 @@ pub fn run(args: Args) -> Result<()> {
 
     let shown = output.warnings.iter().filter(|warning| verbose || warning.func.is_none());
     shown.for_each(|warning| report::warning(&input, warning));
+    job.probes.remarks.report(&input, &output.remarks)?;
     statistics::report(&output.statistics, &job.probes);
-    if !quiet && job.probes.stats != Some(StatisticsFormat::Json) {
+    if !quiet
+        && !job.probes.remarks.claim_stderr()
+        && job.probes.stats != Some(StatisticsFormat::Json)
+    {
         let seconds = start.elapsed().as_secs_f64();
         let mut summary = sizes(&input, &output, format, "bytes", <[u8]>::len);
         if job.options.level == Level::Od && format != Format::Ir {

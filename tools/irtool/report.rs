@@ -135,6 +135,11 @@ fn word_length(text: &str) -> usize {
     text.find(|c: char| c.is_whitespace() || "(),:".contains(c)).unwrap_or(text.len())
 }
 
+/// Writes text that is already fit for a terminal to standard error.
+pub fn verbatim(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
 /// Writes to standard error, if it is still there.
 pub fn note(text: impl fmt::Display) {
     let _ = writeln!(io::stderr().lock(), "{}", escape(&text.to_string()));

@@ -61,7 +61,7 @@ pub fn run(mut args: Args) -> Result<()> {
     ensure!(!args.diff || request.stage.is_none(), "a stage of the back end has no `--diff`");
     args.probes.check_views(if request.stage.is_some() { Format::Wasm } else { format })?;
     ensure!(
-        format == Format::Ir || args.probes.func.is_none() || args.probes.print_after_all,
+        format == Format::Ir || args.probes.func.is_none() || args.probes.go_by_function(),
         "`--func` picks what is printed as IR, but {} holds a whole module",
         path.display()
     );
@@ -78,6 +78,7 @@ pub fn run(mut args: Args) -> Result<()> {
         Format::Ir => writer::write(&path, text.to_string().as_bytes())?,
         _ => writer::write(&path, &files::content(&output.bytes, format)?)?,
     }
+    args.probes.remarks.report(&input, &output.remarks)?;
     statistics::report(&output.statistics, &args.probes);
     Ok(())
 }

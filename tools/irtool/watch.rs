@@ -21,7 +21,7 @@ pub fn watch<T: Send>(
     show_progress: bool,
     work: impl FnOnce(&Options) -> T + Send,
 ) -> Result<T> {
-    probes.apply(&mut options);
+    probes.apply(&mut options)?;
     if probes.print_after_all {
         options.observer =
             Some(Arc::new(Printer { func: probes.func.clone(), views: probes.show.views.clone() }));

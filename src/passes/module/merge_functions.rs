@@ -14,7 +14,7 @@ use crate::Error;
 use crate::analysis::cost::{self, Bytes};
 use crate::analysis::{CallGraph, direct_calls, escaping_types, host_visible};
 use crate::ir::{FuncId, Imm, Module};
-use crate::passes::{ModuleContext, Pass};
+use crate::passes::{ModuleContext, Pass, Remark};
 
 /// How many levels of callers can become identical in one run.
 const MAX_ROUNDS: usize = 12;
@@ -36,6 +36,17 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let has_identity = observable_functions(module, cx.settings.assume.closes(module));
     for &func in &duplicates {
         module.funcs[originals[func]].is_removable &= module.funcs[func].is_removable;
+    }
+    if let Some(remarker) = cx.settings.remarks.of(PASS.name, module) {
+        for &func in &duplicates {
+            let same = format!("it is the same as `{}`", remarker.label(originals[func]));
+            let stays =
+                || Remark::missed("visible", format!("{same}, but the host can tell them apart"));
+            remarker.add(
+                func,
+                if has_identity[func] { stays() } else { Remark::applied("merged", same) },
+            );
+        }
     }
     let (kept, dead): (Vec<_>, Vec<_>) = duplicates.iter().partition(|&&func| has_identity[func]);
 

@@ -21,7 +21,7 @@ use super::thunks::{remove_functions, return_result_of, thunk};
 use crate::analysis::CallGraph;
 use crate::analysis::cost::{self, Bytes};
 use crate::ir::{Const, Cursor, Edge, FuncId, Function, Imm, Module, Op, Type};
-use crate::passes::{ModuleContext, Pass};
+use crate::passes::{ModuleContext, Pass, Remark, Remarker};
 use crate::{Error, limits};
 
 /// The most parameters that a merged function gets: each makes every call slower.
@@ -38,16 +38,25 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
         return Ok(());
     }
     let graph = CallGraph::compute(module);
-    let encoded_size = cx.encoded_size;
+    let (encoded_size, remarker) = (cx.encoded_size, cx.settings.remarks.of(PASS.name, module));
     let clusters: Vec<Cluster<'_>> = (families.par_iter())
         .flat_map_iter(|members| {
             let body = body(module, members[0].id);
             // Bodies with slots cannot be measured yet, and the smallest never pay.
             if !body.slots.is_empty() || body.insts().nth(2).is_none() {
+                let why =
+                    if body.slots.is_empty() { "is too short to share" } else { "has stack slots" };
+                for (remarker, member) in
+                    remarker.iter().flat_map(|it| members[1..].iter().map(move |m| (it, m)))
+                {
+                    let message =
+                        format!("it is like `{}`, but {why}", remarker.label(members[0].id));
+                    remarker.add(member.id, Remark::missed("unfit", message));
+                }
                 return Vec::new();
             }
             let (size, holes) = (encoded_size(module, body).into(), holes(module, body));
-            Family { module, graph: &graph, body, size, holes }.clusters(members)
+            Family { module, graph: &graph, body, size, holes, remarker }.clusters(members)
         })
         .collect();
 
@@ -142,6 +151,7 @@ struct Family<'a> {
     body: &'a Function,
     size: Bytes,
     holes: Vec<Hole>,
+    remarker: Option<Remarker<'a>>,
 }
 
 impl Family<'_> {
@@ -161,12 +171,71 @@ impl Family<'_> {
                 current.members.push(member);
                 (current.column_of, current.columns, gain) = (column_of, columns, grown);
             } else {
+                self.tell_refusal(
+                    &current,
+                    member,
+                    columns.len(),
+                    moves_pinned,
+                    grown.map(|it| it - gain),
+                );
+                self.tell_outcome(&current, gain);
                 let finished = std::mem::replace(&mut current, Cluster::of(member));
                 done.extend((std::mem::take(&mut gain) > 0).then_some(finished));
             }
         }
+        self.tell_outcome(&current, gain);
         done.extend((gain > 0).then_some(current));
         done
+    }
+
+    /// Says why `member` does not join `cluster`. `gain` is what it would add, if it can join at all.
+    fn tell_refusal(
+        &self,
+        cluster: &Cluster<'_>,
+        member: &Member,
+        differences: usize,
+        is_pinned: bool,
+        gain: Option<Bytes>,
+    ) {
+        let Some(remarker) = self.remarker else { return };
+        let like = format!("it is like `{}`, but", remarker.label(cluster.members[0].id));
+        let remark = match gain {
+            Some(gain) => {
+                Remark::missed("costly", format!("{like} sharing saves nothing")).with("gain", gain)
+            }
+            None if is_pinned => {
+                Remark::missed("pinned", format!("{like} differs in what cannot be a parameter"))
+            }
+            None if cluster.members.len() == MAX_MEMBERS => {
+                Remark::missed("full", format!("{like} too many share that body"))
+                    .with("limit", MAX_MEMBERS)
+            }
+            None => {
+                Remark::missed("too-many-params", format!("{like} would need too many parameters"))
+                    .with("limit", MAX_PARAMS)
+            }
+        };
+        remarker.add(member.id, remark.with("size", self.size).with("differences", differences));
+    }
+
+    /// Says what becomes of a cluster that has stopped growing.
+    fn tell_outcome(&self, cluster: &Cluster<'_>, gain: Bytes) {
+        let (Some(remarker), members @ [first, second, ..]) = (self.remarker, &cluster.members[..])
+        else {
+            return;
+        };
+        for member in members {
+            let other = remarker.label(if member.id == first.id { second.id } else { first.id });
+            let remark = if gain > 0 {
+                Remark::applied("merged", format!("it shares a body with `{other}`"))
+            } else {
+                Remark::missed("costly", format!("it is like `{other}`, but sharing saves nothing"))
+            };
+            let remark = remark.with("gain", gain).with("size", self.size);
+            let remark =
+                remark.with("differences", cluster.columns.len()).with("members", members.len());
+            remarker.add(member.id, remark);
+        }
     }
 
     /// The members in the order of their parts, those that must agree first.

@@ -17,8 +17,9 @@ use directives::{Directive, Kind, QUOTE, Subject};
 
 use crate::explain::{View, Viewer};
 use crate::ir::Module;
+use crate::passes::Remark;
 use crate::pipeline::Request;
-use crate::{Error, ErrorKind, Location, Options, Pipeline, Warning, text};
+use crate::{Error, ErrorKind, Location, Options, Pipeline, Warning, find_pass, text};
 
 /// What came of a filetest.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -72,12 +73,17 @@ impl<'a> Test<'a> {
         let mut options = Options { verify_each: true, keep_names: true, ..Options::default() };
         let mut views = Vec::new();
         for flag in self.all(Kind::Flags).flat_map(|directive| directive.text.split_whitespace()) {
-            match flag.strip_prefix("--show=") {
-                Some(names) => {
-                    views
-                        .extend(names.split(',').map(str::parse).collect::<Result<Vec<View>, _>>()?)
+            let (name, list) = flag.split_once('=').unwrap_or((flag, ""));
+            match name {
+                "--show" => {
+                    views.extend(list.split(',').map(str::parse).collect::<Result<Vec<View>, _>>()?)
                 }
-                None => options.apply_flag(flag)?,
+                "--remarks" => {
+                    let passes = list.split_terminator(',').map(|name| Ok(find_pass(name)?.name));
+                    let passes: Vec<_> = passes.collect::<Result<_, Error>>()?;
+                    options.remarks.get_or_insert_default().passes.extend(passes);
+                }
+                _ => options.apply_flag(flag)?,
             }
         }
         let names = self.all(Kind::Passes).flat_map(|directive| directive.text.split([',', ' ']));
@@ -101,16 +107,18 @@ impl<'a> Test<'a> {
                 &printed,
             );
         }
-        match request.stage {
-            None if views.is_empty() => self.check_text(Subject::Output, &printed),
-            None => self.check_text(Subject::Output, &Viewer::new(&module, &views).module()),
+        let remarks: String = pipeline.take_remarks().iter().map(|it| self.comment(it)).collect();
+        let shown = match request.stage {
+            None if views.is_empty() => printed,
+            None => Viewer::new(&module, &views).module(),
             Some(stage) => {
                 pipeline.lower_slots(&mut module)?;
                 let viewer = Viewer::new(&module, &[]);
-                let shown = module.bodies().map(|(id, func)| viewer.stage(id, func, stage));
-                self.check_text(Subject::Output, &shown.collect::<Vec<_>>().join("\n"));
+                Vec::from_iter(module.bodies().map(|(id, it)| viewer.stage(id, it, stage)))
+                    .join("\n")
             }
-        }
+        };
+        self.check_text(Subject::Output, &(remarks + &shown));
         let output = pipeline.write(module)?;
         self.check_warnings(&output.warnings);
         match wasmprinter::print_bytes(&output.bytes) {
@@ -191,6 +199,12 @@ impl<'a> Test<'a> {
             source.replace_range(range, &quoted);
         }
         Some(source)
+    }
+
+    /// A remark as a line of the output.
+    fn comment(&self, remark: &Remark) -> String {
+        let line = remark.source.map(|at| format!("line {}: ", self.line_of(at as usize)));
+        format!("; {}{remark}\n", line.unwrap_or_default())
     }
 
     fn line_of(&self, offset: usize) -> usize {

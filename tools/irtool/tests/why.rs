@@ -99,3 +99,57 @@ fn test_lists_every_failure_and_warning() {
     assert_eq!(outcome.status, 1);
     insta::assert_snapshot!(String::from_utf8(outcome.stdout).unwrap());
 }
+
+#[test]
+fn remarks_point_at_the_input_in_each_format() {
+    let folder = folder();
+    let text = folder.succeed("run pass=peephole --remarks f.ir").stderr;
+    assert!(text.starts_with("f.ir:6:14: peephole applied ["), "{text}");
+    folder.write("in.wat", crate::SAMPLE);
+    let json = |file| {
+        let line = format!("run pass=peephole --remarks=peephole --remarks-format json {file}");
+        serde_json::from_str::<serde_json::Value>(&folder.succeed(&line).stderr).unwrap()[0].take()
+    };
+    let (text, binary) = (json("in.wat"), json("in.wasm"));
+    assert_eq!([&text["name"], &text["function"]], ["const-fold", "answer"]);
+    assert_eq!([&text["line"], &text["column"]], [4, 30]);
+    const I32_MUL: u8 = 0x6c;
+    assert_eq!(folder.read("in.wasm")[binary["offset"].as_u64().unwrap() as usize], I32_MUL);
+}
+
+#[test]
+fn remarks_are_chosen_by_pass_and_function() {
+    let folder = folder();
+    let remarks = |flags| folder.succeed(&format!("opt -q f.ir -o out.wasm {flags}")).stderr;
+    let (all, one) = (remarks("--remarks"), remarks("--remarks=sccp"));
+    assert!(all.contains(" sccp ") && all.contains(" peephole "), "{all}");
+    assert!(one.contains(" sccp ") && !one.contains(" peephole "), "{one}");
+    assert_eq!(remarks("--remarks=sccp --func 0"), one);
+    assert_eq!(remarks("--remarks=sccp --remarks-output r.txt"), "");
+    assert_eq!(folder.read("r.txt"), one.as_bytes());
+    let messages = folder.failures(&["opt f.ir -o out.wasm --remarks=scp"]);
+    assert!(messages.contains("did you mean `sccp`"), "{messages}");
+}
+
+#[test]
+fn remarks_depend_on_no_thread_and_change_no_byte() {
+    let folder = Folder::new();
+    let function = |n: usize| {
+        let call = if n == 0 { String::new() } else { format!("call $f{}(%y)", n / 2) };
+        format!(
+            "func $f{n}(%p: i32) export \"f{n}\" {{\n%x = i32.load %p, offset=400\n\
+             %y = i32.mul %x, {}\ni32.store %p, %y, offset=800\n{call}\nreturn\n}}\n",
+            1 << (n % 9)
+        )
+    };
+    folder.write("many.ir", "memory 1\n".to_owned() + &String::from_iter((0..60).map(function)));
+    folder.succeed("opt -Oz many.ir -o plain.wasm");
+    let [one, many] = [1, 8].map(|threads| {
+        let outcome =
+            folder.succeed(&format!("opt -q -Oz -j{threads} --remarks many.ir -o out.wasm"));
+        assert_eq!(folder.read("out.wasm"), folder.read("plain.wasm"));
+        outcome.stderr
+    });
+    assert!([" peephole ", " inline ", " merge-similar "].iter().all(|pass| one.contains(pass)));
+    assert_eq!(one, many);
+}

@@ -189,8 +189,9 @@ impl Sweep<'_, '_> {
         };
         if let Some(number) = settled.filter(|_| self.rw.func.is_erasable(inst)) {
             let constant = self.rw.func.int(self.rw.func.ty(inst), number);
+            let op = self.rw.func.op(inst);
             self.rw.func.replace(inst, constant);
-            return true;
+            return self.rw.fired("demand", inst, op);
         }
         let scope = if is_tested { Scope::Truth } else { Scope::Bits };
         apply_rules(self.rw, inst, self.rw.func.op(inst), scope, seen)
@@ -253,6 +254,7 @@ impl Sweep<'_, '_> {
         {
             let shorter = self.rw.func.int(self.rw.func.ty(operand), shortest(number, demand.bits));
             self.rw.func.set_operand(inst, index, shorter);
+            self.rw.fired("demand", inst, self.rw.func.op(inst));
             self.rw.changed |= Changed::VALUES;
         }
     }

@@ -75,7 +75,8 @@ fn simplify(rw: &mut Rewriter<'_>, inst: Value) -> bool {
         && is_used
         && fold_or_commute(rw, inst, op)
     {
-        return true;
+        let is_folded = rw.func.op(inst) == Op::Removed;
+        return rw.fired(if is_folded { "const-fold" } else { "commute" }, inst, op);
     }
     if let Some(number) = rw.facts.define(&rw.func, inst)
         && is_used
@@ -85,19 +86,25 @@ fn simplify(rw: &mut Rewriter<'_>, inst: Value) -> bool {
         if rw.func.is_erasable(inst) {
             rw.func.remove(inst);
         }
-        return true;
+        return rw.fired("facts", inst, op);
     }
     match op.imm_kind() {
-        ImmKind::MemArg(_) | ImmKind::MemLane(_) => simplify_access(rw, inst, op),
-        ImmKind::Memory | ImmKind::MemoryPair => simplify_bulk(rw, inst, op),
+        ImmKind::MemArg(_) | ImmKind::MemLane(_) => {
+            simplify_access(rw, inst, op) && rw.fired("accesses", inst, op)
+        }
+        ImmKind::Memory | ImmKind::MemoryPair => {
+            simplify_bulk(rw, inst, op) && rw.fired("bulk-memory", inst, op)
+        }
         _ if op == Op::Select => {
-            simplify_select(rw, inst) || apply_rules(rw, inst, op, Scope::Value, -1)
+            simplify_select(rw, inst) && rw.fired("selects", inst, op)
+                || apply_rules(rw, inst, op, Scope::Value, -1)
         }
         _ if op.signature().is_some() => {
-            apply_rules(rw, inst, op, Scope::Value, -1) || merge_into_load(rw, inst, op)
+            apply_rules(rw, inst, op, Scope::Value, -1)
+                || merge_into_load(rw, inst, op) && rw.fired("accesses", inst, op)
         }
-        _ if op == Op::GlobalSet && drop_idle_global_set(rw, inst) => true,
-        _ => simplify_reference_user(rw, inst, op),
+        _ if op == Op::GlobalSet && drop_idle_global_set(rw, inst) => rw.fired("globals", inst, op),
+        _ => simplify_reference_user(rw, inst, op) && rw.fired("references", inst, op),
     }
 }
 

@@ -5,6 +5,7 @@
 
 use super::language::{Fact, Payoff, Rule, Scope, Term};
 use super::ledger::Ledger;
+use super::remarks;
 use super::rewriter::Rewriter;
 use super::tree::{MAX_SLOTS, Match, Node, RULES};
 use crate::analysis::cost;
@@ -12,8 +13,8 @@ use crate::analysis::facts::sign_extend;
 use crate::ir::{Const, Imm, Op, Type, Value, Values};
 
 /// The instruction being matched, and the operands that the walk has uncovered.
-struct Row {
-    root: Value,
+pub struct Row {
+    pub root: Value,
     /// The bits of its result that some user observes.
     demanded: i64,
     slots: [Value; MAX_SLOTS],
@@ -21,16 +22,24 @@ struct Row {
 
 /// A rule whose pattern has matched.
 #[derive(Clone, Copy)]
-struct Binding<'r> {
-    rule: &'static Rule,
-    found: &'static Match,
-    row: &'r Row,
+pub struct Binding<'r> {
+    pub rule: &'static Rule,
+    pub found: &'static Match,
+    pub row: &'r Row,
 }
 
 impl Binding<'_> {
     #[inline]
     fn value(&self, var: u8) -> Value {
         self.row.slots[usize::from(self.found.slots[usize::from(var)])]
+    }
+
+    /// Whether a repeated variable is one value. The operator settles the type of every root but a `select`.
+    #[inline]
+    pub fn is_whole(&self, rw: &Rewriter<'_>) -> bool {
+        let slot = |index: u8| self.row.slots[usize::from(index)];
+        self.found.repeats.iter().all(|&(a, b)| rw.same(slot(a), slot(b)))
+            && rw.func.ty(self.row.root) == self.rule.ty
     }
 }
 
@@ -61,6 +70,7 @@ pub fn apply_rules(
     let Some(found) = search(rw, node, &mut row, 0, filled) else { return false };
     let rule = &RULES.rules[usize::from(found.rule)];
     let binding = Binding { rule, found, row: &row };
+    rw.remark(inst, || remarks::applied(rw, binding));
     match (&rule.result, found.result_slot) {
         (_, Some(slot)) => rw.func.replace(inst, row.slots[usize::from(slot)]),
         (Term::Apply(op, operands), _) if !rule.is_static(&rule.result) => {
@@ -115,20 +125,21 @@ fn search(
 fn accepts(rw: &Rewriter<'_>, found: &'static Match, row: &Row) -> bool {
     let rule = &RULES.rules[usize::from(found.rule)];
     let binding = Binding { rule, found, row };
-    let slot = |index: u8| row.slots[usize::from(index)];
     let holds = |guard| evaluate(rw, binding, guard).is_some_and(|c| c != Const::I32(0));
-    found.repeats.iter().all(|&(a, b)| rw.same(slot(a), slot(b)))
-        // The operator settles the type of every root but a `select`.
-        && rw.func.ty(row.root) == rule.ty
+    let is_accepted = binding.is_whole(rw)
         && (!rule.any_nan || rw.assume.any_nan || rw.assume.fast_math)
         && (!rule.fast_math || rw.assume.fast_math)
         && rule.guards.iter().all(holds)
         && rw.module.features.contains(found.features)
-        && (found.result_slot.is_some() || pays(rw, binding))
+        && (found.result_slot.is_some() || pays(rw, binding));
+    if rw.remarks.is_some() && !is_accepted {
+        remarks::refused(rw, binding);
+    }
+    is_accepted
 }
 
 /// The value of a static term, unless it traps.
-fn evaluate(rw: &Rewriter<'_>, binding: Binding<'_>, term: &Term) -> Option<Const> {
+pub fn evaluate(rw: &Rewriter<'_>, binding: Binding<'_>, term: &Term) -> Option<Const> {
     match *term {
         Term::Literal(constant) => Some(constant),
         Term::Var(var) => rw.func.as_const(binding.value(var)),
@@ -178,7 +189,7 @@ fn pays(rw: &Rewriter<'_>, binding: Binding<'_>) -> bool {
     }
 }
 
-fn tally(
+pub fn tally(
     rw: &Rewriter<'_>,
     binding: Binding<'_>,
     term: &Term,

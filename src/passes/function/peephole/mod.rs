@@ -19,6 +19,7 @@ mod matcher;
 mod memory;
 mod objects;
 mod references;
+mod remarks;
 mod rewriter;
 mod selects;
 mod tree;

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use crate::analysis::cost::Costs;
 use crate::analysis::facts::{Facts, IntFacts};
 use crate::analysis::{Cfg, Dominators};
-use crate::ir::{Block, Cursor, Effects, Function, Imm, Module, Op, RefType, Type, Value};
-use crate::passes::{Assumptions, Changed, Context};
+use crate::ir::{Block, Cursor, Effects, FuncId, Function, Imm, Module, Op, RefType, Type, Value};
+use crate::passes::{Assumptions, Changed, Context, Remarker};
 
 /// How many rewrites one instruction, and those made from it, may undergo in one sweep.
 pub const REWRITE_BUDGET: u32 = 16;
@@ -32,6 +32,7 @@ pub struct Rewriter<'a> {
     pub dominators: &'a Dominators,
     pub facts: Facts<'a>,
     pub changed: Changed,
+    pub remarks: Option<(Remarker<'a>, FuncId)>,
     /// The block and the epoch of each value that the forward sweep has passed. Values of one epoch
     /// are in one block, with nothing but reads and traps between them.
     homes: SecondaryMap<Value, (Block, u32)>,
@@ -65,6 +66,7 @@ impl<'a> Rewriter<'a> {
             cfg,
             dominators,
             changed: Changed::NOTHING,
+            remarks: cx.settings.remarks.of(super::PASS.name, cx.module).map(|it| (it, cx.id)),
             epoch: 0,
             fresh: Vec::new(),
             untouched: Vec::new(),

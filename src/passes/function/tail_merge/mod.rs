@@ -26,9 +26,9 @@ use rustc_hash::FxHasher;
 use self::suffix::{Tails, inst_at, is_movable, operands};
 use super::simplify_cfg;
 use crate::analysis::Cfg;
-use crate::analysis::cost::{BRANCH, Bytes, Costs, LABEL, OPERATOR};
-use crate::ir::{Block, Cursor, Edge, Function, Op, Value};
-use crate::passes::{Changed, Context, Pass};
+use crate::analysis::cost::{BRANCH, Bits, Bytes, Costs, LABEL, OPERATOR};
+use crate::ir::{Block, Cursor, Edge, FuncId, Function, Op, Value};
+use crate::passes::{Changed, Context, Pass, Remark, Remarker};
 
 /// How many times each value may be looked at in one round.
 const WORK_PER_VALUE: usize = 8;
@@ -53,6 +53,8 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     for number in 1..=ROUNDS {
         let cfg = context.cfg(func);
         let mut merger = Merger::new(Cursor::new(context.module, func), &cfg, context.costs());
+        merger.remarks =
+            context.settings.remarks.of(PASS.name, context.module).map(|it| (it, context.id));
         merger.merge_all(Likeness::Exact);
         if !context.costs().favour_speed() {
             merger.merge_all(Likeness::Operators);
@@ -94,6 +96,7 @@ struct Merger<'a> {
     changed: Changed,
     /// Whether some block moved out whole.
     emptied: bool,
+    remarks: Option<(Remarker<'a>, FuncId)>,
 }
 
 impl<'a> Merger<'a> {
@@ -116,6 +119,7 @@ impl<'a> Merger<'a> {
             work,
             changed,
             emptied: false,
+            remarks: None,
         }
     }
 
@@ -146,7 +150,9 @@ impl<'a> Merger<'a> {
             let looked_at = depth + operands(&self.func, first, 0).count();
             self.work = self.work.saturating_sub(group.len() * looked_at);
             let overhead = self.overhead(&group);
-            if let Some(cut) = self.tails(&group).best_cut(self.costs, depth, overhead) {
+            let (cut, gain) = self.tails(&group).best_cut(self.costs, depth, overhead);
+            self.tell(&group, depth, cut, gain);
+            if let Some(cut) = cut {
                 self.merge(&group, cut);
                 let above = group.iter().filter_map(|&block| self.bypass(block)).collect();
                 self.offer(above, likeness, &mut pending);
@@ -156,6 +162,29 @@ impl<'a> Merger<'a> {
                 self.split(group.into_iter(), depth, likeness, &mut pending);
             }
         }
+    }
+
+    /// Says what becomes of blocks that agree down to `depth`, unless that is only their terminator.
+    #[inline]
+    fn tell(&self, group: &[Block], depth: usize, cut: Option<usize>, gain: Option<Bits>) {
+        let Some((remarker, id)) = self.remarks.filter(|_| cut.is_some() || depth > 1) else {
+            return;
+        };
+        let remark = match (cut, gain) {
+            (Some(_), _) => Remark::applied("merged", "blocks that end alike share their code"),
+            (None, Some(_)) => {
+                Remark::missed("costly", "blocks end alike, but sharing saves nothing")
+            }
+            (None, None) => Remark::missed(
+                "pinned",
+                "blocks end alike, but differ in what cannot be a parameter",
+            ),
+        };
+        let shared = cut.unwrap_or(depth - 1);
+        let remark = remark.with("blocks", group.len()).with("instructions", shared + 1);
+        let remark = gain.into_iter().fold(remark, |remark, gain| remark.with("gain_bits", gain));
+        let first = inst_at(&self.func, group[0], shared);
+        remarker.add(id, remark.at(first.and_then(|inst| self.func.source(inst))));
     }
 
     /// Adds the groups among `blocks`, which are in no group yet.

@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::cost::{self, BRANCH, Bytes, Costs, LOCAL, Size};
+use crate::analysis::cost::{self, BRANCH, Bits, Bytes, Costs, LOCAL, Size};
 use crate::analysis::position_in;
 use crate::ir::{Block, Cursor, Edge, Function, Op, Type, Value, Values, map_uses};
 
@@ -92,17 +92,17 @@ impl Tails<'_> {
     }
 
     /// Finds the depth of the cut that saves most, where `overhead` gives what the jumps to a cut of some depth
-    /// cost. Only depths below `limit` are tried.
+    /// cost. Only depths below `limit` are tried. With it comes the best gain of any cut that can be made.
     pub fn best_cut(
         &self,
         costs: Costs,
         mut limit: usize,
         overhead: impl Fn(usize) -> Bytes,
-    ) -> Option<usize> {
+    ) -> (Option<usize>, Option<Bits>) {
         let (func, first) = (self.func, self.blocks[0]);
         let mut ledger = Ledger { copies: self.blocks.len() as Bytes - 1, ..Ledger::default() };
         let (mut best, mut depth) = (None, 0);
-        let mut best_gain = 0;
+        let (mut best_gain, mut closest) = (0, None);
         while depth < limit && (depth == 0 || self.agree_at(depth)) {
             let inst = inst_at(func, first, depth).expect("the blocks agree");
             let size =
@@ -126,7 +126,7 @@ impl Tails<'_> {
                             || has_constant
                                 && func.op(inst).wants_constant(index, func.args(inst).len())
                         {
-                            return best;
+                            return (best, closest);
                         }
                         limit = limit.min(defined);
                         // An edge argument was being passed already.
@@ -140,9 +140,11 @@ impl Tails<'_> {
             if ledger.blockers == 0 && ledger.saved > 0 && gain > best_gain {
                 (best, best_gain) = (Some(depth), gain);
             }
+            let counted = if ledger.saved > 0 { gain } else { gain.min(0) };
+            closest = closest.max((ledger.blockers == 0).then_some(counted));
             depth += 1;
         }
-        best
+        (best, closest)
     }
 
     /// Decides, for each operand below the cut, whether it becomes a parameter.

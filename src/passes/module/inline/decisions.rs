@@ -10,12 +10,13 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::profile::{Profile, overheads};
 use super::slowdowns::Slowdowns;
+use super::verdict::Verdict;
 use crate::Error;
 use crate::analysis::cost::{self, Bytes, Size};
 use crate::analysis::{CallGraph, CallSite, Lists};
-use crate::ir::{FuncId, Module};
+use crate::ir::{Func, FuncId, Module};
 use crate::passes::arguments::matches;
-use crate::passes::{Arguments, ModuleContext};
+use crate::passes::{Arguments, ModuleContext, Settings};
 
 /// No function grows past this many bytes. A local takes at least four, so this keeps functions well
 /// within the engines' limits on locals and on size.
@@ -80,13 +81,8 @@ impl Decisions {
         most: &Thresholds,
         cx: &ModuleContext<'_>,
     ) -> Decisions {
-        let is_allowed = module.survey(|id, body| {
-            let name = module.funcs[id].name.as_deref();
-            let is_barred = |pattern: &String| name.is_some_and(|name| matches(pattern, name));
-            graph.call_count(id) > 0
-                && body.slots.is_empty()
-                && !(module.funcs[id].never_inline || module.funcs[id].is_sealed)
-                && !cx.settings.no_inline.iter().any(is_barred)
+        let is_allowed = module.survey(|id, _| {
+            graph.call_count(id) > 0 && bar(&module.funcs[id], cx.settings).is_none()
         });
         let moves = |id| is_allowed[id] && graph.is_private(id) && graph.call_count(id) == 1;
         let for_speed = cx.costs().favour_speed();
@@ -124,26 +120,46 @@ impl Decisions {
         let mut sizes: PrimaryMap<FuncId, Bytes> = profiles.values().map(|p| p.size).collect();
         let mut budget = MIN_GROWTH + sizes.values().sum::<Bytes>() / GROWTH_RATIO;
         let mut is_final = SecondaryMap::<FuncId, bool>::new();
+        let remarker = cx.settings.remarks.of(super::PASS.name, module);
         for callee in graph.bottom_up() {
             is_final[callee] = true;
-            if !is_candidate(callee) || !fits(callee, sizes[callee]) {
+            let (size, calls) = (sizes[callee], &calls[callee]);
+            let tell = |&(caller, index): &Call, verdict: Verdict| {
+                if let Some(remarker) = remarker {
+                    verdict.tell(remarker, caller, graph.sites(caller)[index], size);
+                }
+            };
+            if !is_candidate(callee) || !fits(callee, size) {
+                if remarker.is_some() && module.funcs[callee].body.is_some() {
+                    let verdict = match bar(&module.funcs[callee], cx.settings) {
+                        Some(why) => Verdict::Barred(why),
+                        None if moves(callee) => Verdict::TooLargeToMove { limit: most.once },
+                        None => Verdict::TooLargeToCopy { calls: calls.len() },
+                    };
+                    calls.iter().for_each(|call| tell(call, verdict));
+                }
                 continue;
             }
-            let (size, calls) = (sizes[callee], &calls[callee]);
             let growth = |&(caller, index): &Call| size + overheads[caller][index];
-            let must_stay = |&(caller, index): &Call,
-                             sizes: &PrimaryMap<FuncId, Bytes>,
-                             slowdowns: &Slowdowns| {
-                is_final[caller]
-                    || module.funcs[caller].is_sealed
-                    || sizes[caller] + size > most.into
-                    || slowdowns.forbid(caller, index, callee, size)
+            let obstacle = |&(caller, index): &Call,
+                            sizes: &PrimaryMap<FuncId, Bytes>,
+                            slowdowns: &Slowdowns| match sizes[caller] {
+                _ if is_final[caller] => Some(Verdict::Recursive),
+                _ if module.funcs[caller].is_sealed => Some(Verdict::SealedCaller),
+                caller if caller + size > most.into => {
+                    Some(Verdict::CallerFull { caller, limit: most.into })
+                }
+                _ => slowdowns.forbid(caller, index, callee, size),
             };
-            let all_pay = moves(callee)
-                || size <= most.always
-                || graph.is_private(callee)
-                    && !calls.iter().any(|call| must_stay(call, &sizes, &slowdowns))
-                    && cx.costs().worth(removal(size, calls.iter().map(growth))) >= 0;
+            let can_go = graph.is_private(callee)
+                && calls.iter().all(|call| obstacle(call, &sizes, &slowdowns).is_none());
+            let gain = can_go.then(|| cx.costs().worth(removal(size, calls.iter().map(growth))));
+            let all_pay = match gain {
+                _ if moves(callee) => Some(Verdict::OnlyCall),
+                _ if size <= most.always => Some(Verdict::Always { limit: most.always }),
+                Some(gain @ 0..) => Some(Verdict::AllPay { calls: calls.len(), gain }),
+                _ => None,
+            };
             let mut inlined = 0;
             for call @ &(caller, index) in calls {
                 let growth = growth(call);
@@ -152,15 +168,18 @@ impl Decisions {
                     Some(_) => 0,
                     None => cx.costs().call_worth(size, slowdowns.frequency(caller, index)),
                 };
-                if must_stay(call, &sizes, &slowdowns) {
+                let refusal = obstacle(call, &sizes, &slowdowns).or(match growth {
+                    _ if all_pay.is_some() || growth <= 0 => None,
+                    _ if growth > worth => {
+                        Some(Verdict::Costly { growth, worth, calls: calls.len(), gain })
+                    }
+                    _ => (growth > budget).then_some(Verdict::OverBudget { growth, budget }),
+                });
+                tell(call, refusal.or(all_pay).unwrap_or(Verdict::Pays { growth }));
+                if refusal.is_some() {
                     continue;
                 }
-                if !all_pay && growth > 0 {
-                    if growth > worth.min(budget) {
-                        continue;
-                    }
-                    budget -= growth;
-                }
+                budget -= if all_pay.is_some() { 0 } else { growth.max(0) };
                 // A caller never counts as smaller, which bounds the work of expanding it.
                 sizes[caller] += growth.max(1);
                 decisions.choices[caller][index] = true;
@@ -178,6 +197,18 @@ impl Decisions {
         debug_assert_eq!(sites.len(), self.choices[func].len());
         sites.iter().zip(&self.choices[func]).filter(|(_, chosen)| **chosen).map(|(site, _)| *site)
     }
+}
+
+/// Why no call to a function may be inlined, if none may.
+fn bar(func: &Func, settings: &Settings) -> Option<&'static str> {
+    let is_named = |pattern: &String| func.name.as_deref().is_some_and(|it| matches(pattern, it));
+    let bars = [
+        (func.body.as_ref().is_some_and(|body| !body.slots.is_empty()), "has stack slots"),
+        (func.never_inline, "is marked never to be inlined"),
+        (func.is_sealed, "is sealed for Asyncify"),
+        (settings.no_inline.iter().any(is_named), "matches `--no-inline`"),
+    ];
+    bars.into_iter().find_map(|(holds, why)| holds.then_some(why))
 }
 
 /// What it saves to remove a function of `size` bytes, if its calls grow by these amounts.

@@ -9,6 +9,7 @@ mod decisions;
 mod profile;
 mod slowdowns;
 mod splice;
+mod verdict;
 
 use cranelift_entity::SecondaryMap;
 

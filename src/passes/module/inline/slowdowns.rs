@@ -9,6 +9,7 @@
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, SparseSet};
 
+use super::verdict::Verdict;
 use crate::analysis::cost::{Bytes, Costs};
 use crate::analysis::{CallGraph, CallSite, Frequency, Loops};
 use crate::ir::{FuncId, Function, ImmKind, Module, Space, Type};
@@ -118,14 +119,24 @@ impl Slowdowns {
         self.shapes[caller].frequency(index)
     }
 
-    /// Whether that call, to a `callee` of `size` bytes, had better stay.
-    pub fn forbid(&self, caller: FuncId, index: usize, callee: FuncId, size: Bytes) -> bool {
+    /// Why that call, to a `callee` of `size` bytes, had better stay, if it had.
+    pub fn forbid(
+        &self,
+        caller: FuncId,
+        index: usize,
+        callee: FuncId,
+        size: Bytes,
+    ) -> Option<Verdict> {
         // How often a caller runs is a guess, too weak to stake a whole inner loop on.
         let is_heavy = self.shapes[callee].has_loop
             || !self.costs.is_light(size) && !self.is_called_often[caller];
-        self.frequency(caller, index).is_in_loop() && is_heavy
-            || self.is_recursive[caller]
-                && self.peak_with(caller, index, callee).words() > self.frames[caller].allowed
+        if self.frequency(caller, index).is_in_loop() && is_heavy {
+            return Some(Verdict::HotLoop);
+        }
+        let words =
+            self.is_recursive[caller].then(|| self.peak_with(caller, index, callee).words())?;
+        let limit = self.frames[caller].allowed;
+        (words > limit).then_some(Verdict::DeepFrame { words, limit })
     }
 
     /// Notes that the call is inlined.

@@ -19,6 +19,7 @@
 //! bounded for each token.
 
 mod extract;
+mod remarks;
 mod search;
 mod select;
 mod stream;
@@ -33,9 +34,13 @@ pub const PASS: Pass = Pass::module("outline", "Moves repeated code into shared 
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let stream = Stream::of(module, cx);
     let appraiser = select::Appraiser::of(module, cx.costs());
-    let (candidates, budget_hits) = search::find_repeats(module, &stream, &appraiser);
+    let (candidates, budget_hits) = search::find_repeats(module, &stream, Some(&appraiser));
     cx.budget_hits += budget_hits;
     let chosen = select::choose(&stream, &appraiser, candidates);
+    if let Some(remarker) = cx.settings.remarks.of(PASS.name, module) {
+        remarks::explain(remarker, &stream, &appraiser, &chosen);
+    }
+    let chosen = Vec::from_iter(chosen.into_iter().map(|candidate| candidate.sites));
     if !chosen.is_empty() {
         cx.rewrites += chosen.iter().map(|sites| sites.len() as u32).sum::<u32>();
         extract::extract(module, &stream, &chosen, cx.settings.keep_names);

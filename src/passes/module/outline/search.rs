@@ -16,7 +16,7 @@ use crate::ir::{Effects, Features, Module};
 /// The most tokens that a site covers, those in its holes included.
 const WINDOW: u8 = 64;
 /// More arguments than this no longer travel in registers, and each needs a type of its own.
-const MAX_PARAMS: u8 = 8;
+pub const MAX_PARAMS: u8 = 8;
 const MAX_RESULTS: u8 = 2;
 /// A second hole multiplies the work, and saves less than half a percent.
 const MAX_HOLES: u8 = 1;
@@ -140,10 +140,11 @@ impl Pattern {
 }
 
 /// Every pattern that would pay if it had all its sites, and how many searches ran out of budget.
+/// With no `appraiser`, every pattern that repeats.
 pub fn find_repeats(
     module: &Module,
     stream: &Stream,
-    appraiser: &Appraiser,
+    appraiser: Option<&Appraiser>,
 ) -> (Vec<Candidate>, u64) {
     let mut starts = vec![Vec::new(); stream.symbol_count];
     for (position, token) in (0..).zip(&stream.tokens).filter(|(_, t)| t.kind == Kind::Inst) {
@@ -176,7 +177,7 @@ pub fn find_repeats(
 
 struct Search<'a> {
     tokens: &'a [Token],
-    appraiser: &'a Appraiser,
+    appraiser: Option<&'a Appraiser>,
     max_results: u8,
     /// Once this is spent, patterns stop growing.
     budget: usize,
@@ -251,16 +252,21 @@ impl Search<'_> {
         let ends_in_hole =
             { group[0].site.mask }.unbounded_shr(u32::from(group[0].length).wrapping_sub(1)) == 0;
         let (saved, body_size) = (pattern.net_saved(), pattern.body_size());
-        let pays = |sites| self.appraiser.gain(saved, body_size, sites) > 0;
-        if ends_in_hole || pattern.inputs() > MAX_PARAMS.into() || !pays(group.len()) {
+        let (appraiser, params) = (self.appraiser, pattern.inputs());
+        let pays = |sites| {
+            appraiser.is_none_or(|it| {
+                params <= MAX_PARAMS.into() && it.gain(saved, body_size, sites) > 0
+            })
+        };
+        if ends_in_hole || !pays(group.len()) {
             return;
         }
         let frequency = |site: &Site| self.tokens[site.start as usize].frequency;
-        let sites = group.iter().map(|found| found.site);
-        let sites: Vec<_> =
-            sites.filter(|site| self.appraiser.costs.accept_call(saved, frequency(site))).collect();
+        let is_cool =
+            |site: &Site| appraiser.is_none_or(|it| it.costs.accept_call(saved, frequency(site)));
+        let sites: Vec<_> = group.iter().map(|found| found.site).filter(is_cool).collect();
         if pays(sites.len()) {
-            self.found.push(Candidate { saved, body_size, sites });
+            self.found.push(Candidate { saved, body_size, params, sites });
         }
     }
 

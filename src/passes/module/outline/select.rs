@@ -17,11 +17,13 @@ use crate::limits;
 const BREADTH_PENALTY: Size = Size { raw: 2, compressed: 0 };
 
 /// A pattern and the places where it occurs, some of which may overlap.
+#[derive(Default)]
 pub struct Candidate {
     /// The bytes that a call replaces at each site.
     pub saved: Bytes,
     /// The size of the instructions of the function that it would become.
     pub body_size: Bytes,
+    pub params: u32,
     pub sites: Vec<Site>,
 }
 
@@ -65,26 +67,24 @@ impl Appraiser {
     }
 }
 
-/// The sites of each pattern to outline. No token is in two of them.
+/// The patterns to outline. No token is in two of their sites.
 pub fn choose(
     stream: &Stream,
     appraiser: &Appraiser,
     mut candidates: Vec<Candidate>,
-) -> Vec<Vec<Site>> {
-    let mut taken = Taken(vec![0; stream.tokens.len() / 64 + 2]);
+) -> Vec<Candidate> {
+    let mut taken = Taken::new(stream);
     let ranked = candidates.iter().enumerate();
     let mut queue: BinaryHeap<_> =
         ranked.filter_map(|(index, candidate)| Some((appraiser.rank(candidate)?, index))).collect();
     let mut chosen = Vec::new();
     while let Some((promised, index)) = queue.pop().filter(|_| chosen.len() < appraiser.room) {
         let candidate = &mut candidates[index];
-        candidate.sites.retain(|&site| taken.is_free(site));
-        candidate.sites.sort_unstable_by_key(|site| site.start);
-        candidate.sites.retain(|&site| taken.try_take(site));
+        taken.take_free(&mut candidate.sites);
         match appraiser.rank(candidate) {
             // Settling for nearly the best bounds how often a pattern is recounted.
             Some(rank) if rank >= promised - promised.abs() / 16 => {
-                chosen.push(std::mem::take(&mut candidate.sites));
+                chosen.push(std::mem::take(candidate));
             }
             rank => {
                 candidate.sites.iter().for_each(|&site| taken.flip(site));
@@ -96,9 +96,20 @@ pub fn choose(
 }
 
 /// A bit for each token.
-struct Taken(Vec<u64>);
+pub struct Taken(Vec<u64>);
 
 impl Taken {
+    pub fn new(stream: &Stream) -> Taken {
+        Taken(vec![0; stream.tokens.len() / 64 + 2])
+    }
+
+    /// Keeps the sites that are free and do not overlap, and takes them.
+    pub fn take_free(&mut self, sites: &mut Vec<Site>) {
+        sites.retain(|&site| self.is_free(site));
+        sites.sort_unstable_by_key(|site| site.start);
+        sites.retain(|&site| self.try_take(site));
+    }
+
     /// The first of the two words that a site lies in, and its bits in each.
     fn locate(site: Site) -> (usize, [u64; 2]) {
         let bits = u128::from(site.mask) << (site.start % 64);
@@ -110,7 +121,7 @@ impl Taken {
         self.0[word] & low == 0 && self.0[word + 1] & high == 0
     }
 
-    fn flip(&mut self, site: Site) {
+    pub fn flip(&mut self, site: Site) {
         let (word, [low, high]) = Taken::locate(site);
         self.0[word] ^= low;
         self.0[word + 1] ^= high;

@@ -67,15 +67,7 @@ fn specific(name: &str) -> Option<Op> {
 }
 
 fn fact(name: &str) -> Option<Fact> {
-    Some(match name {
-        "ones" => Fact::Ones,
-        "zeros" => Fact::Zeros,
-        "smin" => Fact::SignedMin,
-        "smax" => Fact::SignedMax,
-        "umin" => Fact::UnsignedMin,
-        "umax" => Fact::UnsignedMax,
-        _ => return None,
-    })
+    Fact::ALL.into_iter().find(|fact| fact.name() == name)
 }
 
 fn is_compare(name: &str) -> bool {

@@ -114,6 +114,18 @@ pub enum Fact {
     UnsignedMax,
 }
 
+impl Fact {
+    const ALL: [Fact; 6] = {
+        use Fact::*;
+        [Ones, Zeros, SignedMin, SignedMax, UnsignedMin, UnsignedMax]
+    };
+
+    /// How a rule spells it.
+    pub fn name(self) -> &'static str {
+        ["ones", "zeros", "smin", "smax", "umin", "umax"][self as usize]
+    }
+}
+
 impl Rule {
     /// Whether a match settles the value of `term`, so that it needs no code.
     pub fn is_static(&self, term: &Term) -> bool {
