@@ -2,7 +2,7 @@
 
 pub use crate::explain::{View, Viewer};
 pub use crate::lower::STAGES;
-pub use crate::passes::function::peephole::language::{Fact, Rule, Scope, Term, Variable};
+pub use crate::passes::function::peephole::RuleSet;
 pub use crate::passes::{Arguments, Remark, RemarkFilter, Run};
 pub use crate::pipeline::{
     Format, Item, OPTIMIZATIONS, Observer, Request, Statistics, all_passes, all_transformations,
@@ -20,6 +20,8 @@ pub use crate::testing::compressors::{brotli_size, gzip_size};
 pub use crate::testing::debugger;
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::engine::{Stop, Tuning, engine};
+#[cfg(feature = "cli")]
+pub use crate::testing::prove;
 #[cfg(feature = "wasmtime")]
 pub use crate::testing::wasmtime;
 pub use crate::testing::{Random, extract::extract, files_below, reduce::reduce, table};
@@ -32,7 +34,7 @@ pub mod report {
     pub use crate::report::{grouped, html, share, size};
 }
 pub mod language {
-    pub use crate::passes::function::peephole::language::{built_in, compile};
+    pub use crate::passes::function::peephole::language::{Rule, compile};
 }
 #[cfg(feature = "cli")]
 pub mod filetest {

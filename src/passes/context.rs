@@ -2,7 +2,9 @@
 
 use std::ops::{BitOr, BitOrAssign};
 use std::rc::Rc;
+use std::sync::Arc;
 
+use super::function::peephole::RuleSet;
 use super::{Arguments, Remarks, Renaming};
 use crate::Warning;
 use crate::analysis::cost::{Costs, Goal};
@@ -68,6 +70,8 @@ pub struct Settings {
     /// Patterns, with `*` as a wildcard, for the names of functions that are never inlined.
     pub no_inline: Vec<String>,
     pub(crate) args: Arguments,
+    /// The peephole rules, if they are not just the built-in ones.
+    pub(crate) rules: Option<Arc<RuleSet>>,
     /// Whether people will see the names of the functions that passes make.
     pub(crate) keep_names: bool,
     pub(crate) remarks: Remarks,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::ir::{Features, FuncId, Function, Module};
+use crate::passes::function::peephole::RuleSet;
 use crate::passes::{Arguments, Assumptions, Goal, RemarkFilter, Remarks, Settings};
 use crate::text::nearest;
 use crate::{Error, ErrorKind};
@@ -98,6 +99,9 @@ pub struct Options {
     pub track_positions: bool,
     /// Runs the verifier after every pass, and the back end's checker.
     pub verify_each: bool,
+    /// The peephole rules, if they are not just the built-in ones.
+    #[doc(hidden)]
+    pub rules: Option<Arc<RuleSet>>,
     /// Why no lowering may change the type of an export, if none may.
     #[doc(hidden)]
     pub fixed_exports: Option<&'static str>,
@@ -192,7 +196,15 @@ impl Options {
         let args = Arguments(self.pass_args.clone());
         let (no_inline, keep_names) = (self.no_inline.clone(), self.keeps_all_names());
         let remarks = Remarks::new(self.remarks.clone());
-        Settings { remarks, goal, assume: self.assume, no_inline, args, keep_names }
+        Settings {
+            remarks,
+            goal,
+            assume: self.assume,
+            no_inline,
+            args,
+            rules: self.rules.clone(),
+            keep_names,
+        }
     }
 
     /// Whether locals are named too, and new functions after their source.

@@ -13,6 +13,8 @@ pub mod engine;
 pub mod extract;
 #[cfg(feature = "cli")]
 pub mod filetest;
+#[cfg(feature = "cli")]
+pub mod prove;
 mod random;
 pub mod reduce;
 pub(crate) mod samples;

@@ -56,6 +56,16 @@ impl Sandbox {
 
     /// Fails if no stand-in fits an import.
     pub fn start(module: &Module, host: Host, fuel: u64) -> Result<Sandbox, String> {
+        Sandbox::start_with(module, host, fuel, stand_in)
+    }
+
+    /// The same, with the caller's stand-ins.
+    pub fn start_with(
+        module: &Module,
+        host: Host,
+        fuel: u64,
+        mut stand_in: impl FnMut(&mut Store<State>, &str, ExternType) -> wasmtime::Result<Extern>,
+    ) -> Result<Sandbox, String> {
         let limits =
             StoreLimitsBuilder::new().memory_size(MEMORY_LIMIT).table_elements(TABLE_LIMIT);
         let mut store =

@@ -1,12 +1,14 @@
 //! The flags that several commands share.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use irtool::internal::{Format, View};
+use irtool::internal::{Format, RuleSet, View};
 use irtool::{Level, Options};
 
+use crate::prove::read_rules;
 use crate::statistics::StatisticsFormat;
 
 /// What the optimizer aims for, may assume and must produce.
@@ -31,6 +33,9 @@ pub struct Tuning {
     /// Tell a pass something, as in asyncify-imports@env.sleep; the value @FILE reads a list
     #[arg(long, value_name = "KEY[@VALUE]")]
     pass_arg: Vec<String>,
+    /// Add the peephole rules in this file; check them first with `irtool prove`
+    #[arg(long, value_name = "FILE")]
+    rules: Vec<PathBuf>,
 
     /// No execution traps, so code that could only trap may go
     #[arg(long, help_heading = "Assumptions")]
@@ -86,6 +91,9 @@ impl Tuning {
         options.assume.ignore_implicit_traps = self.ignore_implicit_traps;
         options.assume.fast_math = self.fast_math;
         options.pass_args = self.pass_arg.iter().map(|arg| expand(arg)).collect::<Result<_>>()?;
+        if !self.rules.is_empty() {
+            options.rules = Some(RuleSet::extended(read_rules(&self.rules)?)?.into());
+        }
         options.assume.any_nan = self.any_nan;
         options.assume.zero_filled_memory = self.zero_filled_memory;
         options.assume.low_memory_unused = self.low_memory_unused;

@@ -10,6 +10,7 @@ mod flags;
 mod inspect;
 mod listing;
 mod opt;
+mod prove;
 mod reduce;
 mod remarks;
 mod report;
@@ -81,6 +82,8 @@ enum Command {
     Extract(reduce::ExtractArgs),
     /// Shrink a file for as long as a test holds
     Reduce(reduce::ReduceArgs),
+    /// Prove peephole rules right, or that the functions of two modules mean the same
+    Prove(prove::Args),
     /// Run filetests
     Test(test::Args),
     /// Lay out IR files in the standard way, keeping comments
@@ -130,13 +133,14 @@ fn dispatch() -> Result<bool> {
         Command::Size(args) => size::run(args)?,
         Command::Measure { command } => return compare::measure(&command),
         Command::WasmOpt { args } => wasm_opt::run(&args)?,
-        Command::Run(args) => run::run(args)?,
+        Command::Run(args) => return run::run(args),
         Command::Print(args) => inspect::print(args)?,
         Command::Verify(args) => return inspect::verify(args),
         #[cfg(feature = "wasmtime")]
         Command::Check(args) => return check::run(args),
         Command::Extract(args) => reduce::extract(args)?,
         Command::Reduce(args) => reduce::reduce(args)?,
+        Command::Prove(args) => return prove::run(args),
         Command::Test(args) => return test::run(args),
         Command::Fmt(args) => return inspect::fmt(args),
         Command::Cfg(args) => inspect::cfg(args)?,

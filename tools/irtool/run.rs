@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use irtool::internal::{Format, Request, Viewer};
+use irtool::ir::Module;
 use irtool::{Error, Options, Output, Pipeline};
 
 use crate::files::{self, Input};
 use crate::flags::{Probes, Tuning};
 use crate::text::Text;
-use crate::{listing, report, statistics, watch, writer};
+use crate::{listing, prove, report, statistics, watch, writer};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, override_usage = "irtool run [OPTIONS] pass=NAME[,NAME...] [FILE]")]
@@ -24,6 +25,11 @@ pub struct Args {
     /// Print what changed, as a unified diff
     #[arg(long, conflicts_with = "output")]
     diff: bool,
+    /// Prove with z3 that each function still means the same, or else fail and write no file
+    #[arg(long)]
+    prove: bool,
+    #[command(flatten)]
+    limits: prove::Limits,
     #[command(flatten)]
     tuning: Tuning,
     #[command(flatten)]
@@ -46,7 +52,7 @@ pub fn take_request(words: &mut Vec<PathBuf>) -> Result<Option<Request>> {
     Ok((!lists.is_empty()).then_some(request))
 }
 
-pub fn run(mut args: Args) -> Result<()> {
+pub fn run(mut args: Args) -> Result<bool> {
     let Some(request) = take_request(&mut args.words)? else {
         bail!("name the passes to run, as in `irtool run pass=sccp,dce FILE`");
     };
@@ -60,8 +66,16 @@ pub fn run(mut args: Args) -> Result<()> {
     let format = if is_text { Format::Ir } else { files::output_format(&path) };
     ensure!(!args.diff || request.stage.is_none(), "a stage of the back end has no `--diff`");
     args.probes.check_views(if request.stage.is_some() { Format::Wasm } else { format })?;
+    ensure!(!args.prove || request.stage.is_none(), "a stage of the back end has no `--prove`");
     ensure!(
-        format == Format::Ir || args.probes.func.is_none() || args.probes.go_by_function(),
+        args.prove || args.limits == Default::default(),
+        "`--unroll` and `--effort` need `--prove`"
+    );
+    ensure!(
+        format == Format::Ir
+            || args.probes.func.is_none()
+            || args.probes.go_by_function()
+            || args.prove,
         "`--func` picks what is printed as IR, but {} holds a whole module",
         path.display()
     );
@@ -69,35 +83,42 @@ pub fn run(mut args: Args) -> Result<()> {
     let work = |options: &Options| transform(&input, &request, &args, format, options);
     let mut options = args.tuning.options()?;
     request.steer(&mut options);
+    let plan = args.limits.plan().after(&request, &options);
     let result = watch::watch(options, &args.probes, false, work)?;
-    let (output, text) = result.map_err(|error| input.blame(error))?;
+    let (output, text, sides) = result.map_err(|error| input.blame(error))?;
     output.warnings.iter().for_each(|warning| report::warning(&input, warning));
     output.notes.iter().for_each(|note| report::note(format_args!("{note}")));
+    let prove = |sides| prove::after_passes(&input, &sides, args.probes.func.as_deref(), plan);
+    let holds = sides.map_or(Ok(true), prove)?;
     match format {
         Format::Ir if files::is_stream(&path) => writer::print(text)?,
+        _ if !holds => {}
         Format::Ir => writer::write(&path, text.to_string().as_bytes())?,
         _ => writer::write(&path, &files::content(&output.bytes, format)?)?,
     }
     args.probes.remarks.report(&input, &output.remarks)?;
     statistics::report(&output.statistics, &args.probes);
-    Ok(())
+    Ok(holds)
 }
 
 /// Runs the passes. The result is the text if `format` is IR, and otherwise the output's bytes.
+/// For `--prove`, the module before and after comes with it.
 fn transform(
     input: &Input,
     request: &Request,
     args: &Args,
     format: Format,
     options: &Options,
-) -> Result<(Output, Text), Error> {
+) -> Result<(Output, Text, Option<[Module; 2]>), Error> {
     let (func, views) = (args.probes.func.as_deref(), &args.probes.show.views);
     let mut pipeline = Pipeline::new(options);
     let mut module = pipeline.read(&input.bytes)?;
     let before = args.diff.then(|| listing::module(&module, func, views)).transpose()?;
+    let original = args.prove.then(|| module.clone());
     request.run(&mut pipeline, &mut module)?;
+    let sides = original.map(|original| [original, module.clone()]);
     if format != Format::Ir {
-        return Ok((pipeline.write(module)?, Text::default()));
+        return Ok((pipeline.write(module)?, Text::default(), sides));
     }
     let text = match (request.stage, before) {
         (Some(stage), _) => {
@@ -113,5 +134,5 @@ fn transform(
         ),
         (None, None) => listing::module(&module, func, views)?.into(),
     };
-    Ok((pipeline.finish(), text))
+    Ok((pipeline.finish(), text, sides))
 }

@@ -29,7 +29,7 @@ pub fn run(args: Args) -> Result<bool> {
         tests.extend(found);
     }
     let outcomes: Vec<_> = tests.par_iter().map(|path| run_one(path, args.bless)).collect();
-    let mut failed = 0;
+    let (mut failed, mut skipped) = (0, 0);
     for (path, outcome) in tests.iter().zip(outcomes) {
         let report = outcome.unwrap_or_else(|error| Report {
             failures: vec![format!("{error:#}")],
@@ -46,14 +46,20 @@ pub fn run(args: Args) -> Result<bool> {
             .try_for_each(|it| say(Style::Bold, "warning", &format!(": {it}")))?;
         report.failures.iter().try_for_each(|it| say(Style::Red, "FAIL", &format!(": {it}")))?;
         report.blessed.iter().try_for_each(|_| say(Style::Green, "blessed", ""))?;
+        skipped += report.skipped;
         failed += usize::from(!report.failures.is_empty());
     }
-    writer::print(format!("{} passed, {failed} failed\n", tests.len() - failed))?;
+    let skipped = match skipped {
+        0 => String::new(),
+        1 => "; skipped for lack of z3: 1 `prove:` line".to_owned(),
+        _ => format!("; skipped for lack of z3: {skipped} `prove:` lines"),
+    };
+    writer::print(format!("{} passed, {failed} failed{skipped}\n", tests.len() - failed))?;
     Ok(failed == 0)
 }
 
 fn run_one(path: &Path, bless: bool) -> Result<Report> {
-    let report = filetest::run(&std::fs::read_to_string(path)?, bless);
+    let report = filetest::run(path, &std::fs::read_to_string(path)?, bless);
     report.blessed.iter().try_for_each(|source| writer::write(path, source.as_bytes()))?;
     Ok(report)
 }

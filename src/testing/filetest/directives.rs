@@ -33,6 +33,7 @@ pub enum Kind {
     Expect(Subject),
     Unchanged,
     Run { before: bool, after: bool },
+    Prove,
     Error,
     Warning,
 }
@@ -56,6 +57,7 @@ const KINDS: &[(&str, Kind)] = &[
     ("run", Kind::Run { before: true, after: true }),
     ("run-before", Kind::Run { before: true, after: false }),
     ("run-after", Kind::Run { before: false, after: true }),
+    ("prove", Kind::Prove),
     ("error", Kind::Error),
     ("warning", Kind::Warning),
 ];
@@ -109,7 +111,7 @@ pub fn parse<'a>(source: &'a str, report: &mut Report) -> Vec<Directive<'a>> {
         match kind_named(word) {
             Ok(Some(kind))
                 if !text.is_empty()
-                    || matches!(kind, Kind::Passes | Kind::Expect(_) | Kind::Unchanged) =>
+                    || matches!(kind, Kind::Passes | Kind::Expect(_) | Kind::Unchanged | Kind::Prove) =>
             {
                 let is_trailing = !code.trim_start_matches('\u{feff}').trim().is_empty();
                 directives.push(Directive { kind, text, line, is_trailing, quoted: end..end });
@@ -170,7 +172,8 @@ fn kind_named(word: &str) -> Result<Option<Kind>, String> {
     let extends = ["check-", "wat-", "run-", "expect-"].iter().any(|stem| lower.starts_with(stem));
     let is_near =
         distance <= usize::from(near.len() > 3) || word == "pass" || extends && !word.contains(' ');
-    if is_near {
+    // Released filetests may have comments that start with `proved:`.
+    if is_near && near != "prove" {
         Err(format!("unknown directive `{word}:`; did you mean `{near}:`?"))
     } else {
         Ok(None)

@@ -6,19 +6,23 @@
 mod checks;
 mod directives;
 mod pattern;
+mod proofs;
 #[cfg(feature = "wasmtime")]
 mod runs;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
+use std::path::Path;
 
 use directives::{Directive, Kind, QUOTE, Subject};
 
 use crate::explain::{View, Viewer};
 use crate::ir::Module;
 use crate::passes::Remark;
+use crate::passes::function::peephole::{RuleSet, language};
 use crate::pipeline::Request;
+use crate::testing::prove::functions::Plan;
 use crate::{Error, ErrorKind, Location, Options, Pipeline, Warning, find_pass, text};
 
 /// What came of a filetest.
@@ -28,12 +32,15 @@ pub struct Report {
     pub failures: Vec<String>,
     /// The comments that are nearly directives.
     pub warnings: Vec<String>,
+    /// How many `prove:` lines were skipped for lack of z3.
+    pub skipped: usize,
     /// The source with its stale expectations rewritten, if blessing made it pass.
     pub blessed: Option<String>,
 }
 
-/// Runs one filetest. With `bless`, stale whole-output expectations are no failure.
-pub fn run(source: &str, bless: bool) -> Report {
+/// Runs the filetest that was read from `path`. With `bless`, stale whole-output expectations are no
+/// failure.
+pub fn run(path: &Path, source: &str, bless: bool) -> Report {
     let mut report = Report::default();
     let directives = directives::parse(source, &mut report);
     if directives.iter().all(|directive| matches!(directive.kind, Kind::Passes | Kind::Flags)) {
@@ -41,7 +48,8 @@ pub fn run(source: &str, bless: bool) -> Report {
         report.failures.extend(report.failures.is_empty().then(|| advice.into()));
         return report;
     }
-    let mut test = Test { source, directives: &directives, edits: bless.then(Vec::new), report };
+    let mut test =
+        Test { path, source, directives: &directives, edits: bless.then(Vec::new), report };
     match (test.run(), test.all(Kind::Error).next()) {
         (Ok(()), None) => {}
         (Ok(()), Some(expected)) => test.fail(expected.fail("there was no error")),
@@ -52,6 +60,7 @@ pub fn run(source: &str, bless: bool) -> Report {
 }
 
 struct Test<'a> {
+    path: &'a Path,
     source: &'a str,
     directives: &'a [Directive<'a>],
     /// When blessing: the ranges of the source to replace.
@@ -71,7 +80,7 @@ impl<'a> Test<'a> {
     /// Notes each directive that does not hold. An error is irtool's own, which the test may expect.
     fn run(&mut self) -> Result<(), Error> {
         let mut options = Options { verify_each: true, keep_names: true, ..Options::default() };
-        let mut views = Vec::new();
+        let (mut views, mut rules) = (Vec::new(), Vec::new());
         for flag in self.all(Kind::Flags).flat_map(|directive| directive.text.split_whitespace()) {
             let (name, list) = flag.split_once('=').unwrap_or((flag, ""));
             match name {
@@ -83,8 +92,12 @@ impl<'a> Test<'a> {
                     let passes: Vec<_> = passes.collect::<Result<_, Error>>()?;
                     options.remarks.get_or_insert_default().passes.extend(passes);
                 }
+                "--rules" => rules.extend(read_rules(&self.path.with_file_name(list))?),
                 _ => options.apply_flag(flag)?,
             }
+        }
+        if !rules.is_empty() {
+            options.rules = Some(RuleSet::extended(rules)?.into());
         }
         let names = self.all(Kind::Passes).flat_map(|directive| directive.text.split([',', ' ']));
         let request = Request::parse(names.filter(|name| !name.is_empty()))?;
@@ -125,7 +138,22 @@ impl<'a> Test<'a> {
             Ok(wat) => self.check_text(Subject::Wat, &wat),
             Err(error) => self.fail(error.to_string()),
         }
+        self.prove(&original, &output.bytes, Plan::default().after(&request, &options))?;
         self.execute(original, &options, &output.bytes)
+    }
+
+    fn prove(&mut self, original: &Module, emitted: &[u8], plan: Plan) -> Result<(), Error> {
+        for directive in self.all(Kind::Prove) {
+            if !proofs::are_possible()? {
+                self.report.skipped += 1;
+                continue;
+            }
+            let emitted = Pipeline::new(&Options::default()).read(emitted)?;
+            if let Err(error) = proofs::check(directive.text, original, &emitted, plan) {
+                self.fail(directive.fail(error));
+            }
+        }
+        Ok(())
     }
 
     #[cfg(feature = "wasmtime")]
@@ -249,6 +277,18 @@ impl<'a> Test<'a> {
             .collect();
         self.report.failures.extend(failures);
     }
+}
+
+/// The rules in a file. An error quotes its line, since a location would be taken for one in the test.
+fn read_rules(path: &Path) -> Result<Vec<language::Rule>, Error> {
+    let failure = |why| Error::new(ErrorKind::Usage, format!("{}: {why}", path.display()));
+    let text = &*std::fs::read_to_string(path).map_err(|why| failure(why.to_string()))?.leak();
+    language::compile(text).map_err(|error| match error.location {
+        Some(Location::Text { start, end }) => {
+            failure(format!("{}, in `{}`", error.message, &text[start..end]))
+        }
+        _ => failure(error.message),
+    })
 }
 
 /// Whether a diagnostic has the directive's text, and its line if the directive follows code.

@@ -1,6 +1,6 @@
 //! The runner must fail what is wrong, or no filetest means anything.
 
-use super::{Report, run};
+use super::Report;
 
 const ADD: &str = r#"
 func $f(%x: i32) -> i32 export "f" {
@@ -18,6 +18,10 @@ func $f2(%p: i32) -> i32 export "g" {
 
 data = "{{x}} [[y]]"
 "#;
+
+fn run(source: &str, bless: bool) -> Report {
+    super::run("test.ir".as_ref(), source, bless)
+}
 
 fn outcome(directives: &str) -> Report {
     run(&format!("{directives}{ADD}"), false)

@@ -8,6 +8,8 @@ mod dwarf;
 mod files;
 mod inspect;
 mod opt;
+#[cfg(all(unix, feature = "wasmtime"))]
+mod prove;
 #[cfg(unix)]
 mod reduce;
 mod size;

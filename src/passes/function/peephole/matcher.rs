@@ -3,11 +3,11 @@
 //!
 //! The most specific pattern is tried first, and rules with equal patterns in the order of the files.
 
-use super::language::{Fact, Payoff, Rule, Scope, Term};
+use super::language::{Fact, MAX_SLOTS, Payoff, Rule, Scope, Term};
 use super::ledger::Ledger;
 use super::remarks;
 use super::rewriter::Rewriter;
-use super::tree::{MAX_SLOTS, Match, Node, RULES};
+use super::tree::{Match, Node};
 use crate::analysis::cost;
 use crate::analysis::facts::sign_extend;
 use crate::ir::{Const, Imm, Op, Type, Value, Values};
@@ -23,8 +23,8 @@ pub struct Row {
 /// A rule whose pattern has matched.
 #[derive(Clone, Copy)]
 pub struct Binding<'r> {
-    pub rule: &'static Rule,
-    pub found: &'static Match,
+    pub rule: &'r Rule,
+    pub found: &'r Match,
     pub row: &'r Row,
 }
 
@@ -64,11 +64,12 @@ pub fn apply_rules(
     scope: Scope,
     demanded: i64,
 ) -> bool {
-    let Some(node) = RULES.root(op, scope) else { return false };
+    let tree = rw.rules;
+    let Some(node) = tree.root(op, scope) else { return false };
     let mut row = Row { root: inst, demanded, slots: [inst; MAX_SLOTS] };
     let filled = uncover(rw, &mut row, 0, inst);
     let Some(found) = search(rw, node, &mut row, 0, filled) else { return false };
-    let rule = &RULES.rules[usize::from(found.rule)];
+    let rule = &tree.rules[usize::from(found.rule)];
     let binding = Binding { rule, found, row: &row };
     rw.remark(inst, || remarks::applied(rw, binding));
     match (&rule.result, found.result_slot) {
@@ -94,14 +95,14 @@ fn uncover(rw: &Rewriter<'_>, row: &mut Row, filled: usize, inst: Value) -> usiz
 }
 
 /// The first match at or below `node` whose rule applies. `node` tests the slot at `depth`.
-fn search(
-    rw: &Rewriter<'_>,
-    node: &'static Node,
+fn search<'a>(
+    rw: &Rewriter<'a>,
+    node: &'a Node,
     row: &mut Row,
     depth: usize,
     filled: usize,
-) -> Option<&'static Match> {
-    let tree = &*RULES;
+) -> Option<&'a Match> {
+    let tree = rw.rules;
     if depth < filled {
         let value = row.slots[depth];
         let (exact, loose, widened) = match rw.func.as_const(value) {
@@ -122,8 +123,8 @@ fn search(
     node.matches.iter().find(|found| accepts(rw, found, row))
 }
 
-fn accepts(rw: &Rewriter<'_>, found: &'static Match, row: &Row) -> bool {
-    let rule = &RULES.rules[usize::from(found.rule)];
+fn accepts(rw: &Rewriter<'_>, found: &Match, row: &Row) -> bool {
+    let rule = &rw.rules.rules[usize::from(found.rule)];
     let binding = Binding { rule, found, row };
     let holds = |guard| evaluate(rw, binding, guard).is_some_and(|c| c != Const::I32(0));
     let is_accepted = binding.is_whole(rw)

@@ -3,7 +3,7 @@
 //!
 //! The pass makes two sweeps. The `forward` one learns facts about values and keeps every value as
 //! it is. The `backward` one learns what users observe of a value, and keeps only that. Rewrites of
-//! numbers are data, in `rules/`, and `tools/prove` checks them; those that depend on types or on the
+//! numbers are data, in `rules/`, and `irtool prove` checks them; those that depend on types or on the
 //! order of effects are code, in a file per topic.
 //!
 //! A rewrite replaces a value. An operand that can trap or write stays where it was, and an operand
@@ -24,6 +24,7 @@ mod rewriter;
 mod selects;
 mod tree;
 
+pub use self::tree::Tree as RuleSet;
 use crate::ir::Function;
 use crate::passes::{Changed, Context, Pass};
 
@@ -41,6 +42,25 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 #[cfg(test)]
 mod tests {
     use std::fs;
+
+    use super::RuleSet;
+    use super::language::{TOPICS, compile};
+
+    #[test]
+    fn the_built_in_rules_could_be_a_users() {
+        let rules = TOPICS.iter().flat_map(|topic| compile(topic.1).unwrap());
+        assert!(RuleSet::extended(rules.collect()).is_ok());
+    }
+
+    #[test]
+    fn rules_fill_the_tree_and_are_then_refused() {
+        let load = |count| {
+            let lines: String = (0..count).map(|n| format!("x - {n} => x\n")).collect();
+            RuleSet::extended(compile(format!("a [i32]:\n{lines}").leak()).unwrap())
+        };
+        assert!(load(10_922).is_ok());
+        assert!(load(10_923).unwrap_err().message.contains("there is room for"));
+    }
 
     #[test]
     fn every_family_has_a_filetest() {

@@ -3,6 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
+use super::tree::{RULES, Tree};
 use crate::analysis::cost::Costs;
 use crate::analysis::facts::{Facts, IntFacts};
 use crate::analysis::{Cfg, Dominators};
@@ -26,6 +27,7 @@ pub enum Cut {
 pub struct Rewriter<'a> {
     pub func: Cursor<'a>,
     pub module: &'a Module,
+    pub rules: &'a Tree,
     pub assume: Assumptions,
     pub costs: Costs,
     pub cfg: &'a Cfg,
@@ -61,6 +63,7 @@ impl<'a> Rewriter<'a> {
             homes: func.value_map((func.entry(), 0)),
             func: cx.counting_cursor(func),
             module: cx.module,
+            rules: cx.settings.rules.as_deref().unwrap_or_else(|| &RULES),
             assume: Assumptions { traps_never_happen, ..cx.settings.assume },
             costs: cx.costs(),
             cfg,

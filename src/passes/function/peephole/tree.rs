@@ -9,16 +9,14 @@ use std::sync::LazyLock;
 
 use smallvec::SmallVec;
 
-use super::language::{self, Rule, Scope, Term};
+use super::language::{self, MAX_SLOTS, MAX_VARIABLES, Rule, Scope, Term};
 use crate::ir::{Const, Features, Op};
-
-/// The most slots that a pattern may fill.
-pub const MAX_SLOTS: usize = 12;
-const MAX_VARIABLES: usize = 6;
+use crate::{Error, ErrorKind};
 
 /// The built-in rules.
 pub static RULES: LazyLock<Tree> = LazyLock::new(|| Tree::new(language::built_in()));
 
+#[derive(Debug)]
 pub struct Tree {
     pub rules: Vec<Rule>,
     /// For each operator, the root for each [`Scope`].
@@ -27,7 +25,7 @@ pub struct Tree {
 }
 
 /// Node 0 stands for no node.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Node {
     operators: Vec<(Op, u16)>,
     literals: Vec<(Const, u16)>,
@@ -38,6 +36,7 @@ pub struct Node {
 }
 
 /// One way in which a rule's pattern lies in the slots.
+#[derive(Debug)]
 pub struct Match {
     pub rule: u16,
     pub features: Features,
@@ -58,6 +57,26 @@ enum Test {
 }
 
 impl Tree {
+    /// A user's rules, and after them the built-in ones.
+    pub fn extended(mut rules: Vec<Rule>) -> Result<Tree, Error> {
+        let most_nodes = |rule: &Rule| {
+            let terms = rule.pattern.subterms();
+            let commutes =
+                |term: &&&Term| matches!(term, Term::Apply(op, _) if op.mirrored().is_some());
+            terms.len() << terms.iter().filter(commutes).count()
+        };
+        let (needed, room) = (rules.iter().map(most_nodes).sum::<usize>(), 1 << 15);
+        if needed > room {
+            let message = format!(
+                "the patterns have {needed} parts over all their widths and commuted forms, \
+                 and there is room for {room}"
+            );
+            return Err(Error::new(ErrorKind::Usage, message));
+        }
+        rules.extend(language::built_in());
+        Ok(Tree::new(rules))
+    }
+
     fn new(rules: Vec<Rule>) -> Tree {
         let (roots, nodes) = (vec![[0; 3]; Op::ALL.len()], vec![Node::default()]);
         let mut tree = Tree { rules: Vec::new(), roots, nodes };

@@ -1,13 +1,16 @@
 //! The rule language. `ir-spec/passes/peephole.md` is its reference.
 //!
 //! One line of a rule file stands for a [`Rule`] at each width and for each alternative that it
-//! lists. The matcher and the prover in `tools/prove` both start from those, so what is proved is
+//! lists. The matcher and the prover both start from those, so what is proved is
 //! what runs. The files are compiled once, when the pass first runs.
 
+mod check;
 mod elaborate;
 mod syntax;
 
+pub(super) use self::check::{MAX_SLOTS, MAX_VARIABLES};
 use crate::ir::{Const, Features, Op, Type};
+use crate::{Error, ErrorKind, Location};
 
 macro_rules! topics {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("../rules/", $name)))),*] };
@@ -126,6 +129,14 @@ impl Fact {
     }
 }
 
+impl Term {
+    /// This term, and the operands of its operators at every depth.
+    pub(super) fn subterms(&self) -> Vec<&Term> {
+        let Term::Apply(_, operands) = self else { return vec![self] };
+        std::iter::once(self).chain(operands.iter().flat_map(Term::subterms)).collect()
+    }
+}
+
 impl Rule {
     /// Whether a match settles the value of `term`, so that it needs no code.
     pub fn is_static(&self, term: &Term) -> bool {
@@ -147,26 +158,43 @@ impl Rule {
     }
 }
 
-/// Compiles a rule file. An error names the line.
-pub fn compile(source: &'static str) -> Result<Vec<Rule>, String> {
+/// Compiles a rule file. An error points at the line.
+pub fn compile(source: &'static str) -> Result<Vec<Rule>, Error> {
+    let rules = compile_unchecked(source)?;
+    for rule in &rules {
+        check::check(rule).map_err(|message| mistake(source, rule.text, message))?;
+    }
+    Ok(rules)
+}
+
+fn compile_unchecked(source: &'static str) -> Result<Vec<Rule>, Error> {
     let mut rules = Vec::new();
     let mut heading = None;
-    for (number, line) in (1..).zip(source.trim_start_matches('\u{feff}').lines()) {
+    for line in source.trim_start_matches('\u{feff}').lines() {
         let text = line.split('#').next().unwrap_or(line).trim();
-        let located = |message| format!("line {number}: {message}, in `{text}`");
+        let located = |message| mistake(source, text, message);
         if let Some(title) = text.strip_suffix(':') {
             heading = Some(syntax::heading(title).map_err(located)?);
         } else if !text.is_empty() {
-            let heading = heading.as_ref().ok_or_else(|| located("no heading yet".into()))?;
+            let heading = heading.as_ref().ok_or_else(|| {
+                located("no heading yet".into()).with_help("start with a line such as `my-rules:`")
+            })?;
             elaborate::expand(heading, text, &mut rules).map_err(located)?;
         }
     }
     Ok(rules)
 }
 
+/// An error about `line`, which is a part of `source`.
+fn mistake(source: &str, line: &str, message: String) -> Error {
+    let start = line.as_ptr().addr() - source.as_ptr().addr();
+    Error::new(ErrorKind::Invalid, message).at(Location::Text { start, end: start + line.len() })
+}
+
 /// The rules of all the [`TOPICS`], in order of priority.
 pub fn built_in() -> Vec<Rule> {
-    let compiled = |&(name, source)| compile(source).unwrap_or_else(|why| panic!("{name}: {why}"));
+    let compiled =
+        |&(name, source)| compile_unchecked(source).unwrap_or_else(|why| panic!("{name}: {why}"));
     TOPICS.iter().flat_map(compiled).collect()
 }
 
@@ -204,8 +232,8 @@ mod tests {
     #[test]
     fn mistakes_are_reported_with_their_line() {
         for (source, expected) in [
-            ("x + 0 => x", "line 1: no heading"),
-            ("a:\n\n x + => x", "line 3: expected an expression"),
+            ("x + 0 => x", "no heading"),
+            ("a:\n\n x + => x", "expected an expression"),
             ("a:\n x + 0 => y", "the pattern does not bind `y`"),
             ("a:\n x + y if y == 0 => x", "a guard can only read constants and facts"),
             ("a:\n zext(x) => x", "`x` is i32, not i64"),
@@ -218,9 +246,19 @@ mod tests {
             ("a:\n x @ 0 => x", "unexpected `@`"),
             (format!("a:\n {}x => x", "-".repeat(100_000)).leak(), "at most 250 tokens"),
             ("a:\n x & ones(x) => x", "a pattern holds only"),
+            ("a:\n x + 0 => x + 0", "the result is the pattern itself"),
+            ("a:\n a + b + c + d + e + f + g => a", "at most 6 variables"),
+            ("a:\n x + x + x + x + x + x + x + x => x << 3", "at most 12 operands"),
+            ("a:\n i32.load(x) => 0", "`i32.load` is not a function of its operands"),
+            ("a [f32]:\n x + 0 if tested => x", "are for integers, not f32"),
+            ("a [f32]:\n x + 0 if smin(x) > 0 => x", "are for integers, not f32"),
+            ("a [i64]:\n x + 1 if demanded => x", "expected i32, found i64"),
+            ("a:\n x + 1 if demanded == 0 && tested => x", "cannot use both"),
         ] {
-            let message = compile(source).unwrap_err();
+            let Error { message, location, .. } = compile(source).unwrap_err();
             assert!(message.contains(expected), "{message}");
+            let Some(Location::Text { start, end }) = location else { panic!("{message}") };
+            assert_eq!(&source[start..end], source.lines().last().unwrap().trim());
         }
     }
 }

@@ -3,9 +3,8 @@
 //!
 //! The laws hold at every width. A test proves them at narrow ones, where z3 can.
 
-use irtool::ir::Op;
-
-use crate::semantics::number;
+use crate::ir::Op;
+use crate::testing::prove::semantics::number;
 
 /// An operator, with terms for its operands and a variable for its result.
 pub struct Application {
@@ -90,8 +89,7 @@ fn between(first: &Application, second: &Application) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::solver::EFFORT;
-    use crate::z3::{Answer, Z3};
+    use crate::testing::prove::z3::{ALGEBRA, Answer, EFFORT, Z3};
 
     #[test]
     #[ignore = "needs z3"]
@@ -114,7 +112,7 @@ mod tests {
             let pair = [apply(first, ["a", "b"]), apply(second, operands)];
             assert!(between(&pair[0], &pair[1]).is_some());
             let inputs = ["a", "b", "c", "d"].map(|name| format!("(declare-const {name} {sort})"));
-            let mut z3 = Z3::start("z3").unwrap();
+            let mut z3 = Z3::start(ALGEBRA).unwrap();
             z3.assume(&inputs.concat()).unwrap();
             let broken = format!("(not {})", laws(&pair));
             assert_eq!(z3.ask(&broken, 10 * EFFORT).unwrap(), Answer::Unsat, "{broken}");

@@ -1,9 +1,9 @@
 //! Splits a hard question into easy ones.
 
-use irtool::internal::{Rule, Term, Variable};
-use irtool::ir::Op::{self, *};
-
-use crate::semantics::{bits, number};
+use super::query::symbol;
+use crate::ir::Op::{self, *};
+use crate::passes::function::peephole::language::{Rule, Term, Variable};
+use crate::testing::prove::semantics::{bits, number};
 
 /// Each operator of `term`, with its operands.
 pub fn applications(term: &Term) -> Vec<(Op, &[Term])> {
@@ -13,7 +13,7 @@ pub fn applications(term: &Term) -> Vec<(Op, &[Term])> {
 
 /// Cases for the value of one variable. A case may take bits from the free variable `high.NAME`.
 pub struct Split {
-    pub name: &'static str,
+    pub name: String,
     /// The inputs that the cases cover. The split is of use only if the guards allow no others.
     pub covered: String,
     pub cases: Vec<String>,
@@ -56,15 +56,16 @@ pub fn splits(rule: &Rule) -> Vec<Split> {
 /// With its condition known a `select` is gone, and both sides are often the same term. z3 substitutes
 /// only equations, so there is a case for each place of the lowest set bit, and one for zero.
 fn by_truth(Variable { name, ty }: Variable) -> Split {
-    let width = bits(ty);
+    let (name, width) = (symbol(name), bits(ty));
     let case = |k: u64| {
         let (above, bit) = (number(u64::MAX << k << 1, width), number(1 << k, width));
         format!("(= {name} (bvor (bvand high.{name} {above}) {bit}))")
     };
-    Split { name, covered: "true".to_owned(), cases: (0..=width.into()).map(case).collect() }
+    Split { cases: (0..=width.into()).map(case).collect(), name, covered: "true".to_owned() }
 }
 
 fn by_value(Variable { name, ty }: Variable, values: impl Iterator<Item = u64>) -> Split {
+    let name = symbol(name);
     let cases: Vec<_> = values.map(|raw| format!("(= {name} {})", number(raw, bits(ty)))).collect();
     Split { name, covered: format!("(or {})", cases.join(" ")), cases }
 }
@@ -76,16 +77,17 @@ fn by_power(power: Variable, first: u64) -> Split {
 
 /// Each distance that a shift can move: for a count that is less than the width, and for any count.
 fn by_count(count: Variable) -> [Split; 2] {
-    let (name, width) = (count.name, bits(count.ty));
+    let (name, width) = (symbol(count.name), bits(count.ty));
     let low = width.ilog2();
     let high = format!("((_ extract {} {low}) high.{name})", width - 1);
     let case = |k: u32| format!("(= {name} (concat {high} {}))", number(k.into(), low));
-    let any = Split { name, covered: "true".to_owned(), cases: (0..width).map(case).collect() };
+    let any = Split { cases: (0..width).map(case).collect(), name, covered: "true".to_owned() };
     [by_value(count, 0..width.into()), any]
 }
 
 /// Once the signs are known, a signed divider is the same circuit as an unsigned one.
 fn non_negative(Variable { name, ty }: Variable) -> Split {
+    let name = symbol(name);
     let case = format!("(= {name} (concat #b0 ((_ extract {} 0) high.{name})))", bits(ty) - 2);
-    Split { name, covered: format!("(bvsge {name} {})", number(0, bits(ty))), cases: vec![case] }
+    Split { covered: format!("(bvsge {name} {})", number(0, bits(ty))), name, cases: vec![case] }
 }

@@ -1,10 +1,10 @@
 //! Tries every rule on edge values with irtool's own evaluator. This needs no solver, and reaches
 //! the rules that z3 leaves open.
 
-use irtool::internal::{Fact, Random, Rule, Scope, Term, language};
-use irtool::ir::{Const, Imm, Type};
-
-use crate::semantics::bits;
+use crate::ir::{Const, Imm, Type};
+use crate::passes::function::peephole::language::{self, Fact, Rule, Scope, Term};
+use crate::testing::Random;
+use crate::testing::prove::semantics::bits;
 
 /// Trials go on until this many have passed a rule's guards,
 const WANTED: usize = 1000;

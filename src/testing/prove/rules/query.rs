@@ -7,13 +7,16 @@
 
 use std::fmt::Write;
 
-use anyhow::Result;
-use irtool::internal::{Fact, Rule, Scope, Term};
-use irtool::ir::{Op, Type};
+use super::cases::applications;
+use super::laws::{self, Application};
+use crate::ir::{Op, Type};
+use crate::passes::function::peephole::language::{Fact, Rule, Scope, Term};
+use crate::testing::prove::semantics::{self, Float, Value, bits, literal, number};
 
-use crate::cases::applications;
-use crate::laws::{self, Application};
-use crate::semantics::{self, Float, Value, bits, literal, number};
+/// The name in SMT-LIB of a rule's variable, which may be called `and` or `true`.
+pub fn symbol(variable: &str) -> String {
+    format!("${variable}")
+}
 
 /// The parts of the questions that are asked about one rule.
 pub struct Query {
@@ -25,8 +28,10 @@ pub struct Query {
     pub laws: Option<String>,
     /// A formula that holds where the rewrite is wrong.
     pub violation: String,
-    /// The names whose values make up a counterexample.
-    pub inputs: Vec<String>,
+    /// What makes up a counterexample: how the rule spells each part, and its symbol.
+    pub inputs: Vec<(String, String)>,
+    /// For the pattern and the result: its bits, and where it traps.
+    pub sides: [(String, String); 2],
 }
 
 struct Encoder<'a> {
@@ -36,7 +41,7 @@ struct Encoder<'a> {
     seen: Vec<(&'a Term, Value)>,
     /// Where the terms met since this was last emptied trap.
     traps: Vec<String>,
-    inputs: Vec<String>,
+    inputs: Vec<(String, String)>,
     definitions: String,
     applications: Vec<Application>,
 }
@@ -46,16 +51,18 @@ fn any(conditions: &[String]) -> String {
 }
 
 impl Query {
-    pub fn new(rule: &Rule) -> Result<Query> {
+    /// Fails with an operator that has no meaning in SMT.
+    pub fn new(rule: &Rule) -> Result<Query, Op> {
         let (script, seen, traps, inputs, definitions, applications) = Default::default();
         let mut encoder = Encoder { rule, script, seen, traps, inputs, definitions, applications };
         for variable in &rule.variables {
-            encoder.input(variable.name, variable.ty);
+            let name = symbol(variable.name);
+            encoder.input(variable.name, &name, variable.ty);
             // No premise mentions this, so a case may use it for bits that can be anything.
-            encoder.declare(&format!("high.{}", variable.name), variable.ty);
+            encoder.declare(&format!("high.{name}"), variable.ty);
         }
         if rule.scope == Scope::Bits {
-            encoder.input("demanded", rule.ty);
+            encoder.input("demanded", "demanded", rule.ty);
         }
         let Term::Apply(_, operands) = &rule.pattern else { unreachable!("the compiler checks") };
         for operand in operands {
@@ -78,7 +85,8 @@ impl Query {
         let Encoder { script: premises, inputs, definitions, applications, .. } = encoder;
         let laws = (!applications.is_empty()).then(|| laws::laws(&applications));
         let definitions = format!("(and true{definitions})");
-        Ok(Query { premises, definitions, laws, violation, inputs })
+        let sides = [(before.bits(), traps_before), (after.bits(), traps_after)];
+        Ok(Query { premises, definitions, laws, violation, inputs, sides })
     }
 }
 
@@ -123,9 +131,9 @@ impl<'a> Encoder<'a> {
         _ = writeln!(self.script, "(declare-const {name} (_ BitVec {}))", bits(ty));
     }
 
-    fn input(&mut self, name: &str, ty: Type) {
+    fn input(&mut self, spelling: &str, name: &str, ty: Type) {
         self.declare(name, ty);
-        self.inputs.push(name.to_owned());
+        self.inputs.push((spelling.to_owned(), name.to_owned()));
     }
 
     fn assume(&mut self, formula: String) {
@@ -143,7 +151,7 @@ impl<'a> Encoder<'a> {
         name
     }
 
-    fn term(&mut self, term: &'a Term) -> Result<Value> {
+    fn term(&mut self, term: &'a Term) -> Result<Value, Op> {
         if let Some((_, value)) = self.seen.iter().find(|(other, _)| *other == term) {
             return Ok(value.clone());
         }
@@ -151,7 +159,7 @@ impl<'a> Encoder<'a> {
             Term::Literal(constant) => literal(constant),
             Term::Var(var) => {
                 let variable = self.rule.variables[usize::from(var)];
-                Value::from_bits(variable.name.to_owned(), variable.ty)
+                Value::from_bits(symbol(variable.name), variable.ty)
             }
             Term::Demanded => Value::from_bits("demanded".to_owned(), self.rule.ty),
             Term::Fact(fact, var) => self.fact(fact, var),
@@ -164,13 +172,14 @@ impl<'a> Encoder<'a> {
             }
             Term::Apply(op, ref operands) => {
                 let operands = operands.iter().map(|operand| self.term(operand));
-                let operands = operands.collect::<Result<Vec<_>>>()?;
+                let operands = operands.collect::<Result<Vec<_>, _>>()?;
                 let (mut value, trap) = match op {
                     Op::I32Shl | Op::I64Shl if is_polynomial(self.rule) => {
-                        semantics::shift_as_product(&operands[0], &operands[1])?
+                        semantics::shift_as_product(&operands[0], &operands[1])
                     }
-                    _ => semantics::apply(op, &operands)?,
-                };
+                    _ => semantics::apply(op, &operands),
+                }
+                .ok_or(op)?;
                 self.traps.extend(trap);
                 if let Some(name) = laws::name(op) {
                     self.name_result(name, &operands, &mut value);
@@ -204,8 +213,9 @@ impl<'a> Encoder<'a> {
 
     fn fact(&mut self, fact: Fact, var: u8) -> Value {
         let variable = self.rule.variables[usize::from(var)];
-        let (x, bound) = (variable.name, format!("{fact:?}.{}", variable.name));
-        self.input(&bound, variable.ty);
+        let x = symbol(variable.name);
+        let bound = format!("{fact:?}.{x}");
+        self.input(&format!("{}({})", fact.name(), variable.name), &bound, variable.ty);
         self.assume(match fact {
             Fact::Ones => format!("(= {x} (bvand {x} {bound}))"),
             Fact::Zeros => format!("(= (bvnot {x}) (bvand (bvnot {x}) {bound}))"),

@@ -1,17 +1,40 @@
-//! The prover can fail. Tests that need z3 run only when asked for: `cargo test -p irtool-prove -- --ignored`.
+//! The built-in rules are right, and the prover can fail.
 
-use irtool::internal::Random;
-use irtool::ir::{Const, Folded, Imm, Op, Type};
+use rayon::prelude::*;
 
+use super::samples::{edges, sample};
 use super::*;
-use crate::samples::{edges, sample};
-use crate::semantics::{self, Value, literal};
-use crate::z3::{Answer, Z3};
+use crate::ir::{Const, Folded, Imm, Type};
+use crate::passes::function::peephole::language;
+use crate::testing::Random;
+use crate::testing::prove::EFFORT;
+use crate::testing::prove::semantics::{self, Value, literal};
 
 fn verdict(source: &'static str, effort: u32) -> Verdict {
-    let solver = Solver { program: "z3".to_owned(), effort };
-    let rules = language::compile(source).unwrap();
-    solver.prove(&rules).unwrap().into_iter().max().unwrap()
+    prove(&language::compile(source).unwrap(), effort).unwrap()
+}
+
+fn title(rule: &Rule) -> String {
+    format!("{}: {}", rule.family, rule.text)
+}
+
+/// The titles of the built-in rules that may stay open.
+fn open_rules() -> impl Iterator<Item = &'static str> {
+    include_str!("open.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+#[test]
+#[ignore = "needs z3"]
+fn built_in_rules_are_proved_or_listed_as_open() {
+    let rules = language::built_in();
+    let unproved = lines(&rules).into_par_iter().with_max_len(1).filter_map(|line| {
+        // A listed rule would use up all that it is given, on every run.
+        let is_listed = open_rules().any(|listed| listed == title(&line[0]));
+        let verdict = prove(line, if is_listed { EFFORT / 10 } else { EFFORT }).unwrap();
+        (verdict >= Verdict::Open).then(|| (title(&line[0]), verdict))
+    });
+    let listed = open_rules().map(|title| (title.to_owned(), Verdict::Open));
+    assert_eq!(unproved.collect::<Vec<_>>(), listed.collect::<Vec<_>>());
 }
 
 #[test]
@@ -41,6 +64,9 @@ fn wrong_rules_are_rejected() {
     assert_eq!(verdict("a:\n x + C if C == 1 && C == 2 => x", EFFORT), Verdict::Vacuous);
     assert_eq!(verdict("a:\n x %s -1 => 0", EFFORT), Verdict::Proved);
     assert_eq!(verdict("a:\n x %s -1 => 0", 1), Verdict::Open);
+    assert_eq!(verdict("a:\n bvadd + true - true => bvadd", EFFORT), Verdict::Proved);
+    let unmodelled = verdict("a [v128]:\n i32x4.mul(x, 0) => 0", EFFORT);
+    assert_eq!(unmodelled, Verdict::Meaningless(Op::I32x4Mul));
 }
 
 #[test]
@@ -56,7 +82,7 @@ fn splits_cover_what_they_claim() {
             let sort = semantics::sort(rule.ty);
             let premises =
                 format!("(declare-const {name} {sort})(define-fun high.{name} () {sort} {name})");
-            let mut z3 = Z3::start("z3").unwrap();
+            let mut z3 = Z3::start(ALGEBRA).unwrap();
             z3.assume(&premises).unwrap();
             let mut misses = |cases: &[String]| {
                 z3.ask(&format!("(and {covered} (not (or false {})))", cases.join(" ")), EFFORT)
@@ -94,7 +120,7 @@ fn semantics_agree_with_the_evaluator() {
         is_scalar.then_some((op, types))
     };
     let selects = SCALARS.map(|ty| (Op::Select, vec![ty, ty, Type::I32]));
-    let mut z3 = Z3::start("z3").unwrap();
+    let mut z3 = Z3::start(ALGEBRA).unwrap();
     let mut random = Random(1);
     let mut modelled = 0;
     for (op, types) in Op::ALL.iter().copied().filter_map(params).chain(selects) {
@@ -111,7 +137,7 @@ fn semantics_agree_with_the_evaluator() {
             (0..SAMPLES).map(|_| types.iter().map(|&ty| sample(ty, &mut random)).collect()),
         );
         let literals = |args: &[Const]| args.iter().copied().map(literal).collect::<Vec<_>>();
-        if semantics::apply(op, &literals(&inputs[0])).is_err() {
+        if semantics::apply(op, &literals(&inputs[0])).is_none() {
             continue;
         }
         modelled += 1;
@@ -135,13 +161,13 @@ fn semantics_agree_with_the_evaluator() {
 #[ignore = "needs z3"]
 fn vector_semantics_agree_with_the_evaluator() {
     const SAMPLES: usize = 20;
-    let (mut z3, mut random, mut modelled) = (Z3::start("z3").unwrap(), Random(1), 0);
+    let (mut z3, mut random, mut modelled) = (Z3::start(ALGEBRA).unwrap(), Random(1), 0);
     for (op, signature) in Op::ALL.iter().filter_map(|&op| Some((op, op.signature()?))) {
         let types: Vec<_> = signature.params.iter().map(|p| p.to_type(Type::NONE)).collect();
         for _ in 0..if types.first() == Some(&Type::V128) { SAMPLES } else { 0 } {
             let args: Vec<_> = types.iter().map(|&ty| sample(ty, &mut random)).collect();
             let operands: Vec<_> = args.iter().copied().map(literal).collect();
-            let Ok(outcome) = semantics::apply(op, &operands) else { break };
+            let Some(outcome) = semantics::apply(op, &operands) else { break };
             let differs = format!("(not {})", agrees(outcome, op.evaluate(Imm::None, &args)));
             assert_eq!(z3.ask(&differs, EFFORT).unwrap(), Answer::Unsat, "{op} {args:x?}");
             modelled += 1;
@@ -155,15 +181,4 @@ fn every_rule_can_be_stated() {
     for rule in language::built_in() {
         assert!(query::Query::new(&rule).is_ok(), "{}", rule.text);
     }
-}
-
-#[test]
-fn only_a_listed_rule_may_stay_open() {
-    let rules = language::built_in();
-    for listed in open_rules() {
-        let rule = rules.iter().find(|rule| title(rule) == listed).expect(listed);
-        assert!(passes(rule, &Verdict::Open));
-        assert!(!passes(rule, &Verdict::Wrong(String::new())) && !passes(rule, &Verdict::Vacuous));
-    }
-    assert!(passes(&rules[0], &Verdict::Proved) && !passes(&rules[0], &Verdict::Open));
 }

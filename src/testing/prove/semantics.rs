@@ -3,8 +3,7 @@
 //! SMT-LIB has one NaN, and wasm has many. So a float is a pair: its number, and the bits that it
 //! has if that number is a NaN.
 
-use anyhow::{Result, bail};
-use irtool::ir::{Const, Op, Type};
+use crate::ir::{Const, Op, Type};
 
 #[derive(Clone)]
 pub enum Value {
@@ -92,7 +91,7 @@ impl Value {
 }
 
 impl Float {
-    fn canonical_bits(&self) -> String {
+    pub fn canonical_bits(&self) -> String {
         number(if self.ty == Type::F32 { 0x7fc0_0000 } else { 0x7ff8 << 48 }, bits(self.ty))
     }
 
@@ -120,19 +119,20 @@ fn truth(condition: String) -> Value {
     Value::Int(format!("(ite {condition} {} {})", number(1, 32), number(0, 32)), Type::I32)
 }
 
-pub fn apply(op: Op, operands: &[Value]) -> Result<Outcome> {
+/// What `op` does, unless it has no meaning here.
+pub fn apply(op: Op, operands: &[Value]) -> Option<Outcome> {
     use Value::Int;
     let name = op.name().split_once('.').map_or(op.name(), |parts| parts.1);
     let result = op.signature().and_then(|signature| signature.results.first());
     let ty = result.map_or(operands[0].ty(), |result| result.to_type(Type::NONE));
-    let outcome = match operands {
+    match operands {
         [a, b, Int(test, _)] if op == Op::Select => {
             let chosen = format!("(ite (= {test} {}) {} {})", number(0, 32), b.bits(), a.bits());
             Some((Value::from_bits(chosen, ty), None))
         }
         [Int(_, Type::V128), ..] => {
             let terms: Vec<_> = operands.iter().map(Value::bits).collect();
-            crate::vectors::apply(op.name(), &terms).map(|term| (Int(term, ty), None))
+            super::vectors::apply(op.name(), &terms).map(|term| (Int(term, ty), None))
         }
         [a] if name.starts_with("reinterpret") => Some((Value::from_bits(a.bits(), ty), None)),
         [Int(a, from)] => integer_unary(name, a, bits(*from), ty).map(|value| (value, None)),
@@ -141,13 +141,11 @@ pub fn apply(op: Op, operands: &[Value]) -> Result<Outcome> {
         [Value::Float(a)] => float_unary(name, a, ty).map(|value| (value, None)),
         [Value::Float(a), Value::Float(b)] => float_binary(name, a, b).map(|value| (value, None)),
         _ => None,
-    };
-    let Some(outcome) = outcome else { bail!("`{op}` has no SMT meaning") };
-    Ok(outcome)
+    }
 }
 
 /// `a << count`, as the product with a power of two that it is.
-pub fn shift_as_product(a: &Value, count: &Value) -> Result<Outcome> {
+pub fn shift_as_product(a: &Value, count: &Value) -> Option<Outcome> {
     let ty = a.ty();
     let [shift, multiply] =
         if ty == Type::I32 { [Op::I32Shl, Op::I32Mul] } else { [Op::I64Shl, Op::I64Mul] };
