@@ -71,7 +71,7 @@ impl Checker<'_> {
     }
 
     fn pattern(&mut self, (occurs, directive): Check<'_>, text: &str) -> Option<Pattern> {
-        match Pattern::new(&squeeze(text), self.code, &self.captures, occurs == Occurs::Label) {
+        match Pattern::new(&squeeze(text), self.code, &self.captures, occurs) {
             Ok(pattern) => return Some(pattern),
             Err(Unusable::Malformed(problem)) => self.fail(directive, problem, None),
             Err(Unusable::Orphaned) => {}

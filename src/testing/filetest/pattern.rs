@@ -6,11 +6,17 @@ use std::sync::LazyLock;
 use regex_lite::{Regex, escape};
 use rustc_hash::FxHashMap;
 
-/// What `[[name:]]` matches: one value, name, label or number.
-const TOKEN: &str = r"(?:[%$-]|\b)[\w.]+";
+use super::directives::Occurs;
+
+/// What separates tokens. Names hold much else, as in `$f-2`, `$f#2` and wasm's `$shop::total`.
+const DELIMITERS: &str = " ()[]{},;=\"";
+
+/// What `[[name:]]` matches: one value, name, label or number. None ends in a colon.
+const TOKEN: &str =
+    r#"\$"(?:[^"\\]|\\.)*"|(?:[%$][^ "]|-?\b\w)(?:[^ ()\[\]{},;="]*[^ ()\[\]{},;=":])?"#;
 
 /// What follows the end of a name. It takes a character, so it only ever ends a pattern.
-const NAME_END: &str = r"(?:$|[^\w.])";
+const NAME_END: &str = r#"(?:$|[ ()\[\]{},;="]|:$|: )"#;
 
 /// What each name has captured, or nothing if its directive failed.
 pub type Captures = FxHashMap<String, Option<String>>;
@@ -33,7 +39,13 @@ enum Matcher {
     Plain(String),
     /// The group `all` is the match, and the group `gN` belongs to the Nth name. A name that comes
     /// again must match the same text again.
-    Regex(Regex, Vec<String>),
+    Regex(Regex, Vec<Group>),
+}
+
+struct Group {
+    name: String,
+    /// Whether it is a token with no text before it, so that the match may start in its middle.
+    is_loose: bool,
 }
 
 pub struct Found {
@@ -89,19 +101,30 @@ impl Pattern {
         text: &str,
         code: &str,
         captures: &Captures,
-        is_label: bool,
+        occurs: Occurs,
     ) -> Result<Pattern, Unusable> {
+        let is_label = occurs == Occurs::Label;
         let (pieces, mut shown) = (pieces(text, code), format!("`{text}`"));
         if let ([Piece::Text(_)], false) = (&pieces[..], is_label) {
             return Ok(Pattern { shown, matcher: Matcher::Plain(text.to_owned()) });
         }
         let (mut source, mut end) = (String::new(), "");
-        let mut groups: Vec<(&str, &str)> = Vec::new();
+        // A name that comes again is only compared afterwards, so a wildcard can hide a match.
+        let is_wild = |piece: &Piece<'_>| match piece {
+            Piece::Regex(regex) => regex.contains(".*") || regex.contains(".+"),
+            _ => false,
+        };
+        let may_miss =
+            matches!(occurs, Occurs::Never | Occurs::Times) && pieces.iter().any(is_wild);
+        // Each has a name, a regular expression, and whether text comes just before it.
+        let mut groups: Vec<(&str, &str, bool)> = Vec::new();
+        let mut follows_text = false;
         for piece in pieces {
             end = "";
             match piece {
                 Piece::Text(text) => {
                     source += &escape(text);
+                    follows_text = !text.is_empty();
                     if is_label && text.ends_with(is_in_name) {
                         end = NAME_END;
                     } else if text.ends_with(is_digit) {
@@ -111,11 +134,16 @@ impl Pattern {
                 Piece::Regex(regex) => source += &format!("(?:{})", checked(regex)?),
                 Piece::Define(name, regex) => {
                     source += &format!("(?<g{}>{})", groups.len(), checked(regex)?);
-                    groups.push((name, regex));
+                    groups.push((name, regex, follows_text));
                 }
                 Piece::Use(name) if let Some(&group) = groups.iter().find(|it| it.0 == name) => {
+                    if may_miss {
+                        let problem =
+                            format!("beside a wildcard, a repeated `{name}` could be missed");
+                        return Err(Unusable::Malformed(problem));
+                    }
                     source += &format!("(?<g{}>{})", groups.len(), group.1);
-                    groups.push(group);
+                    groups.push((name, group.1, follows_text));
                 }
                 Piece::Use(name) => {
                     let unknown = || Unusable::Malformed(format!("nothing has captured `{name}`"));
@@ -123,16 +151,23 @@ impl Pattern {
                     let value = value.as_deref().ok_or(Unusable::Orphaned)?;
                     source += if value.starts_with(is_in_name) { r"\b" } else { "" };
                     source += &escape(value);
-                    end = if value.ends_with(is_in_name) { NAME_END } else { "" };
+                    if value.ends_with(is_in_name) {
+                        let is_whole = value.starts_with(['%', '$']) || value.ends_with(is_digit);
+                        source += if is_whole { r"\b" } else { "" };
+                        end = NAME_END;
+                    }
                     shown += &format!(", where `{name}` is `{value}`,");
                 }
             }
         }
         let regex = compile(&format!("(?<all>{source}){end}"), text)?;
-        let names = groups.into_iter().map(|group| group.0.to_owned()).collect();
+        let groups = Vec::from_iter(groups.into_iter().map(|(name, regex, follows_text)| Group {
+            name: name.to_owned(),
+            is_loose: regex == TOKEN && !follows_text,
+        }));
         Ok(Pattern {
             shown: shown.replace(",, where", " and"),
-            matcher: Matcher::Regex(regex, names),
+            matcher: Matcher::Regex(regex, groups),
         })
     }
 
@@ -144,6 +179,11 @@ impl Pattern {
             (start - line.len() - 1, line)
         });
         let in_line = move |(start, line): (usize, &str)| {
+            // A wildcard would run past the end, and its match be lost.
+            let line = match self.matcher {
+                Matcher::Regex(..) => &line[..line.len().min(range.end - start)],
+                Matcher::Plain(_) => line,
+            };
             let found = self.in_line(line, range.start.saturating_sub(start)).into_iter();
             found.map(move |it| Found { range: start + it.range.start..start + it.range.end, ..it })
         };
@@ -169,8 +209,11 @@ impl Pattern {
             && let Some(groups) = regex.captures_at(line, from)
         {
             let range = groups.name("all").expect("it is not optional").range();
-            let group = |(index, name): (usize, &String)| {
-                (name.clone(), groups[format!("g{index}").as_str()].to_owned())
+            let group = |(index, group): (usize, &Group)| {
+                let own = groups.name(&format!("g{index}")).expect("it is not optional").range();
+                let before = line[..own.start].trim_end_matches(|c: char| !DELIMITERS.contains(c));
+                let start = if group.is_loose { before.len() } else { own.start };
+                (group.name.clone(), line[start..own.end].to_owned())
             };
             let captured = Vec::from_iter(names.iter().enumerate().map(group));
             from = range.start + line[range.start..].chars().next().map_or(1, char::len_utf8);

@@ -71,6 +71,10 @@ fn rejects_directives_that_do_not() {
         ("; wat-label: (func $f\n; wat: i32.xor", "not found"),
         ("; check: [[a:]] = i32.shl\n; check: return [[a]]", "where `a` is `%p1`"),
         ("; check: i32.add [[a:]], [[a]]", "not found"),
+        ("; check: [[a:]] = i32.shl\n; check: return [[a]]{{.*}}", "where `a` is `%p1`"),
+        ("; check: i32.xor\n; check: {{.*}}[[a:]], 5\n; check: return [[a]]", "`a` is `%p1`"),
+        ("; check: %sum =\n; check-not: i32.{{.*}}\n; check: 30", "must not occur"),
+        ("; check-not: i32.shl [[a:]]{{.*}}[[a]]", "beside a wildcard"),
         ("; check: {{i32}}.add %x, 3", "not found"),
         ("; check: return [[a]]", "nothing has captured `a`"),
         ("; check: {{a)(b}}", "not a regular expression"),
@@ -92,6 +96,19 @@ fn rejects_directives_that_do_not() {
             matches!(&failures[..], [it] if it.contains(problem)),
             "{directives}: {failures:?}"
         );
+    }
+}
+
+#[test]
+fn a_name_is_matched_whole() {
+    for (prefix, other) in [("check", "f-2"), ("wat", "f-2"), ("wat", "f::g")] {
+        let code = format!("func $\"{other}\"() export \"a\" {{\n    return\n}}\n{ADD}");
+        let failures = |checks: String| run(&format!("{checks}\n{code}"), false).failures;
+        let label = format!("; {prefix}-label: func $f\n; {prefix}-not: i32.div_u");
+        assert!(failures(label).concat().contains("must not occur"), "{prefix}, {other}");
+        let capture = format!("; {prefix}: func [[a:]]\n; {prefix}: nothing [[a]]");
+        let failure = failures(capture).concat();
+        assert!(failure.contains(&format!("`a` is `${other}`")), "{failure}");
     }
 }
 
