@@ -133,10 +133,11 @@ impl Printer<'_> {
         if !def.is_final || def.supertype.is_some() {
             out.push_str(if def.is_final { "sub final " } else { "sub " });
         }
+        if let Some(supertype) = def.supertype {
+            put!(out, "{} ", self.name(supertype));
+        }
         out.push_str(flag(def.shared, "shared "));
-        let related =
-            [("", def.supertype), ("describes ", def.describes), ("descriptor ", def.descriptor)];
-        for (word, other) in related {
+        for (word, other) in [("describes ", def.describes), ("descriptor ", def.descriptor)] {
             if let Some(other) = other {
                 put!(out, "{word}{} ", self.name(other));
             }

@@ -30,6 +30,7 @@ fn every_operator() -> String {
     format!(
         r#"(module
         (type $cell (sub (shared (struct (field (mut i8)) (field (mut i32))))))
+        (type $leaf (sub final $cell (shared (struct (field (mut i8)) (field (mut i32))))))
         (type $words (shared (array (mut i32))))
         (type $bytes (shared (array (mut i8))))
         (type $user (shared (func (param i32 (ref null $cell) (ref $words) (ref $bytes)))))
