@@ -259,3 +259,21 @@ fn merged_functions_show_no_constants() {
         assert_eq!(Symbols::read(&output).unwrap().constants, constants);
     }
 }
+
+#[test]
+fn a_sunk_value_does_not_become_what_it_is_on_one_path() {
+    let input = assemble(
+        r#"(module (import "host" "look" (func $look)) (memory (export "memory") 1)
+          (func (export "f") (param $a i32) (local $low i32)
+            (local.set $low (i32.and (local.get $a) (i32.const 1)))
+            (block $join
+              (block $zero (br_table $zero $join (local.get $a)))
+              (i32.store (local.get $low) (i32.const 0)))
+            (call $look)))"#,
+    );
+    let skip_passes = ["peephole", "gvn"].map(String::from).into();
+    let output = rewrite(&input, &Options { skip_passes, ..with_dwarf(Level::O2) }).bytes;
+    let calls = frames_at(&output, |operator| matches!(operator, Operator::Call { .. }));
+    assert!(place(&calls[0][0], "v0").is_some());
+    assert_eq!(place(&calls[0][0], "v1"), None);
+}

@@ -130,7 +130,7 @@ fn place_arrivals(
     mobility: &mut SecondaryMap<Value, Mobility>,
 ) {
     let mut placed = Vec::with_capacity(func[block].insts().len() + 4);
-    let mut stack = Vec::new();
+    let (mut stack, mut arrivals) = (Vec::new(), Values::new());
     let passed = func[block].edges().iter().flat_map(|edge| &edge.args);
     let last_uses: Values =
         func.args(func[block].terminator.inst).iter().chain(passed).copied().collect();
@@ -141,6 +141,7 @@ fn place_arrivals(
             match args.find(|&&arg| mobility[arg] == Mobility::InTransit) {
                 Some(&arg) => {
                     mobility[arg] = Mobility::InLocal;
+                    arrivals.push(arg);
                     stack.push((arg, func.args(arg).iter()));
                 }
                 None => {
@@ -152,5 +153,7 @@ fn place_arrivals(
     }
     // The last one is the terminator.
     placed.pop();
+    // What is known here may fold them to what they are on this path alone.
+    arrivals.into_iter().for_each(|inst| func.drop_labels(inst));
     func.reschedule(block, placed);
 }
