@@ -51,9 +51,12 @@ impl Claims {
         pairing: &Pairing<'_>,
         funcs: [&Function; 2],
         unroll: u32,
+        ignores_traps: bool,
     ) -> Result<Claims, Obstacle> {
         let mut arena = Arena { terms: Terms::new(), memories: Memories::default() };
-        let may_throw = funcs.iter().any(|func| func.blocks().any(|block| func.is_pad(block)));
+        // A call that a trap follows may never come back, and that run must not be left out.
+        let may_throw =
+            ignores_traps || funcs.iter().any(|func| func.blocks().any(|block| func.is_pad(block)));
         let mut runs = [(0, unroll), (1, unroll.saturating_add(SLACK))]
             .map(|(n, unroll)| Run::new(pairing.side(n), funcs[n], unroll, may_throw, &mut arena));
         let (mut claims, mut endings) = (Vec::new(), Vec::new());

@@ -162,15 +162,15 @@ impl<'a> Validator<'a> {
     fn compare(&self, id: FuncId, funcs: [&Function; 2]) -> Result<Verdict, Error> {
         let unknown = |reason: String| Ok(Verdict::Unknown(reason));
         let unroll = self.plan.unroll.unwrap_or(UNROLL);
-        let mut all = match Claims::new(&self.pairing, funcs, unroll) {
+        let ignores_traps = self.plan.assume.traps_never_happen;
+        let mut all = match Claims::new(&self.pairing, funcs, unroll, ignores_traps) {
             Ok(claims) => claims,
             Err(Obstacle::TooLarge) => return unknown("it is too large to put to z3".into()),
             Err(Obstacle::Unmodelled(op)) => {
                 return unknown(format!("`{op}` has no meaning in SMT"));
             }
         };
-        let excluded =
-            all.ends(if self.plan.assume.traps_never_happen { &[Ending::Trap] } else { &[] });
+        let excluded = all.ends(if ignores_traps { &[Ending::Trap] } else { &[] });
         let allowed = all.terms.not(excluded);
         let mut decider = Decider::new(self.plan.effort);
         for claim in std::mem::take(&mut all.claims) {

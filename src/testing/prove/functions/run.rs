@@ -41,7 +41,7 @@ pub struct Run<'a> {
     cfg: Cfg,
     loops: Loops,
     unroll: u32,
-    /// Whether calls may throw. That matters only if one of the two functions can catch.
+    /// Whether calls may throw. That matters only if a function can catch, or traps are ignored.
     may_throw: bool,
     pending: BTreeMap<Place, State>,
     /// The calls that end this stage.

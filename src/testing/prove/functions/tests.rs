@@ -222,6 +222,17 @@ fn flags_excuse_a_difference_but_prove_only_what_they_model() {
 
 #[test]
 #[ignore = "needs z3"]
+fn a_later_trap_does_not_excuse_a_call() {
+    let assume = Assumptions { traps_never_happen: true, ..Default::default() };
+    let plan = Plan { assume, ..Plan::default() };
+    let before = "X if Y call $log unreachable end #0";
+    let dropped = verdict(before, "#0", plan);
+    assert!(matches!(dropped, Verdict::Unknown(_)), "{dropped}");
+    assert_eq!(verdict(before, "X if Y call $log drop end #0", plan), Verdict::Proved);
+}
+
+#[test]
+#[ignore = "needs z3"]
 fn too_little_effort_is_no_proof() {
     let verdict = verdict(
         "X Y i32.and X Y i32.or i32.add",
