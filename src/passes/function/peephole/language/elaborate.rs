@@ -226,6 +226,10 @@ impl Instance {
         if !self.in_pattern || !name.starts_with(char::is_alphabetic) {
             return Err(format!("the pattern does not bind `{name}`"));
         }
+        // The lexer lets anything into a list, and a variable's name goes into SMT.
+        if !name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.')) {
+            return Err(format!("`{name}` is no name; only spaces part the members of a list"));
+        }
         self.variables.push(Variable { name, ty });
         Ok((Term::Var(self.variables.len() as u8 - 1), ty))
     }

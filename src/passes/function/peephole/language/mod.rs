@@ -243,6 +243,8 @@ mod tests {
             ("a:\n x + 0", "expected `=>`"),
             ("a:\n x + 0 => x x", "unexpected `x`"),
             ("a:\n x {} 0 => x", "unexpected `{}`"),
+            ("a:\n {x, y} * 0 => 0", "`x,` is no name"),
+            ("a:\n {x y)(exit} * 0 => 0", "`y)(exit` is no name"),
             ("a:\n x @ 0 => x", "unexpected `@`"),
             (format!("a:\n {}x => x", "-".repeat(100_000)).leak(), "at most 250 tokens"),
             ("a:\n x & ones(x) => x", "a pattern holds only"),
