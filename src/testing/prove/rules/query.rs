@@ -7,7 +7,7 @@
 
 use std::fmt::Write;
 
-use super::cases::applications;
+use super::cases;
 use super::laws::{self, Application};
 use crate::ir::{Op, Type};
 use crate::passes::function::peephole::language::{Fact, Rule, Scope, Term};
@@ -64,7 +64,9 @@ impl Query {
         if rule.scope == Scope::Bits {
             encoder.input("demanded", "demanded", rule.ty);
         }
-        let Term::Apply(_, operands) = &rule.pattern else { unreachable!("the compiler checks") };
+        let Term::Apply(root, operands) = &rule.pattern else {
+            unreachable!("the compiler checks")
+        };
         for operand in operands {
             encoder.term(operand)?;
         }
@@ -77,6 +79,10 @@ impl Query {
 
         let before = encoder.term(&rule.pattern)?;
         let traps_before = encoder.take_traps();
+        // A term is encoded once, so a result that holds the pattern would not meet its trap.
+        if cases::applications(&rule.result).contains(&(*root, &operands[..])) {
+            encoder.traps.push(traps_before.clone());
+        }
         let after = encoder.term(&rule.result)?;
         let traps_after = encoder.take_traps();
         let agrees = agreement(rule, &before, &after);
@@ -92,7 +98,8 @@ impl Query {
 
 /// Whether the pattern only adds, multiplies and shifts left. z3 settles those by algebra.
 fn is_polynomial(rule: &Rule) -> bool {
-    let names: Vec<_> = applications(&rule.pattern).iter().map(|found| found.0.name()).collect();
+    let names: Vec<_> =
+        cases::applications(&rule.pattern).iter().map(|found| found.0.name()).collect();
     let all_among =
         |ends: &[&str]| names.iter().all(|name| ends.iter().any(|end| name.ends_with(end)));
     rule.scope == Scope::Value && all_among(&["add", "sub", "mul", "shl"]) && !all_among(&["shl"])

@@ -63,6 +63,7 @@ fn wrong_rules_are_rejected() {
     }
     assert_eq!(verdict("a:\n x + C if C == 1 && C == 2 => x", EFFORT), Verdict::Vacuous);
     assert_eq!(verdict("a:\n x %s -1 => 0", EFFORT), Verdict::Proved);
+    assert_eq!(verdict("a [i32]:\n x /u y => (x /u y) + 0", EFFORT), Verdict::Proved);
     assert_eq!(verdict("a:\n x %s -1 => 0", 1), Verdict::Open);
     assert_eq!(verdict("a:\n bvadd + true - true => bvadd", EFFORT), Verdict::Proved);
     let unmodelled = verdict("a [v128]:\n i32x4.mul(x, 0) => 0", EFFORT);
