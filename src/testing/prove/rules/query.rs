@@ -13,6 +13,9 @@ use crate::ir::{Op, Type};
 use crate::passes::function::peephole::language::{Fact, Rule, Scope, Term};
 use crate::testing::prove::semantics::{self, Float, Value, bits, literal, number};
 
+/// An operand with a longer text gets a name. An operator may spell one dozens of times.
+const MAX_TEXT: usize = 1 << 12;
+
 /// The name in SMT-LIB of a rule's variable, which may be called `and` or `true`.
 pub fn symbol(variable: &str) -> String {
     format!("${variable}")
@@ -158,6 +161,28 @@ impl<'a> Encoder<'a> {
         name
     }
 
+    /// The value of `term`, in a text that does not grow with its depth.
+    fn operand(&mut self, term: &'a Term) -> Result<Value, Op> {
+        let mut value = self.term(term)?;
+        let raw = format!("(_ BitVec {})", bits(value.ty()));
+        match &mut value {
+            Value::Int(text, _) => self.abbreviate(text, &raw),
+            Value::Float(float) => {
+                self.abbreviate(&mut float.number, &semantics::sort(float.ty));
+                self.abbreviate(&mut float.nan, &raw);
+            }
+        }
+        Ok(value)
+    }
+
+    fn abbreviate(&mut self, text: &mut String, sort: &str) {
+        if text.len() > MAX_TEXT {
+            let name = format!("part{}", self.script.len());
+            _ = writeln!(self.script, "(define-fun {name} () {sort} {text})");
+            *text = name;
+        }
+    }
+
     fn term(&mut self, term: &'a Term) -> Result<Value, Op> {
         if let Some((_, value)) = self.seen.iter().find(|(other, _)| *other == term) {
             return Ok(value.clone());
@@ -178,7 +203,7 @@ impl<'a> Encoder<'a> {
                 Value::from_bits(chosen, ty)
             }
             Term::Apply(op, ref operands) => {
-                let operands = operands.iter().map(|operand| self.term(operand));
+                let operands = operands.iter().map(|operand| self.operand(operand));
                 let operands = operands.collect::<Result<Vec<_>, _>>()?;
                 let (mut value, trap) = match op {
                     Op::I32Shl | Op::I64Shl if is_polynomial(self.rule) => {

@@ -66,6 +66,8 @@ fn wrong_rules_are_rejected() {
     assert_eq!(verdict("a [i32]:\n x /u y => (x /u y) + 0", EFFORT), Verdict::Proved);
     assert_eq!(verdict("a:\n x %s -1 => 0", 1), Verdict::Open);
     assert_eq!(verdict("a:\n bvadd + true - true => bvadd", EFFORT), Verdict::Proved);
+    let deep = format!("a [i32]:\n x + 0 => {}x{}", "rotl(".repeat(16), ", 2)".repeat(16));
+    assert_eq!(verdict(deep.leak(), EFFORT), Verdict::Proved);
     let unmodelled = verdict("a [v128]:\n i32x4.mul(x, 0) => 0", EFFORT);
     assert_eq!(unmodelled, Verdict::Meaningless(Op::I32x4Mul));
 }
@@ -175,6 +177,18 @@ fn vector_semantics_agree_with_the_evaluator() {
         }
     }
     assert_eq!(modelled, 58 * SAMPLES);
+}
+
+#[test]
+fn a_deep_rule_has_a_short_query() {
+    for (ty, call, end) in
+        [("v128", "i8x16.abs(", ")"), ("i32", "rotl(", ", 1)"), ("f32", "min(", ", x)")]
+    {
+        let source = format!("a [{ty}]:\n c ? x : x => {}x{}", call.repeat(40), end.repeat(40));
+        let rules = language::compile(source.leak()).unwrap();
+        let query = query::Query::new(&rules[0]).unwrap();
+        assert!(query.premises.len() + query.violation.len() < 1 << 22, "{ty}");
+    }
 }
 
 #[test]
