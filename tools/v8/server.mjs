@@ -62,7 +62,10 @@ function digest(bytes, from, to) {
  * @param {string} id
  * @param {string} name
  */
-const control = (id, name) => /** @type {Function} */ (instances.get(id)?.[`asyncify_${name}`])(pause.area[0]);
+function control(id, name) {
+  const exported = /** @type {Function} */ (instances.get(id)?.[`asyncify_${name}`]);
+  return exported(pause.area[0]);
+}
 
 /**
  * An import that sometimes unwinds first, and does its work once it is called again.
