@@ -53,7 +53,7 @@ pub enum Effort {
     None,
     /// Locals follow earlier code that looks alike.
     Low,
-    /// They are then recoloured once.
+    /// They are then recoloured, quickly.
     Medium,
     /// Several times the work of `Medium`.
     High,

@@ -84,7 +84,12 @@ impl Sheet<'_> {
 
 /// Reassigns the locals of `sheets`, which are in the order in which they will be written.
 pub fn improve(sheets: &mut [Sheet<'_>], effort: Effort) {
-    let shard_size = if effort == Effort::High { 2 << 20 } else { 256 << 10 };
+    // Brotli matches across megabytes, so larger shards compress better; smaller ones fill more cores.
+    let shard_size = match effort {
+        Effort::High => 2 << 20,
+        Effort::Medium => 1 << 20,
+        _ => 256 << 10,
+    };
     shards(sheets, shard_size).into_par_iter().for_each(|shard| {
         vote::run(shard);
         if effort >= Effort::Medium {

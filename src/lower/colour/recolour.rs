@@ -29,7 +29,7 @@ const QUICK: Plan = Plan {
         Shape::nearby(1, 4, 10),
         Shape::nearby(4, 1, 10),
     ],
-    rounds: 1,
+    rounds: 2,
     tries: 2,
     chain_work: 6,
 };
