@@ -70,6 +70,7 @@ impl Folder {
     /// Leading words such as `IRTOOL_FLAGS=-Od` set the environment.
     fn pipe(&self, line: &str, stdin: &[u8]) -> Outcome {
         let (mut command, mut words) = (Command::new(IRTOOL), line.split(' ').peekable());
+        command.env_remove("IRTOOL_REQUIRE_Z3");
         while let Some(setting) = words.next_if(|word| word.starts_with("IRTOOL_")) {
             command.envs(setting.split_once('='));
         }
