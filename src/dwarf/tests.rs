@@ -277,3 +277,19 @@ fn a_sunk_value_does_not_become_what_it_is_on_one_path() {
     assert!(place(&calls[0][0], "v0").is_some());
     assert_eq!(place(&calls[0][0], "v1"), None);
 }
+
+#[test]
+fn a_counter_that_is_removed_does_not_show_its_initial_value() {
+    let input = assemble(
+        r#"(module (import "host" "look" (func $look)) (global $count (mut i32) (i32.const 3))
+          (func (export "f") (param $a i32) (local $old i32) (local $new i32)
+            (local.set $old (global.get $count))
+            (local.set $new (i32.add (local.get $old) (i32.const 1)))
+            (global.set $count (local.get $new))
+            (call $look)))"#,
+    );
+    let output = rewrite(&input, &with_dwarf(Level::Os)).bytes;
+    let calls = frames_at(&output, |operator| matches!(operator, Operator::Call { .. }));
+    assert!(place(&calls[0][0], "v0").is_some());
+    assert_eq!(["v1", "v2"].map(|name| place(&calls[0][0], name)), [None, None]);
+}

@@ -37,6 +37,7 @@ fn run<const NESTS: bool>(module: &mut Module, cx: &mut ModuleContext<'_>) -> Re
     let accesses = module.survey(|_, body| mentions::of_globals(body));
     let mut is_read = SecondaryMap::<GlobalId, bool>::new();
     let mut varies = SecondaryMap::<GlobalId, bool>::new();
+    let mut self_used = Vec::new();
     for (id, body) in module.bodies() {
         let mut self_uses = SelfUses::new(module, body, &accesses[id]);
         for &(inst, global) in &accesses[id] {
@@ -46,6 +47,13 @@ fn run<const NESTS: bool>(module: &mut Module, cx: &mut ModuleContext<'_>) -> Re
                 _ if is_read[global] => {}
                 _ => is_read[global] = visible[global] || !self_uses.contains(inst, global),
             }
+        }
+        self_used.extend(self_uses.reached.into_iter().map(|reached| (id, reached)));
+    }
+    // These are about to be computed from the initial value, which the global may have left.
+    for (id, (global, value)) in self_used {
+        if let (Some(body), false) = (&mut module.funcs[id].body, is_read[global]) {
+            body.drop_labels(value);
         }
     }
     for (id, global) in &mut module.globals {

@@ -18,11 +18,13 @@ pub struct SelfUses<'a> {
     /// These two are computed when first needed, which for most functions is never.
     written: Option<FxHashSet<GlobalId>>,
     uses: Option<Uses>,
+    /// What the reads so far flow into, themselves included. Kept only for a debugger's sake.
+    pub reached: Vec<(GlobalId, Value)>,
 }
 
 impl<'a> SelfUses<'a> {
     pub fn new(module: &'a Module, func: &'a Function, accesses: &'a [(Value, GlobalId)]) -> Self {
-        SelfUses { module, func, accesses, written: None, uses: None }
+        SelfUses { module, func, accesses, written: None, uses: None, reached: Vec::new() }
     }
 
     pub fn contains(&mut self, read: Value, global: GlobalId) -> bool {
@@ -41,6 +43,7 @@ impl<'a> SelfUses<'a> {
             |inst| func.imm(inst) == Imm::Global(global) || module.effects(func, inst).is_pure();
         let (mut pending, mut steps) = (vec![read], 0);
         while let Some(value) = pending.pop() {
+            self.reached.extend(func.trail.is_some().then_some((global, value)));
             for user in &uses[value] {
                 steps += 1;
                 let (UseSite::Inst(inst), ..=MAX_STEPS) = (user.site, steps) else { return false };
