@@ -156,6 +156,7 @@ impl Treatment {
             lowers_atomics: matches!(self.level, Level::O1 | Level::O2 | Level::O3 | Level::Os)
                 && self.passes.is_none()
                 && !self.restricts(),
+            unwinds: self.asks_for("asyncify"),
         }
     }
 

@@ -38,6 +38,8 @@ pub struct Terms {
     pub presets_stack: bool,
     /// Whether no atomic access to an unshared struct will be left, so that an engine runs the result.
     pub lowers_atomics: bool,
+    /// Whether calls unwind. Rewinding calls through the table again, so a running entry must stay.
+    pub unwinds: bool,
 }
 
 /// The signature of the entry points of programs and graphs, which JavaScript can call.

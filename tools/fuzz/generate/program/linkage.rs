@@ -125,6 +125,10 @@ impl Program<'_> {
 
     /// A statement that changes a table. Most leave each entry's type as it was.
     pub(super) fn table_write(&mut self) -> Option<String> {
+        let is_in_helper = self.helpers.last()?.cost.is_none();
+        if is_in_helper && self.spares_running_entries {
+            return None;
+        }
         let place = self.helper(|_, _| true)?;
         let ty = self.helpers[place].signature;
         let alike = match self.is_reckless() {

@@ -117,6 +117,8 @@ struct Program<'a> {
     has_atomics: bool,
     has_recursion: bool,
     has_table_writes: bool,
+    /// Whether the functions in the table leave it alone.
+    spares_running_entries: bool,
     /// Whether code tests constant globals, as it does the options of a build.
     has_switches: bool,
     /// Whether some indirect calls expect a type that is almost right.
@@ -201,6 +203,7 @@ pub fn generate(random: &mut Random, is_legacy: bool, terms: Terms) -> String {
         balances_stack: has_frames || random.one_in(2),
         has_frames,
         sets_stack_late: terms.has_stack && random.one_in(4) && !terms.presets_stack,
+        spares_running_entries: terms.unwinds,
         hides_sign_of_zero: terms.assume.fast_math,
         failure: (shares_table && random.one_in(2)).then(|| random.pick(&failures)),
         heap: if terms.assume.low_memory_unused { 0x800 } else { 0 },
