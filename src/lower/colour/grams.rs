@@ -124,6 +124,15 @@ impl Counts {
         let count = usize::from(self.0[self.slot(gram)]).min(WORTH.len() - 1);
         i64::from(WORTH[count]) * i64::from(gram.weight)
     }
+
+    /// Adds to the score of each index the worth of `gram` with it in the place that `factor` names,
+    /// which holds zero.
+    #[inline]
+    pub fn rate(&self, gram: Gram, factor: u32, scores: &mut [(u8, i64)]) {
+        for (colour, score) in scores {
+            *score += self.worth(gram.changed(factor, 0, *colour));
+        }
+    }
 }
 
 /// The grams of a body that starts at `place`, as if every index were zero.

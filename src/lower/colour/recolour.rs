@@ -120,17 +120,18 @@ impl Search<'_> {
 
     /// Fills `scores` with the indices, free or not, that suit `range` better than its own.
     fn rank_better_colours(&mut self, range: Range) {
+        self.scores.clear();
+        if self.grams_of[range].is_empty() {
+            return;
+        }
         let (own, ty) = (self.colouring.colours[range], self.colouring.ty(range));
         let locals = (0..).zip(&self.colouring.types).filter(|local| *local.1 == ty);
-        self.scores.clear();
         self.scores.extend(locals.map(|local| (local.0, 0)));
         let grams = self.grams_of[range].iter();
         let grams = grams.map(|&(gram, factor)| (self.grams[gram as usize], factor));
         grams.clone().for_each(|(gram, _)| self.counts.remove(gram));
         for (gram, factor) in grams.clone() {
-            for (colour, score) in &mut self.scores {
-                *score += self.counts.worth(gram.changed(factor, own, *colour));
-            }
+            self.counts.rate(gram.changed(factor, own, 0), factor, &mut self.scores);
         }
         grams.for_each(|(gram, _)| self.counts.add(gram));
         let present = self.scores.iter().find(|score| score.0 == own).expect("it has its type").1;
