@@ -131,12 +131,27 @@ pub(crate) fn semi_nca<I: Iterator<Item = u32>>(
         }
         least[current] = semi[current];
     }
-    for current in 1..count {
-        while dominator[current] > semi[current] {
-            dominator[current] = dominator[dominator[current] as usize];
-        }
-    }
+    climb(&mut dominator, &semi);
     dominator
+}
+
+/// Turns each parent into its nearest dominator that is not past the semidominator. Step by step, that
+/// is quadratic on nested handlers, so it takes the jumps of Myers' "An applicative random-access
+/// stack" (1983).
+fn climb(dominator: &mut [u32], semi: &[u32]) {
+    // For each vertex, a dominator of it and how many levels up that is.
+    let mut jumps = vec![(0u32, 0u32); dominator.len()];
+    for current in 1..dominator.len() {
+        let mut parent = dominator[current];
+        while parent > semi[current] {
+            let (far, _) = jumps[parent as usize];
+            parent = if far > semi[current] { far } else { dominator[parent as usize] };
+        }
+        dominator[current] = parent;
+        let (far, first) = jumps[parent as usize];
+        let (farther, second) = jumps[far as usize];
+        jumps[current] = if first == second { (farther, 1 + first + second) } else { (parent, 1) };
+    }
 }
 
 #[cfg(test)]
@@ -148,6 +163,17 @@ mod tests {
 
     use super::*;
     use crate::ir::{Edge, Imm, Op};
+
+    #[test]
+    fn a_climb_stops_at_every_level_of_a_long_chain() {
+        // The walk goes down the chain, so each exit starts its climb at the far end.
+        const LENGTH: u32 = 1000;
+        let parents = Vec::from_iter((0..2 * LENGTH).map(|v| v.saturating_sub(1).min(LENGTH - 1)));
+        let shortcut = |vertex: usize| (vertex as u32).checked_sub(LENGTH);
+        let found = semi_nca(parents.clone(), |v| shortcut(v).into_iter().chain([parents[v]]));
+        let expected = (0..parents.len()).map(|v| shortcut(v).unwrap_or(parents[v]));
+        assert_eq!(found, Vec::from_iter(expected));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
