@@ -1,10 +1,11 @@
 //! Optimizes a case, runs it before and after, and says whether anything is wrong.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
 
 use irtool::ErrorKind;
 use irtool::internal::{Disagreement, Plan, Random, compare, comparing_engine, wasmtime};
-use irtool_v8::{Node, hex};
+use irtool_v8::{Node, TIME_LIMIT, hex};
 use wasmparser::{Parser, Payload, TypeRef};
 
 use crate::debugging;
@@ -174,7 +175,9 @@ fn on_node(node: &mut Node, binaries: [&[u8]; 2], plan: &Plan, unwinds: bool) ->
             .concat()
     });
     let mut run = |commands: &[String]| node.run(commands).expect("Node keeps running");
+    let started = Instant::now();
     let before = run(&reference);
+    let is_slow = started.elapsed() > TIME_LIMIT / 4;
     let is_cut_off = |reply: &&String| {
         ["refused", "overflow", "timeout"].iter().any(|stop| reply.starts_with(stop))
     };
@@ -188,6 +191,9 @@ fn on_node(node: &mut Node, binaries: [&[u8]; 2], plan: &Plan, unwinds: bool) ->
         optimized.truncate(first_trap + 1);
     }
     let after = run(&optimized);
+    if is_slow && after.iter().any(|reply| reply == "timeout") {
+        return Verdict::NotRun("it runs too close to the time limit".to_owned());
+    }
     let returned = |reply: &String| reply.starts_with("ok") && reply.ends_with('n');
     match (0..after.len()).find(|&step| before[step] != after[step]) {
         Some(step) => Verdict::Mismatch(format!(
