@@ -84,6 +84,7 @@ pub mod analysis;
 mod dwarf;
 mod error;
 mod explain;
+mod hash;
 #[doc(hidden)]
 pub mod internal;
 pub mod ir;

@@ -16,7 +16,11 @@ pub fn catch<T>(culprit: impl FnOnce() -> String, work: impl FnOnce() -> T) -> R
     })
 }
 
-/// Carries an error out of a callback that cannot return one, to the nearest [`catch`].
+/// Carries an internal error out of a callback that cannot return one, to the nearest [`catch`].
+/// No other kind may go this way, since wasm32 cannot unwind.
 pub fn throw(error: Error) -> ! {
+    if cfg!(panic = "abort") {
+        panic!("{error}");
+    }
     resume_unwind(Box::new(error))
 }

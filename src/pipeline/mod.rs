@@ -18,7 +18,7 @@ mod tests;
 mod transformations;
 mod wat;
 
-use std::time::Instant;
+use web_time::Instant;
 
 pub use crate::panics::catch as catch_panic;
 pub use input::Format;

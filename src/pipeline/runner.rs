@@ -6,10 +6,10 @@
 
 use std::cell::Cell;
 use std::sync::Mutex;
-use std::time::Instant;
 
 use rayon::prelude::*;
 use smallvec::{SmallVec, smallvec};
+use web_time::Instant;
 
 use super::transformations::is_transformation;
 use super::{Options, PassStatistics, Pipeline, Step, broken_by};

@@ -1,8 +1,6 @@
 //! Reads inputs, and tells formats apart. `-` stands for a standard stream.
 
 use std::borrow::Cow;
-use std::fs;
-use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,6 +8,7 @@ use anyhow::{Context, Result};
 use irtool::internal::Format;
 use wasmparser::{Parser, Payload};
 
+use crate::host;
 use crate::report::InputError;
 
 /// The content of an input, and what messages call it.
@@ -22,10 +21,9 @@ pub struct Input {
 impl Input {
     pub fn read(path: &Path) -> Result<Input> {
         let (name, bytes) = if is_stream(path) {
-            let mut bytes = Vec::new();
-            ("<stdin>".to_owned(), io::stdin().read_to_end(&mut bytes).map(|_| bytes))
+            ("<stdin>".to_owned(), host::read_stdin())
         } else {
-            (path.display().to_string(), fs::read(path))
+            (path.display().to_string(), host::read_file(path))
         };
         let bytes = Arc::new(bytes.with_context(|| format!("cannot read {name}"))?);
         Ok(Input { name, bytes })

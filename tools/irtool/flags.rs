@@ -8,6 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use irtool::internal::{Format, RuleSet, View};
 use irtool::{Level, Options};
 
+use crate::host;
 use crate::prove::read_rules;
 use crate::statistics::StatisticsFormat;
 
@@ -113,7 +114,8 @@ pub fn expand(argument: &str) -> Result<String> {
     let Some((key, path)) = argument.split_once("@@").filter(|it| !it.0.contains('@')) else {
         return Ok(argument.to_owned());
     };
-    let list = std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
+    let list = host::read_file(path.as_ref()).and_then(|bytes| std::io::read_to_string(&bytes[..]));
+    let list = list.with_context(|| format!("cannot read {path}"))?;
     Ok(format!("{key}@{}", list.trim_start_matches('\u{feff}')))
 }
 

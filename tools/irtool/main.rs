@@ -1,5 +1,8 @@
 //! The `irtool` command: arguments, files and messages around the library.
 
+// JavaScript calls `host::run` instead.
+#![cfg_attr(target_family = "wasm", no_main)]
+
 #[cfg(feature = "wasmtime")]
 mod check;
 mod command;
@@ -7,6 +10,7 @@ mod compare;
 mod components;
 mod files;
 mod flags;
+mod host;
 mod inspect;
 mod listing;
 mod opt;
@@ -28,13 +32,15 @@ mod writer;
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use crate::host::Stream;
+
+/// The commands that a build without wasmtime lacks.
+const NEED_ENGINE: &[&str] = &["check"];
 
 /// An SSA optimizer for WebAssembly
 #[derive(Parser)]
@@ -94,6 +100,7 @@ enum Command {
     Passes(inspect::PassesArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[cfg(not(target_family = "wasm"))]
     #[command(hide = true)]
     Measure {
         #[arg(required = true)]
@@ -101,36 +108,39 @@ enum Command {
     },
 }
 
-fn main() -> ExitCode {
+#[cfg(not(target_family = "wasm"))]
+fn main() -> std::process::ExitCode {
+    run().into()
+}
+
+/// Returns the exit status.
+fn run() -> u8 {
     report::record_panics();
     match report::catch_panic(dispatch) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::FAILURE,
+        Ok(holds) => u8::from(!holds),
         Err(error) => report::failure(&error),
     }
 }
 
 /// Runs the command, and returns whether what it checked holds.
 fn dispatch() -> Result<bool> {
-    let mut args: Vec<OsString> = std::env::args_os().collect();
+    let mut args = host::arguments();
     if args.first().and_then(|program| Path::new(program).file_stem()) == Some("wasm-opt".as_ref())
     {
         args.splice(..1, ["irtool", "wasm-opt", "--"].map(OsString::from));
     }
     let cli = match Cli::try_parse_from(flags::respell(args)) {
         Ok(cli) => cli,
-        Err(message) => {
-            message.print()?;
-            return Ok(!message.use_stderr());
-        }
+        Err(message) => return show_usage(&message),
     };
     if let Some(jobs) = cli.jobs {
-        rayon::ThreadPoolBuilder::new().num_threads(jobs.into()).build_global()?;
+        host::use_threads(jobs.into())?;
     }
     match cli.command {
         Command::Opt(args) => opt::run(args)?,
         Command::Compare(args) => compare::run(args)?,
         Command::Size(args) => size::run(args)?,
+        #[cfg(not(target_family = "wasm"))]
         Command::Measure { command } => return compare::measure(&command),
         Command::WasmOpt { args } => wasm_opt::run(&args)?,
         Command::Run(args) => return run::run(args),
@@ -152,4 +162,18 @@ fn dispatch() -> Result<bool> {
         }
     }
     Ok(true)
+}
+
+/// Prints help or a mistake in the arguments, and returns whether it was help.
+fn show_usage(message: &clap::Error) -> Result<bool> {
+    if let Some(ContextValue::String(name)) = message.get(ContextKind::InvalidSubcommand)
+        && NEED_ENGINE.contains(&name.as_str())
+    {
+        return Err(host::needs_native(&format!("`irtool {name}` runs code on wasmtime, so it")));
+    }
+    let stream = if message.use_stderr() { Stream::Error } else { Stream::Output };
+    let text = message.render();
+    let text = if text::use_colour(stream) { text.ansi().to_string() } else { text.to_string() };
+    host::write(stream, text.as_bytes())?;
+    Ok(!message.use_stderr())
 }

@@ -1,12 +1,12 @@
 //! `irtool opt`.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use irtool::internal::{Format, gzip_size};
 use irtool::{Level, Options, Output, Pipeline};
 use serde_json::json;
+use web_time::Instant;
 
 use crate::files::{self, Input};
 use crate::flags::{Probes, Tuning};

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use wasmparser::{Parser, Payload};
 
 use crate::files::Input;
-use crate::{listing, report, writer};
+use crate::{host, listing, report, writer};
 
 #[derive(clap::Args)]
 #[command(after_help = HOW)]
@@ -80,6 +80,7 @@ struct Selection {
 }
 
 pub fn run(args: Args) -> Result<bool> {
+    host::require_native("`irtool prove` runs z3, so it")?;
     let is_rules = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "rules");
     match &args.files[..] {
         files if files.iter().all(is_rules) => {
@@ -174,6 +175,7 @@ fn validate(
     only: Option<&[FuncId]>,
     plan: Plan,
 ) -> Result<Report> {
+    host::require_native("`--prove` runs z3, so it")?;
     require_z3()?;
     let count = only.map_or(before.bodies().count(), <[_]>::len);
     ensure!(count > 0, "there is no function to prove");

@@ -11,7 +11,7 @@ use crate::command::{self, UserTest};
 use crate::files::{self, Input};
 use crate::statistics::grouped;
 use crate::status::Status;
-use crate::{listing, writer};
+use crate::{host, listing, writer};
 
 #[derive(clap::Args)]
 #[command(after_help = HOW_TO_EXTRACT)]
@@ -88,6 +88,7 @@ pub fn extract(args: ExtractArgs) -> Result<()> {
 }
 
 pub fn reduce(args: ReduceArgs) -> Result<()> {
+    host::require_native("`irtool reduce` runs a test, so it")?;
     let input = Input::read(&args.input)?;
     let own = Format::of(&input.bytes).map_err(|error| input.blame(error))?;
     let is_named = args.output.extension().is_some_and(|it| FORMATS.iter().any(|f| it == f.1));

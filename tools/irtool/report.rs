@@ -1,18 +1,17 @@
 //! Errors and warnings as people read them.
 
 use std::fmt;
-use std::io::{self, Write};
-use std::process::ExitCode;
 use std::sync::OnceLock;
 
 use anyhow::Result;
 use codespan_reporting::diagnostic::{Diagnostic, Label, Severity};
 use codespan_reporting::files::SimpleFile;
-use codespan_reporting::term::termcolor::{ColorChoice, StandardStream};
+use codespan_reporting::term::termcolor::Buffer;
 use codespan_reporting::term::{self, Config};
 use irtool::{Error, ErrorKind, Location, Warning};
 
 use crate::files::Input;
+use crate::host::{self, Stream};
 use crate::text::{escape, use_colour};
 
 /// The exit status for a bug in irtool: `EX_SOFTWARE`.
@@ -44,7 +43,12 @@ pub fn record_panics() {
     let default_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         PANIC_SITE.get_or_init(|| panic.location().map(ToString::to_string).unwrap_or_default());
-        if std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0") {
+        // Nothing will catch it, so this is the last chance.
+        if cfg!(panic = "abort") {
+            let cause = panic.payload_as_str().unwrap_or("no message");
+            failure(&Error::new(ErrorKind::Internal, format!("irtool panicked: {cause}")).into());
+        }
+        if host::variable("RUST_BACKTRACE").is_some_and(|value| value != "0") {
             default_hook(panic);
         }
     }));
@@ -55,7 +59,7 @@ pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// Shows an error, and returns the exit status that goes with it.
-pub fn failure(failure: &anyhow::Error) -> ExitCode {
+pub fn failure(failure: &anyhow::Error) -> u8 {
     let (input, error) = match (failure.downcast_ref(), failure.downcast_ref::<Error>()) {
         (Some(InputError { input, error }), _) => (Some(input), error.clone()),
         (_, Some(error)) => (None, error.clone()),
@@ -65,14 +69,14 @@ pub fn failure(failure: &anyhow::Error) -> ExitCode {
     if error.kind != ErrorKind::Internal {
         let input = input.filter(|_| error.kind != ErrorKind::Usage);
         show(Severity::Error, input, error.message, error.location, notes);
-        return ExitCode::FAILURE;
+        return 1;
     }
     notes.extend(PANIC_SITE.get().map(|site| format!("note: the panic was at {site}")));
     notes.push("note: this is a bug in irtool, and no output was written".to_owned());
     notes.push("help: `--verify-each` and `--bisect-limit` narrow it down".to_owned());
     let message = format!("internal error: {}", error.message);
     show(Severity::Error, input, message, error.location, notes);
-    ExitCode::from(INTERNAL_ERROR)
+    INTERNAL_ERROR
 }
 
 pub fn warning(input: &Input, warning: &Warning) {
@@ -96,7 +100,7 @@ fn show(
         Diagnostic::new(severity).with_notes_iter(notes.iter().map(|note| escape(note)));
     let mut config = Config::default();
     let name = input.map_or("", |input| &input.name);
-    let mut text = "";
+    let (mut text, mut span) = ("", None);
     let message = match (input, location) {
         (Some(input), Some(Location::Text { start, end })) => {
             let whole = std::str::from_utf8(&input.bytes).unwrap_or_default();
@@ -108,6 +112,8 @@ fn show(
                 config.display_style = term::DisplayStyle::Medium;
             }
             let end = if end > start { end } else { start + word_length(&text[start..]) };
+            let mark = whole.len() - text.len();
+            span = Some(mark + start..mark + end);
             // Half of a line's end would be escaped, where the whole is not.
             let [start, end] =
                 [start, end].map(|at| escape(text[..at].trim_end_matches('\r')).len());
@@ -121,14 +127,16 @@ fn show(
         (None, _) => message,
     };
     diagnostic.message = escape(&message);
+    let lines = [&[diagnostic.message.clone()], &diagnostic.notes[..]].concat();
+    host::diagnose(severity == Severity::Error, &lines.join("\n"), span);
     if diagnostic.labels.is_empty() {
         config.display_style = term::DisplayStyle::Medium;
     }
-    let colour = if use_colour(&io::stderr()) { ColorChoice::Always } else { ColorChoice::Never };
-    let stream = StandardStream::stderr(colour);
+    let mut buffer = if use_colour(Stream::Error) { Buffer::ansi() } else { Buffer::no_color() };
     let file = SimpleFile::new(escape(name), escape(text));
     // With standard error gone, there is nowhere left to complain.
-    let _ = term::emit_to_write_style(&mut stream.lock(), &config, &file, &diagnostic);
+    let _ = term::emit_to_write_style(&mut buffer, &config, &file, &diagnostic);
+    let _ = host::write(Stream::Error, buffer.as_slice());
 }
 
 fn word_length(text: &str) -> usize {
@@ -137,10 +145,10 @@ fn word_length(text: &str) -> usize {
 
 /// Writes text that is already fit for a terminal to standard error.
 pub fn verbatim(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
+    let _ = host::write(Stream::Error, text.as_bytes());
 }
 
 /// Writes to standard error, if it is still there.
 pub fn note(text: impl fmt::Display) {
-    let _ = writeln!(io::stderr().lock(), "{}", escape(&text.to_string()));
+    let _ = host::write(Stream::Error, (escape(&text.to_string()) + "\n").as_bytes());
 }

@@ -8,7 +8,7 @@ use irtool::internal::filetest::{self, Report};
 use rayon::prelude::*;
 
 use crate::text::{Style, Text};
-use crate::writer;
+use crate::{host, writer};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,6 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<bool> {
+    host::require_native("`irtool test`")?;
     let mut tests = Vec::new();
     for path in &args.paths {
         let found =

@@ -1,8 +1,9 @@
 //! Text that is fit for a terminal. Whatever an input's names hold, they cannot steer it.
 
 use std::fmt;
-use std::io::{self, IsTerminal};
 use std::sync::LazyLock;
+
+use crate::host::{self, Stream};
 
 /// Spells out the characters that a terminal would obey, but for tabs and the ends of lines.
 pub fn escape(text: &str) -> String {
@@ -28,9 +29,9 @@ pub fn cut(text: &str, width: usize) -> String {
     kept
 }
 
-pub fn use_colour(stream: &impl IsTerminal) -> bool {
-    let variable = |name| std::env::var_os(name).unwrap_or_default();
-    stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+pub fn use_colour(stream: Stream) -> bool {
+    let variable = |name| host::variable(name).unwrap_or_default();
+    host::is_terminal(stream) && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
 }
 
 /// A style's code in an ANSI escape sequence.
@@ -53,7 +54,7 @@ impl Text {
 
     /// Adds `text` in a style, if standard output takes colour.
     pub fn paint(mut self, style: Style, text: &str) -> Text {
-        static COLOUR: LazyLock<bool> = LazyLock::new(|| use_colour(&io::stdout()));
+        static COLOUR: LazyLock<bool> = LazyLock::new(|| use_colour(Stream::Output));
         if !*COLOUR {
             return self.plain(text);
         }

@@ -1,6 +1,5 @@
 //! What the user sees while passes run: a progress bar, or the IR after each.
 
-use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,6 +11,7 @@ use irtool::internal::{Observer, View, Viewer};
 use irtool::ir::{FuncId, Function, Module};
 
 use crate::flags::Probes;
+use crate::host::{self, Stream};
 use crate::{listing, report};
 
 /// Runs `work` with the options, and with whatever observer the flags call for.
@@ -25,11 +25,14 @@ pub fn watch<T: Send>(
     if probes.print_after_all {
         options.observer =
             Some(Arc::new(Printer { func: probes.func.clone(), views: probes.show.views.clone() }));
+        if !host::IS_NATIVE {
+            return Ok(work(&options));
+        }
         // One thread, so that the listings come in the same order every time.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
         return Ok(pool.install(|| work(&options)));
     }
-    if !show_progress || !io::stderr().is_terminal() {
+    if !show_progress || !host::IS_NATIVE || !host::is_terminal(Stream::Error) {
         return Ok(work(&options));
     }
     let progress = Arc::new(Progress::default());

@@ -6,16 +6,15 @@
 //! Linear, but for the sorts.
 
 use std::cmp::Reverse;
-use std::hash::BuildHasher;
 
 use cranelift_entity::SecondaryMap;
 use rayon::prelude::*;
-use rustc_hash::FxBuildHasher;
 
 use crate::Error;
 use crate::analysis::cost::{Costs, SHORT_INDICES, TYPICAL_INSTRUCTION};
 use crate::analysis::mentions::Usage;
 use crate::analysis::similarity::{Sketch, chain};
+use crate::hash::portable_hash;
 use crate::ir::{FuncId, Function, GlobalId, Mentions, Module, Space};
 use crate::passes::{ModuleContext, Pass};
 
@@ -79,8 +78,8 @@ fn sketch(func: &Function) -> Sketch {
     let mut previous = 0;
     let feature = |inst| {
         let constant = func.args(inst).iter().find_map(|&arg| func.as_const(arg));
-        let hash = FxBuildHasher.hash_one((func.op(inst), func.imm(inst), constant));
-        FxBuildHasher.hash_one((std::mem::replace(&mut previous, hash), hash)) as u32
+        let hash = portable_hash((func.op(inst), func.imm(inst), constant));
+        portable_hash((std::mem::replace(&mut previous, hash), hash)) as u32
     };
     let length: usize = func.blocks().map(|block| func[block].insts().len() + 1).sum();
     let highest = u64::from(u32::MAX) * MAX_FEATURES / length as u64;

@@ -1,18 +1,15 @@
 //! Runs irtool and wasm-opt on the same bytes, each as a process of its own, and measures them.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use irtool::internal::keeping_customs;
 use irtool::ir::Module;
-use wait4::Wait4;
 use wasm_encoder::{NameMap, NameSection, Section};
 
-use crate::{wasm_opt, writer};
+use crate::wasm_opt;
 
 const HOW_TO_GET_IT: &str = "install Binaryen (`apt install binaryen`, `brew install binaryen` or \
                              `npm install -g binaryen`), or give `--wasm-opt PATH`";
@@ -118,12 +115,15 @@ pub fn run(program: &Path, args: &[String], input: &[u8]) -> Result<(Vec<u8>, Co
 
 /// `irtool measure`: runs a command and prints its [`Cost`]. A child's peak memory starts from its
 /// parent's, so the parent has to be a fresh, small process.
-pub fn measure(command: &[OsString]) -> Result<bool> {
-    let start = Instant::now();
+#[cfg(not(target_family = "wasm"))]
+pub fn measure(command: &[std::ffi::OsString]) -> Result<bool> {
+    use wait4::Wait4;
+
+    let start = std::time::Instant::now();
     let mut child = Command::new(&command[0]).args(&command[1..]).stdout(Stdio::null()).spawn()?;
     let end = child.wait4()?;
     let cpu = end.rusage.utime + end.rusage.stime;
     let cost = [start.elapsed().as_secs_f64(), cpu.as_secs_f64(), end.rusage.maxrss as f64];
-    writer::print(serde_json::to_string(&cost)?)?;
+    crate::writer::print(serde_json::to_string(&cost)?)?;
     Ok(end.status.success())
 }

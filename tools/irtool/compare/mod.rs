@@ -15,8 +15,9 @@ use irtool::Level;
 use irtool::internal::{Request, brotli_size, component, gzip_size, nearest};
 
 use crate::files::Input;
-use crate::writer;
+use crate::{host, writer};
 use code::{Notation, Viewer};
+#[cfg(not(target_family = "wasm"))]
 pub use contest::measure;
 use contest::{Binaryen, Cost};
 use difference::Difference;
@@ -110,6 +111,7 @@ pub fn run(mut args: Args) -> Result<()> {
         ensure!(passes.is_none(), "`--against` compares modules as they are, and runs no pass");
         args.words.iter().map(|path| against(path, other)).collect::<Result<_>>()?
     } else {
+        host::require_native("running wasm-opt")?;
         let arguments = arguments(&args, passes)?;
         let binaryen = Binaryen::find(args.wasm_opt.as_deref())?;
         args.words.iter().map(|path| contest(path, &binaryen, &arguments)).collect::<Result<_>>()?
@@ -145,6 +147,7 @@ fn keep_outputs(folder: &Path, inputs: &[PathBuf], comparisons: &[Comparison]) -
     let names = Vec::from_iter(inputs.iter().map(|path| path.file_stem().unwrap_or_default()));
     let distinct: HashSet<_> = names.iter().collect();
     ensure!(distinct.len() == names.len(), "`--keep` needs the files to have different names");
+    host::require_native("`--keep`")?;
     std::fs::create_dir_all(folder)
         .with_context(|| format!("cannot create {}", folder.display()))?;
     for (name, comparison) in names.iter().zip(comparisons) {

@@ -4,7 +4,6 @@ mod flags;
 mod listings;
 mod names;
 
-use std::env;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
@@ -19,7 +18,7 @@ use self::flags::Flags;
 pub use self::names::binaryen_feature;
 use crate::files::{self, Input};
 use crate::report::{self, InputError};
-use crate::{opt, writer};
+use crate::{host, opt, writer};
 
 /// The release of Binaryen whose flags are listed here. Build tools read it from `--version`.
 const BINARYEN_VERSION: u32 = 132;
@@ -65,7 +64,7 @@ pub fn run(args: &[OsString]) -> Result<()> {
     }
     if let Some(cores) = number_in("BINARYEN_CORES")? {
         // `-j` may have built the pool already, and then wins.
-        _ = rayon::ThreadPoolBuilder::new().num_threads(cores.min(1024) as usize).build_global();
+        _ = host::use_threads(cores.min(1024) as usize);
     }
     let mut piped = None;
     let result = Flags::parse(args).and_then(|flags| {
@@ -74,8 +73,9 @@ pub fn run(args: &[OsString]) -> Result<()> {
         piped = files::is_stream(path).then(|| input.clone());
         report::catch_panic(|| serve(flags, &input, version))
     });
-    match (result, env::var_os(FALLBACK).filter(|program| !program.is_empty())) {
+    match (result, host::variable(FALLBACK).filter(|program| !program.is_empty())) {
         (Err(failure), Some(program)) if let Some(reason) = beyond_irtool(&failure) => {
+            host::require_native(&format!("{reason}, and {FALLBACK}"))?;
             report::note(format_args!(
                 "irtool: running {} instead, since {reason}",
                 program.display()
@@ -89,9 +89,11 @@ pub fn run(args: &[OsString]) -> Result<()> {
 }
 
 fn number_in(variable: &str) -> Result<Option<u32>> {
-    let text = env::var(variable).ok().filter(|text| !text.is_empty());
-    text.map(|text| text.parse().with_context(|| format!("{variable} must be a number")))
-        .transpose()
+    let text = host::variable(variable).filter(|text| !text.is_empty());
+    text.map(|text| {
+        text.to_string_lossy().parse().with_context(|| format!("{variable} must be a number"))
+    })
+    .transpose()
 }
 
 /// Why irtool cannot serve a call that Binaryen might.
@@ -128,8 +130,9 @@ fn serve(mut flags: Flags, input: &Input, version: u32) -> Result<()> {
         options.disable |= flags.unasked.without(listings::listed_features(&input.bytes));
     }
     if options.level != Level::O0 {
-        let own = env::var("IRTOOL_FLAGS").unwrap_or_default();
-        own.split_whitespace()
+        let own = host::variable("IRTOOL_FLAGS").unwrap_or_default();
+        own.to_string_lossy()
+            .split_whitespace()
             .try_for_each(|flag| options.apply_flag(flag))
             .context("in IRTOOL_FLAGS")?;
     }

@@ -17,14 +17,13 @@
 
 mod twins;
 
-use std::hash::BuildHasher;
-
 use cranelift_entity::packed_option::PackedOption;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::dce;
 use crate::analysis::params::{Param, Params};
 use crate::analysis::{Cfg, EdgeRef};
+use crate::hash::portable_hash;
 use crate::ir::{Block, Function, Op, Value};
 use crate::passes::{Changed, Context, Pass};
 
@@ -183,7 +182,7 @@ impl Sweeper<'_> {
             for ((entry, &param), &arg) in
                 self.hashed.iter_mut().zip(params).zip(&edge.get(func).args)
             {
-                entry.0 = FxBuildHasher.hash_one((entry.0, input(param, func.resolve(arg))));
+                entry.0 = portable_hash((entry.0, input(param, func.resolve(arg))));
             }
         }
         self.hashed.retain(|&(_, index)| func.op(params[index as usize]) == Op::Param);

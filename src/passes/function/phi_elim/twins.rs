@@ -13,12 +13,11 @@
 //! for the impossible, it all holds, by induction over the steps of an execution. These are the congruences
 //! of Alpern, Wegman and Zadeck (1988), found for one pair at a time, within the pass's budget.
 
-use std::hash::BuildHasher;
-
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::Sweeper;
 use crate::analysis::EdgeRef;
+use crate::hash::portable_hash;
 use crate::ir::{Block, Function, Op, Value};
 use crate::passes::Changed;
 
@@ -32,7 +31,7 @@ impl Sweeper<'_> {
         let outline = |index: usize| {
             let around = latch.argument(func, index);
             let step = func.args(around).iter().find_map(|&operand| func.as_int(operand));
-            FxBuildHasher.hash_one((forward[0].argument(func, index), func.op(around), step))
+            portable_hash((forward[0].argument(func, index), func.op(around), step))
         };
         let mut hashed = std::mem::take(&mut self.hashed);
         hashed.clear();

@@ -21,12 +21,12 @@ mod suffix;
 use std::hash::{Hash, Hasher};
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHasher;
 
 use self::suffix::{Tails, inst_at, is_movable, operands};
 use super::simplify_cfg;
 use crate::analysis::Cfg;
 use crate::analysis::cost::{BRANCH, Bits, Bytes, Costs, LABEL, OPERATOR};
+use crate::hash::PortableHasher;
 use crate::ir::{Block, Cursor, Edge, FuncId, Function, Op, Value};
 use crate::passes::{Changed, Context, Pass, Remark, Remarker};
 
@@ -266,7 +266,7 @@ impl<'a> Merger<'a> {
     fn hash(&self, block: Block, depth: usize, likeness: Likeness) -> Option<u64> {
         let func = &*self.func;
         let inst = inst_at(func, block, depth).filter(|&inst| is_movable(func, inst))?;
-        let mut hasher = FxHasher::default();
+        let mut hasher = PortableHasher::default();
         (func.op(inst), func.imm(inst), func.ty(inst)).hash(&mut hasher);
         if depth == 0 {
             self.targets(block).for_each(|target| target.hash(&mut hasher));
