@@ -1,0 +1,54 @@
+// The page with the editor.
+
+import { type Diagnostic, IrtoolError } from "irtool";
+
+import { byId, choices, say } from "./dom.js";
+import type { Editor } from "./editor.js";
+import type { Tools } from "./jobs.js";
+import { isWat } from "./languages.js";
+import { flagsOf, type State } from "./state.js";
+import { type Pass, type Shown, VIEWS } from "./views.js";
+
+export interface Page {
+  editor: Editor;
+  passes: Pass[];
+  /** Records the part that is shown, and asks for it to be computed if need be. */
+  choosePart(part: string, needsWork: boolean): void;
+}
+
+export async function explore(tools: Tools, state: State, page: Page): Promise<void> {
+  const file = isWat(state.code) ? "input.wat" : "input.ir";
+  let diagnostics: Diagnostic[] = [];
+  const irtool = async (args: string[], text = state.code) => {
+    if (text === state.code) byId("command").textContent = ["irtool", ...args, file].join(" ");
+    const outcome = await tools.irtool([...args, file], { files: { [file]: text } });
+    if (text === state.code) diagnostics = outcome.diagnostics;
+    return outcome;
+  };
+  const transform = (args: string[] = [], stage?: string) =>
+    irtool(["run", `pass=${state.pipeline}${stage ? `,${stage}` : ""}`, ...flagsOf(state), ...args]);
+
+  const view = VIEWS.find(({ value }) => value === state.view) ?? VIEWS[0];
+  try {
+    const subject = { inspect: irtool, transform, draw: tools.draw, passes: page.passes, part: state.part };
+    const shown = await view.compute(subject);
+    present(shown, shown.part ?? "", page);
+    say(byId("error"), "");
+  } catch (error) {
+    if (!(error instanceof IrtoolError)) throw error;
+    diagnostics = error.diagnostics;
+    // The last good output stays, dimmed, so that the page does not jump at every keystroke.
+    say(byId("error"), error.message);
+  }
+  page.editor.mark(state.code, diagnostics);
+}
+
+function present(shown: Shown, part: string, page: Page): void {
+  byId("parts").hidden = !shown.parts;
+  choices(byId("parts"), shown.parts ?? [], part, (chosen) => {
+    if (shown.isComplete) present(shown, chosen, page);
+    page.choosePart(chosen, !shown.isComplete);
+  });
+  const [output, content] = [byId("output"), shown.render(part)];
+  if (output.firstChild !== content) output.replaceChildren(content);
+}

@@ -1,0 +1,38 @@
+// What the address holds. It is after the `#`, so no server sees it.
+
+import lz from "lz-string";
+
+export interface State {
+  page: string;
+  code: string;
+  /** What follows `pass=`: a level, or passes with commas between. */
+  pipeline: string;
+  flags: string;
+  view: string;
+  /** Which step, stage or side the view shows. */
+  part: string;
+}
+
+export function address({ code, ...rest }: State): string {
+  const fields = Object.entries({ ...rest, code: lz.compressToEncodedURIComponent(code) });
+  return `#${new URLSearchParams(fields.filter(([, value]) => value))}`;
+}
+
+/** The state in an address, or nothing if it holds none or was cut short. */
+export function stateIn(hash: string): State | undefined {
+  const fields = new URLSearchParams(hash.slice(1));
+  const field = (name: keyof State) => fields.get(name) ?? "";
+  const code: string | null = lz.decompressFromEncodedURIComponent(field("code"));
+  if (!code && lz.compressToEncodedURIComponent("") !== field("code")) return undefined;
+  const [page, pipeline, flags] = [field("page"), field("pipeline"), field("flags")];
+  return { page, code: code ?? "", pipeline, flags, view: field("view"), part: field("part") };
+}
+
+/** The level, unless passes are named. */
+export function levelOf({ pipeline }: State): string | undefined {
+  return /^-O.$/.test(pipeline) ? pipeline : undefined;
+}
+
+export function flagsOf({ flags }: State): string[] {
+  return flags.match(/\S+/g) ?? [];
+}
