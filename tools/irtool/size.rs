@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use irtool::internal::report::size::{Chain, Group, Report, Row};
 use irtool::internal::report::{grouped, share};
+use irtool::internal::{brotli_size, checked_binary, gzip_size};
 use serde_json::Value;
 
 use crate::files::{self, Input};
@@ -23,6 +24,9 @@ pub struct Args {
     /// How many entries each list has
     #[arg(long, value_name = "N", default_value_t = 20)]
     top: usize,
+    /// Also give the size after gzip and after Brotli, which takes seconds for each megabyte
+    #[arg(long, conflicts_with = "why")]
+    compressed: bool,
     /// Print JSON, whose rows add up to the size of the binary
     #[arg(long)]
     json: bool,
@@ -52,16 +56,27 @@ pub fn run(args: Args) -> Result<()> {
         writer::write(path, report.html(&input.name, args.top).as_bytes())?;
     }
     let print_json = |json: Value| writer::write("-".as_ref(), format!("{json:#}\n").as_bytes());
+    let mut compressed = Vec::new();
+    if args.compressed {
+        let binary = checked_binary(&input.bytes).map_err(|error| input.blame(error))?;
+        compressed = vec![("gzip", gzip_size(&binary)), ("Brotli", brotli_size(&binary))];
+    }
     match (why, args.json) {
         _ if args.html.as_deref().is_some_and(files::is_stream) => Ok(()),
-        (None, false) => writer::print(tables(&input.name, &report, args.top)),
-        (None, true) => print_json(report.json()),
+        (None, false) => writer::print(tables(&input.name, &report, &compressed, args.top)),
+        (None, true) => {
+            let mut json = report.json();
+            for (name, bytes) in compressed {
+                json[name.to_lowercase()] = bytes.into();
+            }
+            print_json(json)
+        }
         (Some((chains, count)), false) => writer::print(explain(&report, &chains, count)),
         (Some((chains, _)), true) => print_json(chains.iter().map(Chain::json).collect()),
     }
 }
 
-fn tables(file: &str, report: &Report, top: usize) -> Text {
+fn tables(file: &str, report: &Report, compressed: &[(&str, usize)], top: usize) -> Text {
     // The share is that of the last size.
     let line = |name: &str, sizes: &[usize]| {
         let share = sizes.last().map(|&bytes| share(bytes, report.bytes));
@@ -102,7 +117,8 @@ fn tables(file: &str, report: &Report, top: usize) -> Text {
     list(&["function, with what it retains", "bytes", "retained"], retainers.collect(), top);
     parts.extend(report.remarks().into_iter().map(|remark| remark + "\n"));
 
-    let title = format!("{file}: {} bytes", grouped(report.bytes));
+    let mut title = format!("{file}: {} bytes", grouped(report.bytes));
+    title.extend(compressed.iter().map(|(name, size)| format!(", {} after {name}", grouped(size))));
     Text::default().paint(Style::Bold, &title).plain("\n\n").plain(&parts.join("\n"))
 }
 

@@ -1,6 +1,7 @@
 //! `irtool size`, and components in the commands that only read.
 
 use insta::assert_snapshot;
+use irtool::internal::{brotli_size, gzip_size};
 use serde_json::{Value, json};
 
 use crate::{Folder, SAMPLE};
@@ -117,4 +118,16 @@ fn components_are_compared_function_by_function() {
     let code = |flags| folder.stdout(&format!("compare --against in.wasm out.wasm {flags}"));
     assert_eq!(code("--func fmt.own").matches("nop").count(), 3);
     assert!(code("--func callback --as ir").contains("func $callback"));
+}
+
+#[test]
+fn compressed_sizes_are_those_of_the_binary() {
+    let folder = shop();
+    let binary = folder.read("shop.wasm");
+    let [gzip, brotli] = [gzip_size(&binary), brotli_size(&binary)];
+    let report = json(&folder, "size shop.wasm --json --compressed");
+    assert_eq!([&report["gzip"], &report["brotli"]], [gzip, brotli]);
+    folder.write("shop.wat", SHOP);
+    let title = format!("bytes, {gzip} after gzip, {brotli} after Brotli\n");
+    assert!(folder.stdout("size shop.wat --compressed").contains(&title));
 }
