@@ -70,11 +70,19 @@ pub fn variable(name: &str) -> Option<OsString> {
 }
 
 pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    Ok(ask(|host| host.read_file(&path.to_string_lossy()))?)
+    Ok(ask(|host| host.read_file(&path.to_string_lossy())).inspect(|it| make_room(it.len()))?)
 }
 
 pub fn read_stdin() -> io::Result<Vec<u8>> {
-    Ok(ask(Host::read_stdin)?)
+    Ok(ask(Host::read_stdin).inspect(|it| make_room(it.len()))?)
+}
+
+/// Grows the memory at once to about what an input of this length needs. The allocator would go
+/// page by page, and each step can start a collection in V8. Untouched pages cost nothing.
+fn make_room(length: usize) {
+    let mut room = Vec::<u8>::new();
+    _ = room.try_reserve_exact(length.saturating_mul(48).min(1 << 29));
+    std::hint::black_box(room);
 }
 
 pub fn write(stream: Stream, bytes: &[u8]) -> io::Result<()> {

@@ -7,5 +7,5 @@ use wasm_bindgen_cli_support::Bindgen;
 fn main() -> Result<()> {
     let arguments = Vec::from_iter(std::env::args_os().skip(1));
     let [module, folder] = &arguments[..] else { bail!("usage: irtool-bindgen MODULE FOLDER") };
-    Bindgen::new().input_path(module).no_modules(true)?.remove_name_section(true).generate(folder)
+    Bindgen::new().input_path(module).no_modules(true)?.generate(folder)
 }

@@ -48,12 +48,13 @@ export class Editor {
 const viewer = new EditorView();
 
 /** Shows `text`, as a diff if there is an `original`. There is one listing, so it keeps its place. */
-export function listing(text: string, original?: string): HTMLElement {
+export function listing(text: string, { original, wraps }: { original?: string; wraps?: boolean } = {}): HTMLElement {
   const collapseUnchanged = { margin: 8, minSize: 12 };
   const options = { mergeControls: false, highlightChanges: false, collapseUnchanged };
   const extensions = [
     [lineNumbers(), colours, languageOf(text), EditorState.readOnly.of(true)],
     EditorView.contentAttributes.of({ "aria-label": "Listing", inputmode: "none" }),
+    wraps ? EditorView.lineWrapping : [],
     original === undefined ? [] : unifiedMergeView({ original: original.trimEnd(), ...options }),
   ];
   viewer.setState(EditorState.create({ doc: text.trimEnd(), extensions }));

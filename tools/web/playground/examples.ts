@@ -15,7 +15,7 @@ import tailMerge from "./examples/tail-merge.ir";
 import type { State } from "./state.js";
 
 function example(name: string, code: string, pipeline: string, view: string, part = "") {
-  const state: State = { page: "", code, pipeline, flags: "", view, part };
+  const state: State = { page: "", code, pipeline, level: "", flags: "", view, part };
   return { name, state };
 }
 

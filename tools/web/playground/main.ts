@@ -6,7 +6,7 @@ import { EXAMPLES } from "./examples.js";
 import { explore } from "./explore.js";
 import { cancel, start, type Tools } from "./jobs.js";
 import { type Dropped, shrink } from "./shrink.js";
-import { address, levelOf, type State, stateIn } from "./state.js";
+import { address, isLevel, type State, stateIn } from "./state.js";
 import { type Pass, VIEWS } from "./views.js";
 
 const PAGES = [
@@ -41,6 +41,7 @@ let timer: number | undefined;
 function update(change: Partial<State>, delay = 0): void {
   state = { ...state, ...change };
   state.pipeline ||= "-O0";
+  state.level ||= "-Os";
   showControls();
   clearTimeout(timer);
   document.body.dataset.state = "busy";
@@ -72,7 +73,7 @@ async function listPasses({ irtool }: Tools): Promise<void> {
 }
 
 function chosenPasses(): string[] {
-  return levelOf(state) ? [] : state.pipeline.split(",");
+  return isLevel(state.pipeline) ? [] : state.pipeline.split(",");
 }
 
 function showControls(): void {
@@ -80,8 +81,8 @@ function showControls(): void {
   byId("shrink").hidden = !isShrinking;
   byId("explore").hidden = byId("passes").hidden = byId("share").hidden = isShrinking;
   choices(byId("pages"), PAGES, state.page, (page) => update({ page }));
-  const level = levelOf(state) ?? (isShrinking ? "-Os" : "");
-  choices(byId("levels"), LEVELS, level, (pipeline) => update({ pipeline }));
+  const field = isShrinking ? "level" : "pipeline";
+  choices(byId("levels"), LEVELS, state[field], (level) => update({ [field]: level }));
   choices(byId("views"), VIEWS, state.view, (view) => update({ view, part: "" }));
   const chips = chosenPasses().map((name, index, all) => {
     const onclick = () => update({ pipeline: all.toSpliced(index, 1).join(",") });

@@ -4,7 +4,7 @@ import { IrtoolError } from "irtool";
 
 import { byId, choices, element, say } from "./dom.js";
 import type { Tools } from "./jobs.js";
-import { flagsOf, levelOf, type State } from "./state.js";
+import { flagsOf, type State } from "./state.js";
 import { SIDES } from "./views.js";
 
 export interface Dropped {
@@ -14,13 +14,19 @@ export interface Dropped {
 
 type Pair<T> = [before: T, after: T];
 
+/** The name is above the frame already, and a phone has no room for bars. */
+const EMBEDDED = `<style>
+  h1 { display: none } body { margin-block: 0 }
+  @media (width < 500px) { .track { display: none } }
+</style>`;
+
 export async function shrink(tools: Tools, state: State, file?: Dropped): Promise<void> {
   byId("report").hidden = true;
   say(byId("file-error"), "");
   byId("command").textContent = "";
   if (!file) return;
   try {
-    await report(tools, ["opt", levelOf(state) ?? "-Os", ...flagsOf(state)], file);
+    await report(tools, ["opt", state.level, ...flagsOf(state)], file);
   } catch (error) {
     if (!(error instanceof IrtoolError)) throw error;
     say(byId("file-error"), error.message);
@@ -57,7 +63,8 @@ async function report({ irtool }: Tools, args: string[], file: Dropped): Promise
 
 function showTreemap(pages: Pair<string>, side: string): void {
   choices(byId("sides"), SIDES, side, (chosen) => showTreemap(pages, chosen));
-  byId<HTMLIFrameElement>("treemap").srcdoc = pages[SIDES.findIndex(({ value }) => value === side)];
+  const page = pages[SIDES.findIndex(({ value }) => value === side)];
+  byId<HTMLIFrameElement>("treemap").srcdoc = page + EMBEDDED;
 }
 
 function card(label: string, sizes?: Pair<number>): HTMLElement {

@@ -7,6 +7,8 @@ export interface State {
   code: string;
   /** What follows `pass=`: a level, or passes with commas between. */
   pipeline: string;
+  /** The level for a dropped module, which an example's pipeline must not change. */
+  level: string;
   flags: string;
   view: string;
   /** Which step, stage or side the view shows. */
@@ -25,12 +27,12 @@ export function stateIn(hash: string): State | undefined {
   const code: string | null = lz.decompressFromEncodedURIComponent(field("code"));
   if (!code && lz.compressToEncodedURIComponent("") !== field("code")) return undefined;
   const [page, pipeline, flags] = [field("page"), field("pipeline"), field("flags")];
-  return { page, code: code ?? "", pipeline, flags, view: field("view"), part: field("part") };
+  const level = isLevel(field("level")) ? field("level") : "";
+  return { page, code: code ?? "", pipeline, level, flags, view: field("view"), part: field("part") };
 }
 
-/** The level, unless passes are named. */
-export function levelOf({ pipeline }: State): string | undefined {
-  return /^-O.$/.test(pipeline) ? pipeline : undefined;
+export function isLevel(text: string): boolean {
+  return /^-O.$/.test(text);
 }
 
 export function flagsOf({ flags }: State): string[] {

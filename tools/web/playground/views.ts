@@ -60,7 +60,7 @@ export const VIEWS: View[] = [
     hint: "What the passes changed",
     async compute({ inspect, transform }) {
       const [before, after] = [(await inspect(["print"])).stdout, (await transform()).stdout];
-      return { render: () => (before === after ? note("Nothing changed.") : listing(after, before)) };
+      return { render: () => (before === after ? note("Nothing changed.") : listing(after, { original: before })) };
     },
   },
   {
@@ -79,7 +79,7 @@ export const VIEWS: View[] = [
         label: func && hasSeveral ? `${pass} ${func}` : pass,
         hint: find(pass)?.summary,
       }));
-      const render = (index: string) => listing(steps[Number(index)].after, steps[Number(index)].before);
+      const render = (index: string) => listing(steps[Number(index)].after, { original: steps[Number(index)].before });
       return { parts, part: among(parts, part), render, isComplete: true };
     },
   },
@@ -89,7 +89,7 @@ export const VIEWS: View[] = [
     hint: "What SCCP knows of each value and edge in the input",
     async compute({ inspect }) {
       const { stdout } = await inspect(["print", "--show=lattice"]);
-      return { render: () => listing(stdout) };
+      return { render: () => listing(stdout, { wraps: true }) };
     },
   },
   {

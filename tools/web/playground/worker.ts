@@ -15,7 +15,9 @@ const api = {
     const [nodeAttributes, edgeAttributes] = [{ fontsize: 10, margin: "0.14,0.08" }, { fontsize: 9 }];
     const graphAttributes = { bgcolor: "transparent", ranksep: 0.3 };
     const options = { format: "svg", graphAttributes, nodeAttributes, edgeAttributes };
-    return (await graphviz).renderString(dot, options);
+    // With no fonts to measure, Graphviz knows a fixed width only by the name of Courier.
+    const measurable = dot.replace(/^( +(?:node|edge) \[.*)monospace/gm, "$1Courier");
+    return (await graphviz).renderString(measurable, options);
   },
 };
 

@@ -1,11 +1,19 @@
 // The command line, on Node's files and streams.
 
-import { randomUUID } from "node:crypto";
-import fs from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
-import { isatty } from "node:tty";
-
 import { execute, type Stream } from "./host.js";
+
+// An `import` would load all that each of these can lead to, which shows in a short run.
+const fs = process.getBuiltinModule("node:fs");
+const { basename, dirname, join, resolve } = process.getBuiltinModule("node:path");
+const { isatty } = process.getBuiltinModule("node:tty");
+const v8 = process.getBuiltinModule("node:v8");
+
+/**
+ * V8 would spend longer optimizing irtool than a run on several megabytes takes. These keep to its
+ * baseline compiler, without counters, and have it look at no function before that is called.
+ */
+const ENGINE_FLAGS =
+  "--no-wasm-tier-up --no-wasm-dynamic-tiering --no-wasm-inlining --wasm-lazy-validation";
 
 /** Runs this process's arguments as those of `program`. */
 export async function main(program: "irtool" | "wasm-opt"): Promise<void> {
@@ -15,6 +23,7 @@ export async function main(program: "irtool" | "wasm-opt"): Promise<void> {
     console.error(`error: cannot write to standard output: ${error.message}`);
     process.exit(1);
   });
+  v8.setFlagsFromString(ENGINE_FLAGS);
   const write = (stream: Stream, bytes: Uint8Array) =>
     (stream === 1 ? process.stdout : process.stderr).write(bytes.slice());
   // From each file to the temporary one that will take its place.
@@ -38,7 +47,7 @@ export async function main(program: "irtool" | "wasm-opt"): Promise<void> {
       } else {
         const file = followLinks(path);
         if (staged.has(file)) throw new Error("another output goes there");
-        const temporary = join(dirname(file), `.tmp${randomUUID()}`);
+        const temporary = join(dirname(file), `.tmp${Math.random().toString(36).slice(2)}`);
         staged.set(file, temporary);
         fs.writeFileSync(temporary, bytes, { flag: "wx" });
         if (existing) fs.chmodSync(temporary, existing.mode);

@@ -134,6 +134,7 @@ test("each command works as the native one does, or says that it needs it", asyn
     "check a.wat a.wat",
     "compare a.wat",
     "prove a.wat a.wat",
+    "run pass=sccp --prove a.wat",
     "reduce a.wat --test true -o b.wat",
     "test a.ir",
   ];

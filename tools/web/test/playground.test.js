@@ -100,6 +100,18 @@ test("every example has something to show", async () => {
   }
 });
 
+test("the text of a graph stays in its boxes", async () => {
+  const page = await visit();
+  await press(page, "Graph");
+  const margins = await page.locator(".graphs .node text").evaluateAll((lines) =>
+    lines.map((line) => {
+      const box = line.parentElement?.querySelector("polygon")?.getBoundingClientRect();
+      return (box?.right ?? 0) - line.getBoundingClientRect().right;
+    }),
+  );
+  assert.ok(margins.length > 10 && margins.every((margin) => margin > 0), margins.join());
+});
+
 test("an error is marked where it is, until it is mended", async () => {
   const page = await visit();
   await write(page, `; größer als ∞ 😀\n${PRODUCT.replace("i32.mul", "i32.mull")}`);
@@ -129,8 +141,10 @@ test("a shared address opens the same thing, on a phone too", async () => {
 test("a dropped module is measured, and its download works", async () => {
   const page = await visit();
   const { bytes } = await optimize(PRODUCT, { level: "O0", debug: true });
+  await press(page, "-O0");
   await drop(page, "product.wasm", bytes);
   await settled(page);
+  assert.match(await page.locator("#command").innerText(), /opt -Os /);
   const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Download").click()]);
   assert.equal(download.suggestedFilename(), "product.opt.wasm");
   const optimized = fs.readFileSync(await download.path());
