@@ -45,6 +45,7 @@ impl Inputs {
 
 impl Witness {
     /// The nearest thing for a run in which the module's own functions do as they like.
+    #[cfg_attr(not(feature = "wasmtime"), allow(dead_code))]
     pub fn for_imports_only(&self, original: &Module) -> Witness {
         let mut witness = self.clone();
         for (_, later) in witness.answers.extract_if(.., |it| original.funcs[it.0].import.is_none())
