@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{host_visible, mentions};
-use crate::ir::{Block, FuncId, Function, Imm, ImmKind, Module, Space, TypeId, Value};
+use crate::ir::{Block, FuncId, Function, Imm, ImmKind, Module, Site, Space, TypeId, Value};
 
 /// A `call` or a `return_call`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,13 +25,19 @@ pub struct CallSite {
 
 /// The direct calls in `block`, in order.
 pub fn direct_calls(func: &Function, block: Block) -> impl Iterator<Item = CallSite> {
-    (0..).zip(func[block].all_insts()).filter_map(move |(position, inst)| {
-        let op = func.op(inst);
-        match (op.imm_kind() == ImmKind::Func).then(|| func.imm(inst))? {
-            Imm::Func(callee) => Some(CallSite { callee, block, position, inst }),
-            _ => None,
-        }
-    })
+    let insts = (0..).zip(func[block].all_insts());
+    insts.filter_map(move |(position, inst)| as_call(func, Site { block, position, inst }))
+}
+
+/// The direct calls in `func`, in source order.
+pub(crate) fn all_direct_calls(func: &Function) -> impl Iterator<Item = CallSite> {
+    func.sites().iter().filter_map(|&site| as_call(func, site))
+}
+
+#[inline]
+fn as_call(func: &Function, Site { block, position, inst }: Site) -> Option<CallSite> {
+    let Imm::Func(callee) = func.imm(inst) else { return None };
+    Some(CallSite { callee, block, position, inst })
 }
 
 /// The direct calls of a module whose bodies are committed.
@@ -46,8 +52,8 @@ impl CallGraph {
     /// Scans the bodies, in parallel.
     pub fn compute(module: &Module) -> CallGraph {
         let scan = |body: &Function| {
-            let (mut sites, mut references) = (Vec::new(), Vec::new());
-            body.blocks().for_each(|block| sites.extend(direct_calls(body, block)));
+            let (mut sites, mut references) = (Vec::with_capacity(body.sites().len()), Vec::new());
+            sites.extend(all_direct_calls(body));
             mentions::in_constants(body, |space, index| references.push((space, index)));
             (sites, references)
         };
@@ -105,7 +111,7 @@ impl CallGraph {
     pub fn with_indirect_calls(&self, module: &Module) -> FullCallGraph {
         let mut calls = self.to_graph().map_owned(|_, func| Some(func), |_, edge| edge);
         let called = module.survey(|_, func| {
-            Vec::from_iter(func.insts().filter_map(|inst| called_type(module, func, inst)))
+            Vec::from_iter(func.naming_insts().filter_map(|inst| called_type(module, func, inst)))
         });
         let mut hubs = FxHashMap::default();
         for (caller, types) in &called {

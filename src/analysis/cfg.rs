@@ -3,6 +3,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::Lists;
+use super::lists::Lengths;
 use crate::ir::{Block, Edge, Function, Value};
 
 /// An edge, named by where it starts.
@@ -55,6 +56,7 @@ impl Cfg {
         let mut spanning_tree = Vec::with_capacity(capacity);
         position[func.entry()] = 0;
         spanning_tree.push((func.entry(), 0));
+        let mut degrees = Lengths::new(capacity);
         let mut stack = Vec::with_capacity(capacity);
         stack.push((func.entry(), 0, func[func.entry()].edges().iter()));
         while let Some((block, number, edges)) = stack.last_mut() {
@@ -63,21 +65,22 @@ impl Cfg {
                 stack.pop();
                 continue;
             };
+            degrees.count(target);
             if position[target] == UNREACHED {
                 position[target] = 0;
                 spanning_tree.push((target, *number));
                 stack.push((target, spanning_tree.len() as u32 - 1, func[target].edges().iter()));
             }
         }
-        order.reverse();
 
-        let mut edges = Vec::with_capacity(2 * order.len());
-        for (number, &from) in (0..).zip(&order) {
+        let mut incoming = degrees.into_lists(EdgeRef { from: func.entry(), index: 0 });
+        for (number, &from) in (0..order.len() as u32).rev().zip(&order) {
             position[from] = number;
-            let outgoing = (0..).zip(func[from].edges());
-            edges.extend(outgoing.map(|(index, edge)| (edge.target, EdgeRef { from, index })));
+            for (index, edge) in func[from].edges().iter().enumerate().rev() {
+                incoming.prepend(edge.target, EdgeRef { from, index: index as u32 });
+            }
         }
-        let incoming = Lists::group(capacity, &edges);
+        order.reverse();
         Cfg { reverse_postorder: order, position, incoming, spanning_tree }
     }
 

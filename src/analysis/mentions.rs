@@ -2,21 +2,29 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{Const, FuncId, Function, GlobalId, ImmKind, Mentions, Mode, Module, Space, Value};
+use crate::ir::{Const, FuncId, Function, GlobalId, Mentions, Mode, Module, Site, Space, Value};
 
 /// Calls `visit` for each mention by an immediate or a catch clause, with the instruction that has it.
+/// One load or store stands for all those of memory 0.
 #[inline]
 pub fn in_instructions(func: &Function, mut visit: impl FnMut(Value, Space, u32)) {
-    for block in func.blocks() {
-        for inst in
-            func[block].all_insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::None)
-        {
-            func.imm(inst).visit_entities(&mut |space, index| visit(inst, space, index));
-        }
-        let terminator = &func[block].terminator;
-        for tag in terminator.clauses().iter().filter_map(|clause| clause.tag) {
-            visit(terminator.inst, Space::Tag, tag.as_u32());
-        }
+    for &site in func.sites() {
+        at_site(func, site, &mut |space, index| visit(site.inst, space, index));
+    }
+}
+
+/// Calls `visit` for the mentions of [`in_instructions`] and [`in_constants`].
+pub fn in_body(func: &Function, mut visit: impl FnMut(Space, u32)) {
+    in_instructions(func, |_, space, index| visit(space, index));
+    in_constants(func, visit);
+}
+
+#[inline]
+fn at_site(func: &Function, site: Site, visit: &mut impl FnMut(Space, u32)) {
+    func.imm(site.inst).visit_entities(visit);
+    if func.op(site.inst).is_catch() {
+        let tags = func[site.block].terminator.clauses().iter().filter_map(|clause| clause.tag);
+        tags.for_each(|tag| visit(Space::Tag, tag.as_u32()));
     }
 }
 
@@ -84,7 +92,7 @@ impl Function {
     /// Calls `visit` for each mention of a module entity by an immediate, a use of a constant or a
     /// catch clause. The types of values are not mentions.
     pub fn visit_entities(&self, visit: &mut impl FnMut(Space, u32)) {
-        in_instructions(self, |_, space, index| visit(space, index));
+        self.all_sites().for_each(|site| at_site(self, site, visit));
         in_constants(self, visit);
     }
 }
@@ -100,7 +108,7 @@ impl Usage {
     pub fn count(module: &Module) -> Usage {
         let in_bodies = module.survey(|_, body| {
             let mut found = Vec::new();
-            body.visit_entities(&mut |space, index| {
+            in_body(body, |space, index| {
                 found
                     .extend(matches!(space, Space::Func | Space::Global).then_some((space, index)));
             });

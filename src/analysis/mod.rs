@@ -28,7 +28,9 @@ mod uses;
 pub(crate) mod value_flow;
 mod verify;
 
-pub(crate) use call_graph::{CallGraph, CallSite, FullCallGraph, direct_calls, top_supertype};
+pub(crate) use call_graph::{
+    CallGraph, CallSite, FullCallGraph, all_direct_calls, direct_calls, top_supertype,
+};
 pub use cfg::{Cfg, EdgeRef};
 pub use dominators::Dominators;
 #[cfg(feature = "report")]

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 
 use crate::analysis::{CallGraph, CallSite, Lists, public_types};
-use crate::ir::{Block, FuncId, Function, GlobalId, Imm, Module, Type, TypeId, Value};
+use crate::ir::{Block, FuncId, Function, GlobalId, Imm, Module, Site, Type, TypeId, Value};
 
 /// A parameter, a result, a global or a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,13 +152,11 @@ impl Nodes {
             }
             return;
         }
-        for block in func.blocks() {
-            for (position, inst) in func[block].all_insts().enumerate() {
-                if (func.op(inst).is_call() || func.op(inst).is_tail_call())
-                    && let Some(callee) = self.callee(func.imm(inst))
-                {
-                    visit(Call { block, position, inst, callee });
-                }
+        for &Site { block, position, inst } in func.sites() {
+            if (func.op(inst).is_call() || func.op(inst).is_tail_call())
+                && let Some(callee) = self.callee(func.imm(inst))
+            {
+                visit(Call { block, position: position as usize, inst, callee });
             }
         }
     }

@@ -10,8 +10,8 @@ use super::edit::map_uses;
 use super::function::{Details, Links};
 use super::trail::{Position, Transfer};
 use super::{
-    Block, BlockData, Cases, Edge, Function, Imm, Mentions, Op, Slot, Space, Terminator, Type,
-    Value, Var,
+    Block, BlockData, Cases, Edge, Function, Imm, Mentions, Op, Site, Slot, Space, Terminator,
+    Type, Value, Values, Var,
 };
 
 impl Function {
@@ -91,7 +91,8 @@ impl Function {
                 copy
             };
             let data = &source[block];
-            let params = data.params.iter().map(|&param| define(param)).collect();
+            let mut params = Values::from_slice(&data.params);
+            params.iter_mut().for_each(|param| *param = define(*param));
             let insts = data.insts.iter().map(|&inst| define(inst)).collect();
             let mut terminator = Terminator::new(define(data.terminator.inst), []);
             terminator.cases = data.terminator.cases.clone();
@@ -125,12 +126,13 @@ impl Function {
                     self.args_mut(inst_copy)[index] = translate(self, arg);
                 }
             }
-            let edges = source[block].edges().iter().map(|edge| Edge {
-                target: blocks[edge.target],
-                args: edge.args.iter().map(|&arg| translate(self, arg)).collect(),
-                likely: edge.likely,
-            });
-            self[copy].terminator.edges = edges.collect();
+            self.blocks[copy].terminator.edges.reserve_exact(source[block].edges().len());
+            for edge in source[block].edges() {
+                let mut edge =
+                    Edge { likely: edge.likely, ..Edge::new(blocks[edge.target], &edge.args) };
+                edge.args.iter_mut().for_each(|arg| *arg = translate(self, *arg));
+                self.blocks[copy].terminator.edges.push(edge);
+            }
         }
         copies
     }
@@ -155,37 +157,47 @@ impl Function {
     /// Replaces each index that [`Function::visit_entities`] visits by what `map` returns for it.
     pub fn renumber_entities(&mut self, map: &mut impl FnMut(Space, u32) -> u32) {
         self.commit();
-        let has_references = self.has_reference_constants();
-        // Most immediates are offsets into the first memory, which seldom moves.
-        let mut first_memory_stays = false;
-        let mut next = Some(self.entry());
-        while let Some(block) = next {
-            next = self.next_block(block);
-            if has_references {
-                map_uses(&mut &mut *self, block, |this, value| match this.as_const(value) {
-                    Some(constant) if constant.ty().is_reference() => {
-                        this.constant(constant.map_entities(map))
-                    }
-                    _ => value,
-                });
-            }
-            let data = &mut self.blocks[block];
-            for inst in data.all_insts() {
-                let node = &mut self.nodes[inst];
-                if node.names_nothing() || first_memory_stays && node.names_first_memory() {
-                    continue;
+        if self.has_reference_constants() {
+            self.renumber_constants(map);
+        }
+        let accesses = self.naming_insts().any(|inst| self.nodes[inst].names_first_memory());
+        if accesses && map(Space::Memory, 0) != 0 {
+            let sites = Vec::from_iter(self.all_sites());
+            self.forget_sites();
+            return sites.into_iter().for_each(|site| self.renumber_site(site, map));
+        }
+        let sites = self.sites.take().expect("they were just listed");
+        sites.iter().for_each(|&site| self.renumber_site(site, map));
+        // An access that moves to memory 0 may no longer be a site.
+        if sites.iter().filter(|site| self.nodes[site.inst].names_first_memory()).count() <= 1 {
+            self.sites = sites.into();
+        }
+    }
+
+    fn renumber_constants(&mut self, map: &mut impl FnMut(Space, u32) -> u32) {
+        // Operands do not bear on the sites.
+        let sites = std::mem::take(&mut self.sites);
+        for block in self.block_ids() {
+            map_uses(&mut &mut *self, block, |this, value| match this.as_const(value) {
+                Some(constant) if constant.ty().is_reference() => {
+                    this.constant(constant.map_entities(map))
                 }
-                let imm = node.imm(&self.pools);
-                let renumbered = imm.map_entities(map);
-                if renumbered != imm {
-                    node.set_imm(renumbered, &mut self.pools);
-                } else {
-                    first_memory_stays |= node.names_first_memory();
-                }
-            }
-            if let Cases::Catch(clauses) = &mut data.terminator.cases {
-                clauses.iter_mut().for_each(|c| c.tag = c.tag.map(|tag| tag.map_entities(map)));
-            }
+                _ => value,
+            });
+        }
+        self.sites = sites;
+    }
+
+    fn renumber_site(&mut self, site: Site, map: &mut impl FnMut(Space, u32) -> u32) {
+        let imm = self.imm(site.inst);
+        let renumbered = imm.map_entities(map);
+        if renumbered != imm {
+            self.set_imm(site.inst, renumbered);
+        }
+        if self.op(site.inst).is_catch()
+            && let Cases::Catch(clauses) = &mut self[site.block].terminator.cases
+        {
+            clauses.iter_mut().for_each(|c| c.tag = c.tag.map(|tag| tag.map_entities(map)));
         }
     }
 

@@ -15,6 +15,7 @@ impl Function {
     /// Redefines an instruction in place. Its results keep their identity and types.
     #[inline]
     pub fn rewrite(&mut self, inst: Value, op: Op, args: &[Value], imm: Imm) {
+        self.forget_sites();
         self.nodes[inst] = Node::new(op, args, imm, &mut self.pools);
     }
 
@@ -24,11 +25,13 @@ impl Function {
         if self.trail.is_some() && self.op(inst).mirrored() != Some(op) {
             self.drop_labels(inst);
         }
+        self.forget_sites();
         self.nodes[inst].op = op;
     }
 
     /// Changes only the immediate.
     pub fn set_imm(&mut self, inst: Value, imm: Imm) {
+        self.forget_sites();
         self.nodes[inst].set_imm(imm, &mut self.pools);
     }
 
@@ -73,7 +76,9 @@ impl Function {
     /// The operands, with replacements applied.
     #[inline]
     pub(crate) fn operands(&self, inst: Value) -> Values {
-        self.args(inst).iter().map(|&arg| self.resolve(arg)).collect()
+        let mut operands = Values::from_slice(self.args(inst));
+        operands.iter_mut().for_each(|operand| *operand = self.resolve(*operand));
+        operands
     }
 
     /// Applies the replacements recorded so far to one instruction.
@@ -92,6 +97,7 @@ impl Function {
         if !std::mem::take(&mut self.has_edits) {
             return;
         }
+        self.forget_sites();
         if std::mem::take(&mut self.has_removed_params) {
             self.drop_removed_params();
         }
@@ -141,6 +147,8 @@ impl Function {
     }
 
     pub(super) fn link_after(&mut self, block: Block, previous: Block) {
+        self.forget_sites();
+        self.linked += 1;
         let next = std::mem::replace(&mut self.links[previous].next, block.into());
         self.links[block] = Links { previous: previous.into(), next };
         match next.expand() {
@@ -150,6 +158,8 @@ impl Function {
     }
 
     fn unlink(&mut self, block: Block) {
+        self.forget_sites();
+        self.linked -= 1;
         let Links { previous, next } = std::mem::take(&mut self.links[block]);
         let previous = previous.expect("the block is in the function, and is not its entry");
         self.links[previous].next = next;
@@ -184,17 +194,28 @@ impl Function {
     pub fn remove_unreachable_blocks(&mut self) -> bool {
         let mut reached = self.block_map(false);
         reached[self.entry()] = true;
-        let mut pending = vec![self.entry()];
-        while let Some(block) = pending.pop() {
+        let mut found = Vec::with_capacity(self.block_count());
+        found.push(self.entry());
+        let mut next = 0;
+        while let Some(&block) = found.get(next) {
+            next += 1;
             for edge in self[block].edges() {
                 if !std::mem::replace(&mut reached[edge.target], true) {
-                    pending.push(edge.target);
+                    found.push(edge.target);
                 }
             }
         }
-        pending.extend(self.blocks().filter(|&block| !reached[block]));
-        pending.iter().for_each(|&block| self.remove_block(block));
-        !pending.is_empty()
+        self.keep_blocks(found.len(), |block| reached[block])
+    }
+
+    /// Removes all blocks but the `count` for which `is_kept` holds. Returns whether there were others.
+    pub(crate) fn keep_blocks(&mut self, count: usize, is_kept: impl Fn(Block) -> bool) -> bool {
+        if count == self.linked as usize + 1 {
+            return false;
+        }
+        let others = Vec::from_iter(self.blocks().filter(|&block| !is_kept(block)));
+        others.iter().for_each(|&block| self.remove_block(block));
+        !others.is_empty()
     }
 
     /// Takes the terminator out of `block`, which then traps.

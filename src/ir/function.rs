@@ -5,6 +5,7 @@
 //! whose operand is the instruction. Constants are interned and sit in no block.
 
 use std::ops::{Index, IndexMut};
+use std::sync::OnceLock;
 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
@@ -13,8 +14,8 @@ use rustc_hash::FxHashMap;
 use super::node::{Node, Pools};
 use super::trail::Trail;
 use super::{
-    Block, BlockData, Cases, Const, Edge, EdgeKind, Imm, Op, Slot, Terminator, Type, Value, Values,
-    Var,
+    Block, BlockData, Cases, Const, Edge, EdgeKind, Imm, Op, Site, Slot, Terminator, Type, Value,
+    Values, Var,
 };
 
 /// The size and alignment of a stack slot, in bytes.
@@ -68,6 +69,9 @@ pub struct Function {
     pub(super) blocks: PrimaryMap<Block, BlockData>,
     pub(super) links: PrimaryMap<Block, Links>,
     pub(super) last_block: Block,
+    /// How many blocks come after the entry.
+    pub(super) linked: u32,
+    pub(super) sites: OnceLock<Box<[Site]>>,
     pub(super) aliases: SecondaryMap<Value, PackedOption<Value>>,
     pub(super) has_edits: bool,
     pub(super) has_removed_params: bool,
@@ -110,6 +114,8 @@ impl Function {
             blocks: PrimaryMap::new(),
             links: PrimaryMap::new(),
             last_block: Block::new(0),
+            linked: 0,
+            sites: OnceLock::new(),
             aliases: SecondaryMap::new(),
             has_edits: false,
             has_removed_params: false,
@@ -555,6 +561,7 @@ impl Index<Block> for Function {
 impl IndexMut<Block> for Function {
     #[inline]
     fn index_mut(&mut self, block: Block) -> &mut BlockData {
+        self.forget_sites();
         &mut self.blocks[block]
     }
 }

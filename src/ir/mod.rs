@@ -19,6 +19,7 @@ mod opcode;
 mod opcode_table;
 mod renumber;
 mod sharing;
+mod sites;
 mod survey;
 pub(crate) mod trail;
 mod types;
@@ -48,6 +49,7 @@ pub use module::{
 pub use opcode::{Operand, Signature};
 pub use opcode_table::Op;
 pub use sharing::{AtomicPlace, Order};
+pub(crate) use sites::Site;
 pub use smallvec::SmallVec;
 pub use types::{Composite, Field, FuncType, Storage, TypeDef, TypeNames, Types};
 pub use typing::TypeList;

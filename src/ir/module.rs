@@ -262,19 +262,18 @@ impl Module {
         job: impl Fn(&Module, FuncId, &mut Function) -> R + Sync,
     ) -> Vec<(FuncId, R)> {
         let taken = self.funcs.iter_mut().filter_map(|(id, func)| Some((id, func.body.take()?)));
-        let mut bodies: Vec<(FuncId, Box<Function>)> = taken.collect();
+        let mut jobs = Vec::from_iter(taken.map(|(id, body)| Job { id, body, result: None }));
         // Largest first, so that no thread is left alone with a giant at the end.
-        bodies.sort_by_cached_key(|(_, body)| std::cmp::Reverse(body.value_count()));
-        let run = |(id, body): &mut (FuncId, Box<Function>)| (*id, job(self, *id, body));
-        let mut results: Vec<_> = batches(&mut bodies)
-            .par_bridge()
-            .flat_map_iter(|batch| batch.iter_mut().map(run))
-            .collect();
-        results.sort_unstable_by_key(|result| result.0);
-        for (id, body) in bodies {
+        let mut queue = Vec::from_iter(&mut jobs);
+        queue.sort_by_cached_key(|job| std::cmp::Reverse(job.body.value_count()));
+        batches(&mut queue).par_bridge().flatten_iter().for_each(|Job { id, body, result }| {
+            *result = Some(job(self, *id, body));
+        });
+        let finish = |Job { id, body, result }| {
             self.funcs[id].body = Some(body);
-        }
-        results
+            (id, result.expect("every job has run"))
+        };
+        jobs.into_iter().map(finish).collect()
     }
 
     /// How many entities a space holds.
@@ -318,13 +317,20 @@ impl Module {
     }
 }
 
-/// Splits bodies, sorted largest first, into runs that are each worth handing to a thread.
-fn batches(
-    mut bodies: &mut [(FuncId, Box<Function>)],
-) -> impl Iterator<Item = &mut [(FuncId, Box<Function>)]> {
+/// A body that is out of its module, and what has come of it.
+struct Job<R> {
+    id: FuncId,
+    body: Box<Function>,
+    result: Option<R>,
+}
+
+/// Splits jobs, sorted largest first, into runs that are each worth handing to a thread.
+fn batches<'a, 'b, R>(
+    mut jobs: &'a mut [&'b mut Job<R>],
+) -> impl Iterator<Item = &'a mut [&'b mut Job<R>]> {
     const VALUES_PER_BATCH: usize = 2048;
     std::iter::from_fn(move || {
-        let count = VALUES_PER_BATCH.div_ceil(bodies.first()?.1.value_count());
-        bodies.split_off_mut(..count.min(bodies.len()))
+        let count = VALUES_PER_BATCH.div_ceil(jobs.first()?.body.value_count());
+        jobs.split_off_mut(..count.min(jobs.len()))
     })
 }

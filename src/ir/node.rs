@@ -18,9 +18,9 @@ const POOLED_ARGS: u8 = 3;
 
 // The common immediates are inline.
 const NONE: u8 = 0;
-const POOLED: u8 = 1;
-const INDEX: u8 = 2;
-const VAR: u8 = 3;
+const INDEX: u8 = 1;
+const VAR: u8 = 2;
+const POOLED: u8 = 3;
 const FUNC: u8 = 4;
 const GLOBAL: u8 = 5;
 const TYPE: u8 = 6;
@@ -91,10 +91,10 @@ impl Node {
         }
     }
 
-    /// Whether it is plain that the immediate names no entity of the module.
+    /// Whether the immediate may name an entity of the module, other than as a plain access does.
     #[inline]
-    pub fn names_nothing(&self) -> bool {
-        matches!(self.imm_tag, NONE | INDEX | VAR)
+    pub fn may_name_more(&self) -> bool {
+        matches!(self.imm_tag, POOLED..=TYPE)
     }
 
     /// Whether it is plain that the immediate names memory 0 alone.

@@ -221,8 +221,7 @@ impl<'a> Context<'a> {
         if changed.control_flow() {
             // The next pass nearly always wants the graph, and it tells which blocks were cut off.
             let cfg = Cfg::compute(func);
-            let cut_off: Vec<_> = func.blocks().filter(|&block| !cfg.is_reachable(block)).collect();
-            cut_off.into_iter().for_each(|block| func.remove_block(block));
+            func.keep_blocks(cfg.reverse_postorder().len(), |block| cfg.is_reachable(block));
             self.cache = Cache { cfg: Some(Rc::new(cfg)), ..Cache::default() };
         } else if changed.any() {
             (self.cache.frequencies, self.cache.liveness) = (None, None);

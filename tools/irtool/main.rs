@@ -133,9 +133,11 @@ fn dispatch() -> Result<bool> {
         Ok(cli) => cli,
         Err(message) => return show_usage(&message),
     };
-    if let Some(jobs) = cli.jobs {
-        host::use_threads(jobs.into())?;
-    }
+    host::use_threads(match (cli.jobs, &cli.command) {
+        (Some(jobs), _) => jobs.into(),
+        (None, Command::WasmOpt { .. }) => wasm_opt::threads()?,
+        (None, _) => 0,
+    })?;
     match cli.command {
         Command::Opt(args) => opt::run(args)?,
         Command::Compare(args) => compare::run(args)?,

@@ -99,10 +99,12 @@ impl Module {
     /// Folds one instruction whose operands are all constants. Nothing is changed.
     pub fn fold(&self, func: &Function, inst: Value) -> Folded {
         let operands = func.args(inst).iter().map(|&arg| func.as_const(func.resolve(arg)));
-        match operands.collect::<Option<SmallVec<[Const; 4]>>>() {
-            Some(args) => self.evaluate(func.op(inst), func.imm(inst), &args),
-            None => Folded::Unknown,
+        let mut args = SmallVec::<[Const; 4]>::new();
+        for operand in operands {
+            let Some(constant) = operand else { return Folded::Unknown };
+            args.push(constant);
         }
+        self.evaluate(func.op(inst), func.imm(inst), &args)
     }
 
     /// Whether a constant reference has type `to`, unless only the host knows.

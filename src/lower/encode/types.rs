@@ -195,10 +195,10 @@ fn survey(module: &Module, body: &Function, list_types: bool) -> (Vec<u32>, Vec<
     let (mut mentioned, mut block_types) = (Vec::new(), Vec::new());
     let mut note = |space, index| mentioned.extend((space == Space::Type).then_some(index));
     if list_types {
-        body.visit_entities(&mut note);
+        mentions::in_body(body, &mut note);
         body.vars.values().for_each(|ty| ty.visit_entities(&mut note));
     }
-    let has_pads = body.blocks().any(|block| body.is_pad(block));
+    let has_pads = body.naming_insts().any(|inst| body.op(inst).is_catch());
     let has_typed_references = module.features.contains(crate::ir::Features::FUNCTION_REFERENCES);
     if !(has_pads || list_types && has_typed_references) {
         return (mentioned, block_types);

@@ -42,7 +42,7 @@ fn constant_calls(func: &Function) -> Vec<Value> {
     let is_indirect =
         |op: Op| (op.is_call() || op.is_tail_call()) && op.imm_kind() != ImmKind::Func;
     let is_known = |inst| func.args(inst).last().is_some_and(|&last| func.op(last) == Op::Const);
-    func.insts().filter(|&inst| is_indirect(func.op(inst)) && is_known(inst)).collect()
+    func.naming_insts().filter(|&inst| is_indirect(func.op(inst)) && is_known(inst)).collect()
 }
 
 fn callee(module: &Module, entries: &Entries, call: Imm, target: Const) -> Option<FuncId> {

@@ -12,7 +12,7 @@ use super::families::{Member, Part, families};
 use super::thunks::{remove_functions, thunk};
 use crate::Error;
 use crate::analysis::cost::{self, Bytes};
-use crate::analysis::{CallGraph, direct_calls, escaping_types, host_visible};
+use crate::analysis::{CallGraph, all_direct_calls, escaping_types, host_visible};
 use crate::ir::{FuncId, Imm, Module};
 use crate::passes::{ModuleContext, Pass, Remark};
 
@@ -63,7 +63,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     }
     if !kept.is_empty() {
         module.for_each_body(|_, _, body| {
-            let calls = body.blocks().flat_map(|block| direct_calls(body, block));
+            let calls = all_direct_calls(body);
             let moved: Vec<_> =
                 calls.filter(|call| originals[call.callee] != call.callee).collect();
             for call in moved {

@@ -46,8 +46,10 @@ pub fn is_terminal(stream: Stream) -> bool {
     }
 }
 
+/// Zero means one for each core. This thread is one of them, which saves a heap, and a hand-over
+/// at each parallel step.
 pub fn use_threads(count: usize) -> Result<(), rayon::ThreadPoolBuildError> {
-    rayon::ThreadPoolBuilder::new().num_threads(count).build_global()
+    rayon::ThreadPoolBuilder::new().num_threads(count).use_current_thread().build_global()
 }
 
 /// Standard error has said it all.

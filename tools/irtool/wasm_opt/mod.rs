@@ -62,10 +62,6 @@ pub fn run(args: &[OsString]) -> Result<()> {
     if args.iter().any(|arg| arg == "--help" || arg == "-h") {
         return writer::print(HELP);
     }
-    if let Some(cores) = number_in("BINARYEN_CORES")? {
-        // `-j` may have built the pool already, and then wins.
-        _ = host::use_threads(cores.min(1024) as usize);
-    }
     let mut piped = None;
     let result = Flags::parse(args).and_then(|flags| {
         let path = flags.input.as_deref().unwrap_or(Path::new("-"));
@@ -86,6 +82,11 @@ pub fn run(args: &[OsString]) -> Result<()> {
         }
         (result, _) => result,
     }
+}
+
+/// How many threads Binaryen's variable asks for, or zero.
+pub fn threads() -> Result<usize> {
+    Ok(number_in("BINARYEN_CORES")?.map_or(0, |cores| cores.min(1024) as usize))
 }
 
 fn number_in(variable: &str) -> Result<Option<u32>> {

@@ -209,7 +209,12 @@ impl<'a> Solver<'a> {
     }
 
     fn operands(&self, block: Block, inst: Value) -> SmallVec<[Lattice; 3]> {
-        self.func.args(inst).iter().map(|&arg| self.state_at(block, arg)).collect()
+        let state = |arg| self.state_at(block, arg);
+        match *self.func.args(inst) {
+            [a] => SmallVec::from_buf_and_len([state(a), Lattice::None, Lattice::None], 1),
+            [a, b] => SmallVec::from_buf_and_len([state(a), state(b), Lattice::None], 2),
+            ref args => args.iter().copied().map(state).collect(),
+        }
     }
 
     /// Has `watcher` told when what is known of one of `values` in `block` changes.

@@ -48,8 +48,9 @@ fn run(func: &mut Function, context: &mut Context<'_>) -> Changed {
     }
     let mut changed = hoist::hoist_prefixes(func, context);
     context.tidy(func, changed);
-    changed |= merged_operand::move_past_merges(func, context);
-    context.tidy(func, changed);
+    let moved = merged_operand::move_past_merges(func, context);
+    context.tidy(func, moved);
+    changed |= moved;
     for number in 1..=ROUNDS {
         let cfg = context.cfg(func);
         let mut merger = Merger::new(Cursor::new(context.module, func), &cfg, context.costs());

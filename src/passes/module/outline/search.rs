@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::select::{Appraiser, Candidate};
 use super::stream::{Kind, Stream, Token};
+use crate::analysis::Frequency;
 use crate::analysis::cost::{Bytes, LOCAL};
 use crate::ir::{Effects, Features, Module};
 
@@ -24,6 +25,8 @@ const MAX_HOLES: u8 = 1;
 const STEPS_PER_SITE: usize = 24;
 /// The steps that any group may take, so that a few long repeats are followed to their ends.
 const STEP_ALLOWANCE: usize = 4096;
+/// How many tokens are fetched at once.
+const BATCH: usize = 128;
 
 /// One occurrence of a pattern.
 #[derive(Clone, Copy)]
@@ -56,6 +59,7 @@ struct Match {
     site: Site,
     /// How many tokens it has passed.
     length: u8,
+    frequency: Frequency,
     /// The effects of its holes, which will run before the whole pattern.
     skipped: Effects,
     /// What it has next.
@@ -153,9 +157,10 @@ pub fn find_repeats(
     starts.retain(|group| group.len() > 1);
     let max_results = if module.features.contains(Features::MULTI_VALUE) { MAX_RESULTS } else { 1 };
     let search = |starts: Vec<u32>| {
-        let found = |start| Match {
+        let found = |start: u32| Match {
             site: Site { start, mask: 0 },
             length: 0,
+            frequency: stream.tokens[start as usize].frequency,
             skipped: Effects::PURE,
             step: Step::STUCK,
         };
@@ -166,6 +171,7 @@ pub fn find_repeats(
             budget: STEP_ALLOWANCE + STEPS_PER_SITE * starts.len(),
             hit_budget: false,
             matches: starts.into_iter().map(found).collect(),
+            next: Vec::new(),
             found: Vec::new(),
         };
         search.grow(Pattern::default(), 0);
@@ -184,6 +190,8 @@ struct Search<'a> {
     hit_budget: bool,
     /// A stack of groups, each a part of the one below.
     matches: Vec<Match>,
+    /// The next token of each match in a batch.
+    next: Vec<Token>,
     found: Vec<Candidate>,
 }
 
@@ -198,9 +206,7 @@ impl Search<'_> {
             return self.matches.truncate(first);
         };
         self.budget = left;
-        for position in first..end {
-            self.matches[position].step = self.next_step(&self.matches[position], pattern);
-        }
+        self.find_steps(pattern, first);
         let group = &mut self.matches[first..];
         let is_uniform = group.iter().all(|found| found.step == group[0].step);
         let leader = group[0];
@@ -246,6 +252,20 @@ impl Search<'_> {
         self.matches.truncate(first);
     }
 
+    /// Sites lie far apart. A loop with no branches fetches their tokens, so that the cache misses overlap.
+    fn find_steps(&mut self, pattern: Pattern, first: usize) {
+        let mut next = std::mem::take(&mut self.next);
+        for start in (first..self.matches.len()).step_by(BATCH) {
+            next.clear();
+            next.extend(self.matches[start..].iter().take(BATCH).map(|it| *self.next_token(it)));
+            for (position, token) in (start..).zip(&next) {
+                self.matches[position].step =
+                    self.next_step(&self.matches[position], token, pattern);
+            }
+        }
+        self.next = next;
+    }
+
     fn record(&mut self, pattern: Pattern, first: usize) {
         let group = &self.matches[first..];
         // A pattern that ends in a hole was recorded before the hole was made.
@@ -261,10 +281,10 @@ impl Search<'_> {
         if ends_in_hole || !pays(group.len()) {
             return;
         }
-        let frequency = |site: &Site| self.tokens[site.start as usize].frequency;
-        let is_cool =
-            |site: &Site| appraiser.is_none_or(|it| it.costs.accept_call(saved, frequency(site)));
-        let sites: Vec<_> = group.iter().map(|found| found.site).filter(is_cool).collect();
+        let is_cool = |found: &&Match| {
+            appraiser.is_none_or(|it| it.costs.accept_call(saved, found.frequency))
+        };
+        let sites: Vec<_> = group.iter().filter(is_cool).map(|found| found.site).collect();
         if pays(sites.len()) {
             self.found.push(Candidate { saved, body_size, params, sites });
         }
@@ -275,8 +295,7 @@ impl Search<'_> {
     }
 
     #[inline]
-    fn next_step(&self, found: &Match, pattern: Pattern) -> Step {
-        let token = self.next_token(found);
+    fn next_step(&self, found: &Match, token: &Token, pattern: Pattern) -> Step {
         let is_statement = pattern.pending == 0;
         if found.length >= WINDOW || is_statement && found.length > 0 && !token.is_root {
             return Step::STUCK;
