@@ -4,7 +4,9 @@
 
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
+use smallvec::SmallVec;
 
+use super::lists::Lengths;
 use super::{Cfg, Lists};
 use crate::ir::{Block, Function};
 
@@ -34,12 +36,16 @@ impl Dominators {
         }
 
         let order = cfg.reverse_postorder();
-        let links: Vec<_> = order[1..].iter().map(|&b| (nodes[b].parent.unwrap(), b)).collect();
-        order.iter().for_each(|&block| nodes[block].size = 1);
-        for &(parent, child) in links.iter().rev() {
-            nodes[parent].size += nodes[child].size;
+        let mut counts = Lengths::new(func.block_count());
+        order[1..].iter().for_each(|&block| counts.count(nodes[block].parent.unwrap()));
+        let mut children = counts.into_lists(func.entry());
+        for &block in order.iter().rev() {
+            nodes[block].size += 1;
+            if let Some(parent) = nodes[block].parent.expand() {
+                nodes[parent].size += nodes[block].size;
+                children.prepend(parent, block);
+            }
         }
-        let children = Lists::group(func.block_count(), &links);
         let mut preorder = order.to_vec();
         for &block in order {
             preorder[nodes[block].first as usize] = block;
@@ -107,51 +113,56 @@ pub(crate) fn semi_nca<I: Iterator<Item = u32>>(
     parents: Vec<u32>,
     predecessors: impl Fn(usize) -> I,
 ) -> Vec<u32> {
-    let (count, mut dominator) = (parents.len(), parents);
-    let mut ancestor = dominator.clone();
-    let mut semi: Vec<u32> = (0..count as u32).collect();
-    // The least semidominator between a vertex and its compressed ancestor.
-    let mut least = semi.clone();
-    let mut path = Vec::with_capacity(count);
-
-    for current in (1..count).rev() {
+    let start = |(own, &ancestor)| Vertex { ancestor, semi: own, least: own, jump: (0, 0) };
+    let mut vertices = Vec::from_iter((0..parents.len() as u32).zip(&parents).map(start));
+    let mut path = SmallVec::<[usize; 32]>::new();
+    for current in (1..parents.len()).rev() {
+        let mut semi = current as u32;
         for source in predecessors(current) {
             let source = source as usize;
             let mut top = source;
-            while top > current && ancestor[top] as usize > current {
+            while top > current && vertices[top].ancestor as usize > current {
                 path.push(top);
-                top = ancestor[top] as usize;
+                top = vertices[top].ancestor as usize;
             }
             while let Some(below) = path.pop() {
-                least[below] = least[below].min(least[top]);
-                ancestor[below] = ancestor[top];
+                vertices[below].least = vertices[below].least.min(vertices[top].least);
+                vertices[below].ancestor = vertices[top].ancestor;
                 top = below;
             }
-            semi[current] = semi[current].min(least[source]);
+            semi = semi.min(vertices[source].least);
         }
-        least[current] = semi[current];
+        (vertices[current].semi, vertices[current].least) = (semi, semi);
     }
-    climb(&mut dominator, &semi);
-    dominator
+    climb(parents, &mut vertices)
+}
+
+struct Vertex {
+    ancestor: u32,
+    semi: u32,
+    /// The least semidominator between it and its compressed ancestor.
+    least: u32,
+    /// A dominator of it, and how many levels up that is.
+    jump: (u32, u32),
 }
 
 /// Turns each parent into its nearest dominator that is not past the semidominator. Step by step, that
 /// is quadratic on nested handlers, so it takes the jumps of Myers' "An applicative random-access
 /// stack" (1983).
-fn climb(dominator: &mut [u32], semi: &[u32]) {
-    // For each vertex, a dominator of it and how many levels up that is.
-    let mut jumps = vec![(0u32, 0u32); dominator.len()];
+fn climb(mut dominator: Vec<u32>, vertices: &mut [Vertex]) -> Vec<u32> {
     for current in 1..dominator.len() {
-        let mut parent = dominator[current];
-        while parent > semi[current] {
-            let (far, _) = jumps[parent as usize];
-            parent = if far > semi[current] { far } else { dominator[parent as usize] };
+        let (mut parent, semi) = (dominator[current], vertices[current].semi);
+        while parent > semi {
+            let (far, _) = vertices[parent as usize].jump;
+            parent = if far > semi { far } else { dominator[parent as usize] };
         }
         dominator[current] = parent;
-        let (far, first) = jumps[parent as usize];
-        let (farther, second) = jumps[far as usize];
-        jumps[current] = if first == second { (farther, 1 + first + second) } else { (parent, 1) };
+        let (far, first) = vertices[parent as usize].jump;
+        let (farther, second) = vertices[far as usize].jump;
+        vertices[current].jump =
+            if first == second { (farther, 1 + first + second) } else { (parent, 1) };
     }
+    dominator
 }
 
 #[cfg(test)]

@@ -76,12 +76,16 @@ fn compute(
     may_never_return: impl Fn(FuncId) -> bool,
 ) -> PrimaryMap<FuncId, Summary> {
     let graph = CallGraph::compute(module);
-    let own = module.survey(|_, body| Some(own_summary(module, body)));
-    let start = |(id, own): (FuncId, Option<Summary>)| {
-        let summary = own.unwrap_or(Summary::of(&module.funcs[id]));
+    let never_returns = module.survey(|_, body| {
+        let mut exits = body.blocks().map(|block| body.terminator_op(block));
+        exits.all(|op| op != Op::Return && !op.is_tail_call())
+    });
+    let start = |(id, func): (FuncId, &Func)| {
+        let own = Summary { effects: Effects::PURE, never_returns: never_returns[id] };
+        let summary = if func.body.is_some() { own } else { Summary::of(func) };
         Summary { never_returns: summary.never_returns && may_never_return(id), ..summary }
     };
-    let mut summaries: PrimaryMap<FuncId, _> = own.into_iter().map(start).collect();
+    let mut summaries: PrimaryMap<FuncId, _> = module.funcs.iter().map(start).collect();
     for component in graph.components() {
         let calls = component.iter().flat_map(|&func| graph.sites(func));
         let mut effects = summaries[component[0]].effects;
@@ -91,22 +95,28 @@ fn compute(
                 effects |= Effects::DIVERGE;
             }
         }
+        // Most functions reach a call that may do anything, and then their own code adds nothing.
+        for body in component.iter().filter_map(|&func| module.funcs[func].body.as_deref()) {
+            effects |= with_own_effects(module, body, effects).without(LOCAL);
+        }
         component.iter().for_each(|&func| summaries[func].effects = effects);
     }
     summaries
 }
 
-/// The summary of everything but the direct calls.
-fn own_summary(module: &Module, func: &Function) -> Summary {
-    let mut exits = func.blocks().map(|block| func.terminator_op(block));
-    let never_returns = exits.all(|op| op != Op::Return && !op.is_tail_call());
+/// `effects`, and those of everything in `func` but the direct calls.
+fn with_own_effects(module: &Module, func: &Function, mut effects: Effects) -> Effects {
     // Slots become memory below a stack pointer, which may overflow.
-    let mut effects = if func.slots.is_empty() { Effects::PURE } else { Effects::CALL };
-    for inst in func.insts().filter(|&inst| func.op(inst).imm_kind() != ImmKind::Func) {
-        effects |= module.effects(func, inst);
+    if !func.slots.is_empty() {
+        return Effects::CALL;
+    }
+    // An indirect call ends the search, so look first where one would be.
+    let insts = func.naming_insts().chain(func.insts());
+    for inst in insts.filter(|&inst| func.op(inst).imm_kind() != ImmKind::Func) {
         if effects.contains(Effects::CALL) {
             break;
         }
+        effects |= module.effects(func, inst);
     }
     if !effects.contains(Effects::DIVERGE)
         && Loops::may_exist(func)
@@ -114,5 +124,5 @@ fn own_summary(module: &Module, func: &Function) -> Summary {
     {
         effects |= Effects::DIVERGE;
     }
-    Summary { effects: effects.without(LOCAL), never_returns }
+    effects
 }

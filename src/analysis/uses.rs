@@ -54,9 +54,7 @@ impl Uses {
 /// How many operands and edge arguments name each value.
 pub fn use_counts(func: &Function) -> SecondaryMap<Value, u32> {
     let mut counts = func.value_map(0);
-    for block in func.blocks() {
-        func.for_each_use(block, |value| counts[value] += 1);
-    }
+    func.blocks().for_each(|block| func.count_uses(block, &mut counts));
     counts
 }
 

@@ -75,18 +75,22 @@ impl Function {
         let mut copies = Vec::with_capacity(source.block_count());
         for block in source.blocks() {
             let mut define = |value: Value| {
-                let imm = match source.imm(value) {
-                    Imm::Var(var) => Imm::Var(Var::new(first_var + var.index())),
-                    Imm::Slot(slot) => Imm::Slot(Slot::new(first_slot + slot.index())),
-                    imm => imm,
-                };
-                let copy = self.copy_value(source, value, source.args(value), imm, is_whole);
+                let copy = self.copy_value(source, value, is_whole);
                 values[value] = copy;
                 if source.ty(value) == Type::NONE {
                     for result in source.results(value) {
-                        let index = source.imm(result);
-                        values[result] = self.copy_value(source, result, &[copy], index, is_whole);
+                        values[result] = self.copy_value(source, result, is_whole);
+                        self.args_mut(values[result])[0] = copy;
                     }
+                }
+                match (first_var + first_slot > 0).then(|| source.imm(value)) {
+                    Some(Imm::Var(var)) => {
+                        self.set_imm(copy, Imm::Var(Var::new(first_var + var.index())))
+                    }
+                    Some(Imm::Slot(slot)) => {
+                        self.set_imm(copy, Imm::Slot(Slot::new(first_slot + slot.index())))
+                    }
+                    _ => {}
                 }
                 copy
             };
@@ -138,18 +142,11 @@ impl Function {
     }
 
     #[inline]
-    fn copy_value(
-        &mut self,
-        source: &Function,
-        value: Value,
-        args: &[Value],
-        imm: Imm,
-        keep_origin: bool,
-    ) -> Value {
+    fn copy_value(&mut self, source: &Function, value: Value, keep_origin: bool) -> Value {
         let details = source.details[value];
-        let copy = self.allocate(source.op(value), args, imm, details.ty);
         let origin = if keep_origin { details.origin } else { 0 };
-        self.details[copy] = Details { origin, ..details };
+        self.details.push(Details { origin, ..details });
+        let copy = self.nodes.push(source.nodes[value].copy(&source.pools, &mut self.pools));
         copy_name(&source.names.values, value, &mut self.names.values, copy);
         copy
     }

@@ -6,6 +6,7 @@
 use std::ops::DerefMut;
 
 use cranelift_entity::SecondaryMap;
+use cranelift_entity::packed_option::PackedOption;
 
 use super::function::Links;
 use super::node::Node;
@@ -84,10 +85,8 @@ impl Function {
     /// Applies the replacements recorded so far to one instruction.
     #[inline]
     pub(crate) fn resolve_operands(&mut self, inst: Value) {
-        if !self.aliases.is_empty() {
-            for operand in self.nodes[inst].args_mut(&mut self.pools) {
-                *operand = resolve_and_compress(&mut self.aliases, *operand);
-            }
+        if !self.aliases.is_empty() && self.has_operand(inst, |it| self.aliases[it].is_some()) {
+            resolve_all(&mut self.aliases, self.nodes[inst].args_mut(&mut self.pools));
         }
     }
 
@@ -110,16 +109,17 @@ impl Function {
             if aliases.is_empty() {
                 continue;
             }
-            let mut update = |operand: &mut Value| {
-                if aliases[*operand].is_some() {
-                    *operand = resolve_and_compress(&mut aliases, *operand);
-                }
-            };
             for inst in data.all_insts() {
-                self.nodes[inst].args_mut(&mut self.pools).iter_mut().for_each(&mut update);
+                let (node, mut is_stale) = (&mut self.nodes[inst], false);
+                node.for_each_place(&self.pools, |value, is_operand| {
+                    is_stale |= is_operand & aliases[value].is_some();
+                });
+                if is_stale {
+                    resolve_all(&mut aliases, node.args_mut(&mut self.pools));
+                }
             }
             for edge in &mut data.terminator.edges {
-                edge.args.iter_mut().for_each(&mut update);
+                resolve_all(&mut aliases, &mut edge.args);
             }
         }
     }
@@ -264,17 +264,16 @@ pub(crate) fn map_uses<F: DerefMut<Target = Function>>(
     func[block].terminator.edges = edges;
 }
 
+/// Follows each value to the end of its chain of replacements, and shortens the chain.
 #[inline]
-fn resolve_and_compress(
-    aliases: &mut SecondaryMap<Value, cranelift_entity::packed_option::PackedOption<Value>>,
-    mut value: Value,
-) -> Value {
-    let mut root = value;
-    while let Some(next) = aliases[root].expand() {
-        root = next;
+fn resolve_all(aliases: &mut SecondaryMap<Value, PackedOption<Value>>, values: &mut [Value]) {
+    for value in values {
+        let mut root = *value;
+        while let Some(next) = aliases[root].expand() {
+            root = next;
+        }
+        while *value != root {
+            *value = std::mem::replace(&mut aliases[*value], root.into()).unwrap();
+        }
     }
-    while value != root {
-        value = std::mem::replace(&mut aliases[value], root.into()).unwrap();
-    }
-    root
 }

@@ -377,17 +377,6 @@ impl Function {
         self.terminator_op(block).is_catch()
     }
 
-    /// Calls `visit` for each operand in `block`: of its instructions, its terminator and its edges.
-    #[inline]
-    pub fn for_each_use(&self, block: Block, mut visit: impl FnMut(Value)) {
-        self[block]
-            .all_insts()
-            .for_each(|inst| self.args(inst).iter().copied().for_each(&mut visit));
-        for edge in self[block].edges() {
-            edge.args.iter().copied().for_each(&mut visit);
-        }
-    }
-
     #[inline]
     pub(super) fn allocate(&mut self, op: Op, args: &[Value], imm: Imm, ty: Type) -> Value {
         self.details.push(Details { ty, source: self.next_source, origin: 0 });

@@ -17,6 +17,7 @@ mod module;
 mod node;
 mod opcode;
 mod opcode_table;
+mod operands;
 mod renumber;
 mod sharing;
 mod sites;

@@ -52,6 +52,17 @@ impl Node {
         node
     }
 
+    /// The same definition, for a function with other pools.
+    #[inline]
+    pub fn copy(&self, from: &Pools, to: &mut Pools) -> Node {
+        match (self.arg_count, self.imm_tag) {
+            (POOLED_ARGS, _) | (_, POOLED) => {
+                Node::new(self.op, self.args(from), self.imm(from), to)
+            }
+            _ => *self,
+        }
+    }
+
     #[inline]
     pub fn set_imm(&mut self, imm: Imm, pools: &mut Pools) {
         (self.imm_tag, self.imm) = match imm {
@@ -121,6 +132,16 @@ impl Node {
             count @ ..POOLED_ARGS => &self.args[..count as usize],
             _ => &pools.args[self.pooled_range()],
         }
+    }
+
+    /// See [`Function::for_each_place`](super::Function::for_each_place).
+    #[inline]
+    pub fn for_each_place(&self, pools: &Pools, mut visit: impl FnMut(Value, bool)) {
+        if self.arg_count == POOLED_ARGS {
+            return self.args(pools).iter().for_each(|&arg| visit(arg, true));
+        }
+        visit(self.args[0], self.arg_count > 0);
+        visit(self.args[1], self.arg_count > 1);
     }
 
     #[inline]

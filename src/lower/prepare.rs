@@ -263,20 +263,20 @@ fn share_constants(
     }
     let mut candidates =
         SecondaryMap::<Value, Option<Candidate>>::with_capacity(func.value_count());
+    let is_wide = func.constants_where(|value, constant| {
+        (uses[value] >= 2 || constant.is_zero())
+            && cost::constant(constant) > cost::LOCAL
+            && !constant.ty().is_reference()
+            && !func.is_undef(value)
+    });
     for &block in dominators.preorder() {
-        let operands = func[block].all_insts().flat_map(|inst| func.args(inst));
+        let users =
+            func[block].all_insts().filter(|&inst| func.has_operand(inst, |it| is_wide[it]));
+        let operands = users.flat_map(|inst| func.args(inst));
         let arguments = func[block].edges().iter().flat_map(|edge| &edge.args);
         // One copy often serves several edges, so arguments need the constant but do not count.
-        for (&arg, weight) in operands.map(|arg| (arg, 1)).chain(arguments.map(|arg| (arg, 0))) {
-            let Some(constant) = func.as_const(arg) else { continue };
-            let bytes = cost::constant(constant);
-            if bytes <= cost::LOCAL
-                || constant.ty().is_reference()
-                || func.is_undef(arg)
-                || (uses[arg] < 2 && !constant.is_zero())
-            {
-                continue;
-            }
+        let weighed = operands.map(|arg| (arg, 1)).chain(arguments.map(|arg| (arg, 0)));
+        for (&arg, weight) in weighed.filter(|&(&arg, _)| is_wide[arg]) {
             let candidate = candidates[arg].get_or_insert(Candidate {
                 home: block,
                 used_at_home: true,

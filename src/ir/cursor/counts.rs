@@ -18,7 +18,7 @@ impl Counts {
         let (mut uses, mut incoming) = (func.value_map(0), func.block_map(0));
         incoming[func.entry()] = 1;
         for block in func.blocks() {
-            func.for_each_use(block, |value| uses[value] += 1);
+            func.count_uses(block, &mut uses);
             func[block].edges().iter().for_each(|edge| incoming[edge.target] += 1);
         }
         Counts { uses, incoming, ignored, released: Vec::new() }

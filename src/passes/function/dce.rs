@@ -59,7 +59,7 @@ pub(super) fn sweep(
                 || func.results(inst).any(|result| live[result.index()])
             {
                 live[inst.index()] = true;
-                func.args(inst).iter().for_each(|arg| live[arg.index()] = true);
+                func.for_each_place(inst, |arg, is_operand| live[arg.index()] |= is_operand);
             } else {
                 passed_over.push(inst);
             }

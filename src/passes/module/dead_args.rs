@@ -9,8 +9,8 @@ use cranelift_entity::packed_option::PackedOption;
 
 use super::bodies::{edit, set_signatures};
 use crate::Error;
-use crate::analysis::CallGraph;
 use crate::analysis::value_flow::{Call, Interface, Node, Nodes, Source, solve};
+use crate::analysis::{CallGraph, use_counts};
 use crate::ir::{Cursor, FuncId, Function, Imm, Module, Op, TypeList, Value, Values};
 use crate::passes::{Changed, ModuleContext, Pass};
 
@@ -82,17 +82,17 @@ fn demands(
     func: &Function,
 ) -> Vec<(Source<()>, Node)> {
     let mut demands = Vec::new();
-    // The node that each value is read from, and how many of its uses are yet to be explained.
-    let mut tracked = func.value_map((PackedOption::<Node>::default(), 0i32));
+    // How many uses of each value are yet to be explained.
+    let mut uses = use_counts(func);
+    let mut read_from = func.value_map(PackedOption::<Node>::default());
     let reads = nodes.reads(graph, id, func);
-    reads.iter().for_each(|&(value, node)| tracked[value].0 = node.into());
+    reads.iter().for_each(|&(value, node)| read_from[value] = node.into());
     for (value, to) in nodes.writes(graph, id, func) {
-        tracked[value].1 -= 1;
-        demands.extend(tracked[value].0.map(|from| (Source::Node(to), from)));
+        uses[value] -= 1;
+        demands.extend(read_from[value].map(|from| (Source::Node(to), from)));
     }
-    func.blocks().for_each(|block| func.for_each_use(block, |value| tracked[value].1 += 1));
     let mut demand = |node| demands.push((Source::Fact(()), node));
-    reads.iter().filter(|&&(value, _)| tracked[value].1 > 0).for_each(|read| demand(read.1));
+    reads.iter().filter(|&&(value, _)| uses[value] > 0).for_each(|read| demand(read.1));
     for inst in func.blocks().map(|block| func[block].terminator.inst) {
         if func.op(inst).is_tail_call() {
             nodes.results(id).for_each(&mut demand);

@@ -81,15 +81,17 @@ fn choose<'a>(
 
 /// What pooling each wide constant would save in this function.
 fn savings_in(func: &Function, blocks: &[Block]) -> Vec<(Const, Size)> {
+    let is_wide = func.constants_where(|value, _| wide(func, value).is_some());
     let mut uses = Vec::new();
     for &block in blocks {
-        for inst in func[block].all_insts() {
+        for inst in func[block].all_insts().filter(|&inst| func.has_operand(inst, |it| is_wide[it]))
+        {
             let operands = func.args(inst).iter().enumerate();
             let poolable = operands
                 .filter(|&(index, _)| !func.op(inst).wants_constant(index, func.args(inst).len()));
-            uses.extend(poolable.map(|(_, &arg)| arg).filter(|&arg| wide(func, arg).is_some()));
+            uses.extend(poolable.map(|(_, &arg)| arg).filter(|&arg| is_wide[arg]));
         }
-        uses.extend(jump_arguments(func, block).iter().filter(|&&arg| wide(func, arg).is_some()));
+        uses.extend(jump_arguments(func, block).iter().filter(|&&arg| is_wide[arg]));
     }
     uses.sort_unstable();
     let saving = |same: &[Value]| {
@@ -104,12 +106,16 @@ fn savings_in(func: &Function, blocks: &[Block]) -> Vec<(Const, Size)> {
 
 fn read_from_pool(func: &mut Cursor<'_>, blocks: &[Block], pool: &FxHashMap<Const, GlobalId>) {
     let read = |func: &mut Cursor<'_>, value| {
-        let global = *pool.get(&wide(func, value)?)?;
+        let global = *pool.get(&func.as_const(value)?)?;
         Some(func.insert(Op::GlobalGet, &[], Imm::Global(global)))
     };
+    let is_pooled = func.constants_where(|_, constant| pool.contains_key(&constant));
     for &block in blocks {
         for position in 0..=func[block].insts().len() {
             let inst = func.goto(block, position);
+            if !func.has_operand(inst, |it| is_pooled[it]) {
+                continue;
+            }
             let (op, count) = (func.op(inst), func.args(inst).len());
             for index in (0..count).filter(|&index| !op.wants_constant(index, count)) {
                 read(func, func.arg(inst, index))

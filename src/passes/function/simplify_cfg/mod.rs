@@ -75,9 +75,10 @@ fn cut_after_final_calls(func: &mut Cursor<'_>) -> Changed {
             && matches!(func.imm(inst), Imm::Func(callee) if module.funcs[callee].never_returns)
     };
     let mut changed = Changed::NOTHING;
-    let mut next = Some(func.entry());
-    while let Some(block) = next {
-        next = func.next_block(block);
+    let calls = func.sites().iter().filter(|site| is_final(func, site.inst));
+    let mut blocks = Vec::from_iter(calls.map(|site| site.block));
+    blocks.dedup();
+    for block in blocks {
         let (cut, kept) = match func[block].insts().iter().position(|&inst| is_final(func, inst)) {
             Some(position) => (block, position + 1),
             None if is_final(func, func[block].terminator.inst) => {
