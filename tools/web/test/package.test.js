@@ -68,7 +68,7 @@ test("options reach the command", async () => {
   assert.match(stdout, /\$kept/);
   assert.doesNotMatch(stdout, /extend8_s/);
   const { warnings } = await optimize(text, { flags: ["--private-frames"] });
-  assert.match(warnings[0].message, /stack pointer/);
+  assert.match(warnings[0].message, /`--private-frames` does nothing/);
 });
 
 test("bad input and bad options are errors that say what is wrong", async () => {
