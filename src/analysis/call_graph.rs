@@ -4,7 +4,6 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::DfsPostOrder;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{host_visible, mentions};
@@ -49,17 +48,16 @@ pub struct CallGraph {
 }
 
 impl CallGraph {
-    /// Scans the bodies, in parallel.
+    /// Lists the calls of every body.
     pub fn compute(module: &Module) -> CallGraph {
-        let scan = |body: &Function| {
+        let scan = |_, body: &Function| {
             let (mut sites, mut references) = (Vec::with_capacity(body.sites().len()), Vec::new());
             sites.extend(all_direct_calls(body));
             mentions::in_constants(body, |space, index| references.push((space, index)));
             (sites, references)
         };
-        let funcs = module.funcs.values().as_slice().par_iter();
-        let (sites, references): (Vec<_>, Vec<_>) =
-            funcs.map(|func| func.body.as_deref().map(scan).unwrap_or_default()).unzip();
+        let scanned = module.skim(scan).into_iter().map(|(_, found)| found);
+        let (sites, references): (Vec<_>, Vec<_>) = scanned.unzip();
 
         let mut has_unknown_callers = host_visible(module);
         let mut note = |space, index| {
@@ -110,8 +108,8 @@ impl CallGraph {
     /// whose type has the same top supertype as its own.
     pub fn with_indirect_calls(&self, module: &Module) -> FullCallGraph {
         let mut calls = self.to_graph().map_owned(|_, func| Some(func), |_, edge| edge);
-        let called = module.survey(|_, func| {
-            Vec::from_iter(func.naming_insts().filter_map(|inst| called_type(module, func, inst)))
+        let called = module.skim(|_, func| {
+            Vec::from_iter(func.site_insts().filter_map(|inst| called_type(module, func, inst)))
         });
         let mut hubs = FxHashMap::default();
         for (caller, types) in &called {

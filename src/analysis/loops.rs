@@ -22,15 +22,6 @@ pub struct Loops {
 }
 
 impl Loops {
-    /// Whether an edge leads back in source order, as one of every loop does. It spares building a graph.
-    pub(crate) fn may_exist(func: &Function) -> bool {
-        let mut is_passed = func.block_map(false);
-        func.blocks().any(|block| {
-            is_passed[block] = true;
-            func[block].edges().iter().any(|edge| is_passed[edge.target])
-        })
-    }
-
     pub(crate) fn is_empty(&self) -> bool {
         self.members.is_empty()
     }

@@ -106,7 +106,7 @@ pub struct Usage {
 
 impl Usage {
     pub fn count(module: &Module) -> Usage {
-        let in_bodies = module.survey(|_, body| {
+        let in_bodies = module.skim(|_, body| {
             let mut found = Vec::new();
             in_body(body, |space, index| {
                 found

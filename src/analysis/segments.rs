@@ -62,7 +62,7 @@ pub fn passive_places(module: &Module) -> SecondaryMap<DataId, Option<(MemoryId,
         let is_whole = from? == 0 && count? == module.datas[data].bytes.len() as u64;
         (is_whole && u128::from(to?) + u128::from(count?) <= size).then_some((memory, to?))
     };
-    let uses = module.survey(|_, func| {
+    let uses = module.skim(|_, func| {
         let mut uses = Vec::new();
         super::mentions::in_instructions(func, |inst, space, index| {
             let data = (space == Space::Data).then(|| DataId::from_u32(index));

@@ -5,7 +5,7 @@
 
 use cranelift_entity::PrimaryMap;
 
-use super::{CallGraph, Cfg, Loops};
+use super::{CallGraph, Cfg};
 use crate::ir::{Effects, Func, FuncId, Function, ImmKind, Module, Op};
 
 /// What does not outlast the callee's frame.
@@ -76,9 +76,8 @@ fn compute(
     may_never_return: impl Fn(FuncId) -> bool,
 ) -> PrimaryMap<FuncId, Summary> {
     let graph = CallGraph::compute(module);
-    let never_returns = module.survey(|_, body| {
-        let mut exits = body.blocks().map(|block| body.terminator_op(block));
-        exits.all(|op| op != Op::Return && !op.is_tail_call())
+    let never_returns = module.skim(|_, body| {
+        body.site_insts().map(|inst| body.op(inst)).all(|op| op != Op::Return && !op.is_tail_call())
     });
     let start = |(id, func): (FuncId, &Func)| {
         let own = Summary { effects: Effects::PURE, never_returns: never_returns[id] };
@@ -111,7 +110,7 @@ fn with_own_effects(module: &Module, func: &Function, mut effects: Effects) -> E
         return Effects::CALL;
     }
     // An indirect call ends the search, so look first where one would be.
-    let insts = func.naming_insts().chain(func.insts());
+    let insts = func.site_insts().chain(func.insts());
     for inst in insts.filter(|&inst| func.op(inst).imm_kind() != ImmKind::Func) {
         if effects.contains(Effects::CALL) {
             break;
@@ -119,7 +118,7 @@ fn with_own_effects(module: &Module, func: &Function, mut effects: Effects) -> E
         effects |= module.effects(func, inst);
     }
     if !effects.contains(Effects::DIVERGE)
-        && Loops::may_exist(func)
+        && func.digest().may_loop
         && Cfg::compute(func).loop_headers().next().is_some()
     {
         effects |= Effects::DIVERGE;

@@ -12,9 +12,9 @@ pub type Entries = FxHashMap<(TableId, u64), FuncId>;
 
 /// The tables that the host can see or that an instruction writes.
 pub fn varying_tables(module: &Module) -> SecondaryMap<TableId, bool> {
-    let written = module.survey(|_, func| {
+    let written = module.skim(|_, func| {
         let writes =
-            func.naming_insts().filter(|&i| func.op(i).effects().contains(Effects::WRITE_TABLE));
+            func.site_insts().filter(|&i| func.op(i).effects().contains(Effects::WRITE_TABLE));
         Vec::from_iter(writes.filter_map(|inst| match func.imm(inst) {
             Imm::Table(table) | Imm::TableElem(table, _) | Imm::TablePair(table, _) => Some(table),
             _ => None,

@@ -157,23 +157,24 @@ impl Function {
         if self.has_reference_constants() {
             self.renumber_constants(map);
         }
-        let accesses = self.naming_insts().any(|inst| self.nodes[inst].names_first_memory());
+        let accesses = self.site_insts().any(|inst| self.nodes[inst].names_first_memory());
         if accesses && map(Space::Memory, 0) != 0 {
             let sites = Vec::from_iter(self.all_sites());
-            self.forget_sites();
+            self.forget_digest();
             return sites.into_iter().for_each(|site| self.renumber_site(site, map));
         }
-        let sites = self.sites.take().expect("they were just listed");
+        let digest = self.digest.take().expect("it was just made");
+        let sites = &digest.sites;
         sites.iter().for_each(|&site| self.renumber_site(site, map));
         // An access that moves to memory 0 may no longer be a site.
         if sites.iter().filter(|site| self.nodes[site.inst].names_first_memory()).count() <= 1 {
-            self.sites = sites.into();
+            self.digest = digest.into();
         }
     }
 
     fn renumber_constants(&mut self, map: &mut impl FnMut(Space, u32) -> u32) {
-        // Operands do not bear on the sites.
-        let sites = std::mem::take(&mut self.sites);
+        // Operands do not bear on the digest.
+        let digest = std::mem::take(&mut self.digest);
         for block in self.block_ids() {
             map_uses(&mut &mut *self, block, |this, value| match this.as_const(value) {
                 Some(constant) if constant.ty().is_reference() => {
@@ -182,7 +183,7 @@ impl Function {
                 _ => value,
             });
         }
-        self.sites = sites;
+        self.digest = digest;
     }
 
     fn renumber_site(&mut self, site: Site, map: &mut impl FnMut(Space, u32) -> u32) {

@@ -16,7 +16,7 @@ impl Function {
     /// Redefines an instruction in place. Its results keep their identity and types.
     #[inline]
     pub fn rewrite(&mut self, inst: Value, op: Op, args: &[Value], imm: Imm) {
-        self.forget_sites();
+        self.forget_digest();
         self.nodes[inst] = Node::new(op, args, imm, &mut self.pools);
     }
 
@@ -26,13 +26,13 @@ impl Function {
         if self.trail.is_some() && self.op(inst).mirrored() != Some(op) {
             self.drop_labels(inst);
         }
-        self.forget_sites();
+        self.forget_digest();
         self.nodes[inst].op = op;
     }
 
     /// Changes only the immediate.
     pub fn set_imm(&mut self, inst: Value, imm: Imm) {
-        self.forget_sites();
+        self.forget_digest();
         self.nodes[inst].set_imm(imm, &mut self.pools);
     }
 
@@ -96,7 +96,7 @@ impl Function {
         if !std::mem::take(&mut self.has_edits) {
             return;
         }
-        self.forget_sites();
+        self.forget_digest();
         if std::mem::take(&mut self.has_removed_params) {
             self.drop_removed_params();
         }
@@ -147,7 +147,7 @@ impl Function {
     }
 
     pub(super) fn link_after(&mut self, block: Block, previous: Block) {
-        self.forget_sites();
+        self.forget_digest();
         self.linked += 1;
         let next = std::mem::replace(&mut self.links[previous].next, block.into());
         self.links[block] = Links { previous: previous.into(), next };
@@ -158,7 +158,7 @@ impl Function {
     }
 
     fn unlink(&mut self, block: Block) {
-        self.forget_sites();
+        self.forget_digest();
         self.linked -= 1;
         let Links { previous, next } = std::mem::take(&mut self.links[block]);
         let previous = previous.expect("the block is in the function, and is not its entry");

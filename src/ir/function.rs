@@ -11,11 +11,12 @@ use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
+use super::digest::Digest;
 use super::node::{Node, Pools};
 use super::trail::Trail;
 use super::{
-    Block, BlockData, Cases, Const, Edge, EdgeKind, Imm, Op, Site, Slot, Terminator, Type, Value,
-    Values, Var,
+    Block, BlockData, Cases, Const, Edge, EdgeKind, Imm, Op, Slot, Terminator, Type, Value, Values,
+    Var,
 };
 
 /// The size and alignment of a stack slot, in bytes.
@@ -71,7 +72,7 @@ pub struct Function {
     pub(super) last_block: Block,
     /// How many blocks come after the entry.
     pub(super) linked: u32,
-    pub(super) sites: OnceLock<Box<[Site]>>,
+    pub(super) digest: OnceLock<Digest>,
     pub(super) aliases: SecondaryMap<Value, PackedOption<Value>>,
     pub(super) has_edits: bool,
     pub(super) has_removed_params: bool,
@@ -115,7 +116,7 @@ impl Function {
             links: PrimaryMap::new(),
             last_block: Block::new(0),
             linked: 0,
-            sites: OnceLock::new(),
+            digest: OnceLock::new(),
             aliases: SecondaryMap::new(),
             has_edits: false,
             has_removed_params: false,
@@ -175,12 +176,6 @@ impl Function {
     /// Every instruction and terminator, in source order.
     pub fn insts(&self) -> impl Iterator<Item = Value> + '_ {
         Insts { func: self, block: Some(self.entry()), rest: self[self.entry()].insts.iter() }
-    }
-
-    /// The `return` instructions.
-    pub(crate) fn returns(&self) -> impl Iterator<Item = Value> {
-        let terminators = self.blocks().map(|block| self[block].terminator.inst);
-        terminators.filter(|&inst| self.op(inst) == Op::Return)
     }
 
     /// One more than the largest block number. Removed blocks count.
@@ -550,7 +545,7 @@ impl Index<Block> for Function {
 impl IndexMut<Block> for Function {
     #[inline]
     fn index_mut(&mut self, block: Block) -> &mut BlockData {
-        self.forget_sites();
+        self.forget_digest();
         &mut self.blocks[block]
     }
 }

@@ -1,7 +1,6 @@
 //! A module: its declarations, and the bodies of its functions.
 
 use cranelift_entity::PrimaryMap;
-use rayon::prelude::*;
 
 use super::{
     Const, ConstExpr, DataId, Effects, ElemId, Features, FuncId, FuncType, Function, GlobalId,
@@ -242,40 +241,6 @@ impl Module {
         self.funcs[func].name.clone().unwrap_or_else(|| id.to_string())
     }
 
-    /// What `job` says of each body, asked in parallel. Imports get the default.
-    pub(crate) fn survey<R: Default + Send>(
-        &self,
-        job: impl Fn(FuncId, &Function) -> R + Sync,
-    ) -> PrimaryMap<FuncId, R> {
-        let funcs = self.funcs.values().as_slice().par_iter().enumerate();
-        let results = funcs.map(|(index, func)| match &func.body {
-            Some(body) => job(FuncId::from_u32(index as u32), body),
-            None => R::default(),
-        });
-        results.collect::<Vec<R>>().into()
-    }
-
-    /// Runs `job` on every body in parallel, and returns the results in function order.
-    /// The module that `job` sees holds no bodies.
-    pub fn for_each_body<R: Send>(
-        &mut self,
-        job: impl Fn(&Module, FuncId, &mut Function) -> R + Sync,
-    ) -> Vec<(FuncId, R)> {
-        let taken = self.funcs.iter_mut().filter_map(|(id, func)| Some((id, func.body.take()?)));
-        let mut jobs = Vec::from_iter(taken.map(|(id, body)| Job { id, body, result: None }));
-        // Largest first, so that no thread is left alone with a giant at the end.
-        let mut queue = Vec::from_iter(&mut jobs);
-        queue.sort_by_cached_key(|job| std::cmp::Reverse(job.body.value_count()));
-        batches(&mut queue).par_bridge().flatten_iter().for_each(|Job { id, body, result }| {
-            *result = Some(job(self, *id, body));
-        });
-        let finish = |Job { id, body, result }| {
-            self.funcs[id].body = Some(body);
-            (id, result.expect("every job has run"))
-        };
-        jobs.into_iter().map(finish).collect()
-    }
-
     /// How many entities a space holds.
     pub fn count(&self, space: Space) -> usize {
         match space {
@@ -315,22 +280,4 @@ impl Module {
             Space::Data => self.datas[DataId::from_u32(index)].name.as_deref(),
         }
     }
-}
-
-/// A body that is out of its module, and what has come of it.
-struct Job<R> {
-    id: FuncId,
-    body: Box<Function>,
-    result: Option<R>,
-}
-
-/// Splits jobs, sorted largest first, into runs that are each worth handing to a thread.
-fn batches<'a, 'b, R>(
-    mut jobs: &'a mut [&'b mut Job<R>],
-) -> impl Iterator<Item = &'a mut [&'b mut Job<R>]> {
-    const VALUES_PER_BATCH: usize = 2048;
-    std::iter::from_fn(move || {
-        let count = VALUES_PER_BATCH.div_ceil(jobs.first()?.body.value_count());
-        jobs.split_off_mut(..count.min(jobs.len()))
-    })
 }

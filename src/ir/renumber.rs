@@ -1,15 +1,19 @@
 //! Removing, reordering and redirecting a module's entities.
 
 use cranelift_entity::{EntityRef, PrimaryMap};
+use rayon::prelude::*;
 
 use super::ConstStep::Push;
+use super::parallel::SKIMMED_PER_THREAD;
 use super::{Const, ConstExpr, Mentions, Mode, Module, Space};
 
 impl Module {
     /// Replaces each mention of an entity, in bodies and in declarations, by what `map` returns for
     /// it. The entities stay where they are. `map` must leave types alone.
     pub fn redirect(&mut self, map: impl Fn(Space, u32) -> u32 + Sync) {
-        self.for_each_body(|_, _, body| body.renumber_entities(&mut &map));
+        let funcs = self.funcs.values_mut().into_slice().par_iter_mut();
+        let bodies = funcs.with_min_len(SKIMMED_PER_THREAD).filter_map(|func| func.body.as_mut());
+        bodies.for_each(|body| body.renumber_entities(&mut &map));
         let map = &mut &map;
         let tables = self.tables.values_mut().filter_map(|table| table.init.as_mut());
         let globals = self.globals.values_mut().filter_map(|global| global.init.as_mut());

@@ -75,6 +75,7 @@ fn lift_with(
             panics::catch(culprit, || body::lift_body(&module, &type_ids, id, &body, &customs))?;
         let body = lifted.map_err(refusal)?;
         let features = features::of_body(&module, &body);
+        body.digest();
         Ok((id, Box::new(body), features))
     };
     let lifted: Vec<Result<_, Error>> = bodies

@@ -33,13 +33,13 @@ impl Prepared {
 }
 
 pub fn prepare(module: &Module, func: &mut Function, costs: Costs) -> Prepared {
-    func.remove_unreachable_blocks();
     func.commit();
     split_long_tables(func);
     let mut uses = use_counts(func);
     strip_negations(func, &uses);
     let mut cfg = Cfg::compute(func);
-    if inline_lone_arguments(func, &cfg) {
+    let was_cut = func.keep_blocks(cfg.reverse_postorder().len(), |block| cfg.is_reachable(block));
+    if inline_lone_arguments(func, &cfg) || was_cut {
         uses = use_counts(func);
     }
     drop_unused(module, func, &cfg, &mut uses);

@@ -129,6 +129,7 @@ fn attempt(
 ) -> Result<Result<Output, Overflow>, Error> {
     let mut pipeline = Pipeline { spared, ..Pipeline::new(options) };
     let mut module = pipeline.read(input)?;
+    pipeline.is_just_lifted = pipeline.format != Format::Ir;
     let may_keep_input = pipeline.format == Format::Wasm
         && options.bisect_limit.is_none()
         && matches!(options.level, Level::Os | Level::Oz | Level::Od);
@@ -160,6 +161,8 @@ pub struct Pipeline<'a> {
     /// The input's DWARF, if it is to be rewritten.
     dwarf: Option<crate::dwarf::Input>,
     is_prepared: bool,
+    /// Whether no caller has had the module since, so that it needs no tidying.
+    is_just_lifted: bool,
     /// Whether a transformation has made the module differ from its input in what it does or needs.
     is_transformed: bool,
     /// The functions that no function pass may touch, by their indices in the input.
@@ -180,6 +183,7 @@ impl<'a> Pipeline<'a> {
             assembled: None,
             dwarf: None,
             is_prepared: false,
+            is_just_lifted: false,
             is_transformed: false,
             renamed: Vec::new(),
             notes: Vec::new(),

@@ -59,6 +59,9 @@ impl Pipeline<'_> {
     /// Establishes what passes may assume: no pending edits, no unreachable blocks, and no summary
     /// that an edit by hand has made untrue.
     pub(super) fn tidy(&mut self, module: &mut Module) -> Result<(), Error> {
+        if std::mem::take(&mut self.is_just_lifted) {
+            return Ok(());
+        }
         self.stage("tidy", |_| {
             module.for_each_body(|_, _, func| {
                 crate::passes::tidy(func, Changed::CONTROL_FLOW);
@@ -285,6 +288,7 @@ impl<'a> Series<'a> {
             if rewrites > 0 && self.skip_reruns && is_mostly_garbage(func) {
                 func.compact();
             }
+            func.digest();
             Ok(())
         };
         panics::catch(culprit, work)??;
@@ -324,9 +328,9 @@ impl<'a> Series<'a> {
 
 /// Whether side tables would shrink by enough to pay for a copy of the function.
 fn is_mostly_garbage(func: &Function) -> bool {
-    let sizes = func.blocks().map(|block| func[block].params.len() + func[block].insts.len() + 1);
+    let digest = func.digest();
     // Constants and results are in no block, and are allowed for by the margin.
-    func.value_count() > 2 * sizes.sum::<usize>() + 32
+    func.value_count() > 2 * (digest.inst_count + digest.param_count) as usize + 32
 }
 
 /// A body's encoded size if the options ask for it, or else 0. Slots have no encoding.

@@ -1,7 +1,6 @@
 //! Numbers the types and writes the type section.
 
 use cranelift_entity::SecondaryMap;
-use rayon::prelude::*;
 use wasm_encoder as wasm;
 
 use crate::analysis::mentions;
@@ -25,12 +24,11 @@ impl TypeIndices {
     /// Adds the block types that the bodies may need, then numbers all types or, if `prune`, the used
     /// ones, most used first as far as their dependencies allow.
     pub fn assign(module: &mut Module, prune: bool) -> TypeIndices {
-        let bodies: Vec<&Function> = module.bodies().map(|(_, body)| body).collect();
-        let surveys: Vec<_> = bodies.par_iter().map(|body| survey(module, body, prune)).collect();
+        let surveys = module.skim(|_, body| survey(module, body, prune));
         let shares_blocks = module.bodies().any(|(id, _)| module.types[module.funcs[id].ty].shared);
         let mut this = TypeIndices { shares_blocks, ..TypeIndices::default() };
         let mut uses = vec![0u32; module.types.count() as usize];
-        for (mentioned, block_types) in surveys {
+        for (_, (mentioned, block_types)) in surveys {
             mentioned.into_iter().for_each(|index| uses[index as usize] += 1);
             for results in block_types {
                 let id = module.types.intern_group(vec![this.block_definition(module, &results)]);
@@ -198,7 +196,7 @@ fn survey(module: &Module, body: &Function, list_types: bool) -> (Vec<u32>, Vec<
         mentions::in_body(body, &mut note);
         body.vars.values().for_each(|ty| ty.visit_entities(&mut note));
     }
-    let has_pads = body.naming_insts().any(|inst| body.op(inst).is_catch());
+    let has_pads = body.site_insts().any(|inst| body.op(inst).is_catch());
     let has_typed_references = module.features.contains(crate::ir::Features::FUNCTION_REFERENCES);
     if !(has_pads || list_types && has_typed_references) {
         return (mentioned, block_types);

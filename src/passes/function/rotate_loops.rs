@@ -28,7 +28,7 @@ pub const PASS: Pass =
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let mut changed = Changed::NOTHING;
-    if !Loops::may_exist(func) {
+    if !func.digest().may_loop {
         return changed;
     }
     let (cfg, loops, frequencies) = (cx.cfg(func), cx.loops(func), cx.frequencies(func));

@@ -15,7 +15,7 @@ pub const PASS: Pass =
     Pass::module("direct-calls", "Calls known table entries directly", run).preserving_summaries();
 
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
-    let calls = module.survey(|_, body| constant_calls(body));
+    let calls = module.skim(|_, body| constant_calls(body));
     if calls.values().all(Vec::is_empty) {
         return Ok(());
     }
@@ -42,7 +42,7 @@ fn constant_calls(func: &Function) -> Vec<Value> {
     let is_indirect =
         |op: Op| (op.is_call() || op.is_tail_call()) && op.imm_kind() != ImmKind::Func;
     let is_known = |inst| func.args(inst).last().is_some_and(|&last| func.op(last) == Op::Const);
-    func.naming_insts().filter(|&inst| is_indirect(func.op(inst)) && is_known(inst)).collect()
+    func.site_insts().filter(|&inst| is_indirect(func.op(inst)) && is_known(inst)).collect()
 }
 
 fn callee(module: &Module, entries: &Entries, call: Imm, target: Const) -> Option<FuncId> {

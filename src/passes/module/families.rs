@@ -35,10 +35,7 @@ pub struct Member {
 /// The families with several members. Both they and their members are in function order.
 pub fn families(module: &Module) -> Vec<Vec<Member>> {
     let measured = module.bodies().map(|(id, body)| {
-        let outer = body.blocks().fold(0u64, |hash, block| {
-            hash.wrapping_mul(1_000_003).wrapping_add(body[block].insts().len() as u64 + 1)
-        });
-        ((module.funcs[id].ty, module.funcs[id].idempotent, outer), (id, body))
+        ((module.funcs[id].ty, module.funcs[id].idempotent, body.digest().contour), (id, body))
     });
     let split = |alike: Vec<(FuncId, &Function)>| {
         repeats(alike.into_iter().map(|(id, body)| {

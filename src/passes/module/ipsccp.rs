@@ -41,7 +41,7 @@ pub const PASS: Pass = Pass::module("ipsccp", "Propagates constants and ranges a
 fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let graph = CallGraph::compute(module);
     let nodes = Nodes::new(module);
-    let reads = module.survey(|id, func| nodes.reads(&graph, id, func));
+    let reads = module.skim(|id, func| nodes.reads(&graph, id, func));
     let (states, findings) = Propagation::solve(module, cx, &graph, &nodes, &reads);
     let globals = constant_globals(module, &graph, &nodes, &reads);
 

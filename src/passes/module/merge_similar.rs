@@ -387,7 +387,7 @@ fn bypass_thunks(
         Imm::Func(callee) => Some((inst, bypasses[callee].as_ref()?)),
         _ => None,
     };
-    for (call, (shared, extra)) in func.naming_insts().filter_map(bypass).collect::<Vec<_>>() {
+    for (call, (shared, extra)) in func.site_insts().filter_map(bypass).collect::<Vec<_>>() {
         let mut args = func.args(call).to_vec();
         args.extend(extra.iter().map(|&constant| func.constant(constant)));
         func.rewrite(call, func.op(call), &args, Imm::Func(*shared));

@@ -81,7 +81,7 @@ fn sketch(func: &Function) -> Sketch {
         let hash = portable_hash((func.op(inst), func.imm(inst), constant));
         portable_hash((std::mem::replace(&mut previous, hash), hash)) as u32
     };
-    let length: usize = func.blocks().map(|block| func[block].insts().len() + 1).sum();
+    let length = func.digest().inst_count as usize;
     let highest = u64::from(u32::MAX) * MAX_FEATURES / length as u64;
     let sample = func.insts().map(feature).filter(|&feature| u64::from(feature) <= highest);
     Sketch::new(length * TYPICAL_INSTRUCTION as usize, sample.collect())

@@ -10,9 +10,9 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use crate::Error;
+use crate::analysis::Frequency;
 use crate::analysis::cost::{self, Bytes, Costs, LOCAL, SHORT_INDICES, Size};
 use crate::analysis::mentions::Usage;
-use crate::analysis::{Frequency, Loops};
 use crate::ir::{Block, Const, Cursor, Function, Global, GlobalId, Imm, Module, Op, Value};
 use crate::passes::{ModuleContext, Pass};
 
@@ -22,7 +22,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let too_hot = if cx.costs().ignore_speed() { Frequency::InnerLoop } else { Frequency::Loop };
     let found = module.survey(|id, func| {
         let mut blocks = func.block_ids();
-        if Loops::may_exist(func) {
+        if func.digest().may_loop {
             let frequencies = cx.of(module, id).frequencies(func);
             blocks.retain(|&block| frequencies[block] < too_hot);
         }

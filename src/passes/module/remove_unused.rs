@@ -120,7 +120,7 @@ struct Marks<'a> {
 
 impl<'a> Marks<'a> {
     fn compute(module: &'a Module, is_closed: bool) -> Marks<'a> {
-        let mut needs = module.survey(|_, body| needs_of_body(module, body));
+        let mut needs = module.skim(|_, body| needs_of_body(module, body));
         let elems: Vec<_> =
             module.elems.iter().filter_map(|(id, e)| Some((target(&e.mode)?, id))).collect();
         let datas: Vec<_> =

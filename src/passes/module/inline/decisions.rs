@@ -81,7 +81,7 @@ impl Decisions {
         most: &Thresholds,
         cx: &ModuleContext<'_>,
     ) -> Decisions {
-        let is_allowed = module.survey(|id, _| {
+        let is_allowed = module.skim(|id, _| {
             graph.call_count(id) > 0 && bar(&module.funcs[id], cx.settings).is_none()
         });
         let moves = |id| is_allowed[id] && graph.is_private(id) && graph.call_count(id) == 1;

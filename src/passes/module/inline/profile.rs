@@ -32,9 +32,8 @@ impl Profile {
         may_pay: impl Fn(Bytes) -> bool,
         cx: &ModuleContext<'_>,
     ) -> Profile {
-        let counts =
-            func.blocks().map(|block| func[block].insts().len() + func[block].params.len() + 1);
-        let count = (counts.sum::<usize>() + func.vars.len()) as Bytes;
+        let digest = func.digest();
+        let count = Bytes::from(digest.inst_count + digest.param_count) + func.vars.len() as Bytes;
         // The parameters, the return and the call all go; whatever else there is takes a byte or two.
         let least_growth = 3 * (count - func.params().len() as Bytes - 1) / 2 - cost::CALL;
         if count > MEASURED_INSTRUCTIONS || !may_pay(least_growth) {

@@ -11,7 +11,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap, SparseSet};
 
 use super::verdict::Verdict;
 use crate::analysis::cost::{Bytes, Costs};
-use crate::analysis::{CallGraph, CallSite, Frequency, Loops};
+use crate::analysis::{CallGraph, CallSite, Frequency};
 use crate::ir::{FuncId, Function, ImmKind, Module, Space, Type};
 use crate::passes::{Context, ModuleContext};
 
@@ -156,7 +156,7 @@ impl Slowdowns {
 impl Shape {
     fn of(func: &Function, sites: &[CallSite], mut cx: Context<'_>) -> Shape {
         let mut shape = Shape::default();
-        if Loops::may_exist(func) {
+        if func.digest().may_loop {
             let frequencies = cx.frequencies(func);
             shape.has_loop = !cx.loops(func).is_empty();
             shape.frequencies = sites.iter().map(|site| frequencies[site.block]).collect();

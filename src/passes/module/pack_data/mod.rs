@@ -42,7 +42,7 @@ fn run(module: &mut Module, cx: &mut ModuleContext<'_>) -> Result<(), Error> {
     let download_margin = cx.costs().favour_download().then(download_margin);
     passive::split(module, download_margin.unwrap_or(MARGIN), cx);
     let mut is_named = SecondaryMap::<DataId, bool>::new();
-    let named = module.survey(|_, body| named_segments(body));
+    let named = module.skim(|_, body| named_segments(body));
     named.values().flatten().for_each(|&data| is_named[data] = true);
 
     let mut count = module.datas.len();

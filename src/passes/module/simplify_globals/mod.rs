@@ -34,7 +34,7 @@ fn run<const NESTS: bool>(module: &mut Module, cx: &mut ModuleContext<'_>) -> Re
         visible[global] = true;
     }
 
-    let accesses = module.survey(|_, body| mentions::of_globals(body));
+    let accesses = module.skim(|_, body| mentions::of_globals(body));
     let mut is_read = SecondaryMap::<GlobalId, bool>::new();
     let mut varies = SecondaryMap::<GlobalId, bool>::new();
     let mut self_used = Vec::new();

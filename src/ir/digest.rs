@@ -1,10 +1,21 @@
-//! The instructions that name something of the module's.
+//! What module passes ask of every body, gathered in one walk.
 //!
-//! Module passes look for little else, and between two clean-ups most bodies do not change. So a
-//! function lists them when first asked, and drops the list whenever a block, the order of blocks,
-//! an operator or an immediate is open to change.
+//! Between two clean-ups most bodies do not change. So a function makes its digest when first asked,
+//! and drops it whenever a block, the order of blocks, an operator or an immediate is open to change.
 
-use super::{Block, Function, Value};
+use super::{Block, Function, Op, Value};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Digest {
+    pub(super) sites: Box<[Site]>,
+    /// How many instructions there are, with the terminators.
+    pub inst_count: u32,
+    pub param_count: u32,
+    /// A hash of the lengths of the blocks, in order.
+    pub contour: u64,
+    /// Whether an edge leads back in source order, as one of every loop does.
+    pub may_loop: bool,
+}
 
 /// An instruction and its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,16 +27,21 @@ pub(crate) struct Site {
 }
 
 impl Function {
-    /// The instructions that may name an entity, by an immediate or a catch clause, in source order.
-    /// Loads and stores are so many that the first to address memory 0 stands for all that do.
+    /// The first call takes a walk, which is quickest while the function is in cache.
+    pub(crate) fn digest(&self) -> &Digest {
+        let digest = self.digest.get_or_init(|| self.make_digest());
+        debug_assert!(*digest == self.make_digest());
+        digest
+    }
+
+    /// The returns, and the instructions that may name an entity by an immediate or a catch clause, in
+    /// source order. Loads and stores are so many that the first to address memory 0 stands for all that do.
     pub(crate) fn sites(&self) -> &[Site] {
-        let sites = self.sites.get_or_init(|| self.find_sites());
-        debug_assert!(*sites == self.find_sites());
-        sites
+        &self.digest().sites
     }
 
     /// The instructions of [`Function::sites`].
-    pub(crate) fn naming_insts(&self) -> impl Iterator<Item = Value> {
+    pub(crate) fn site_insts(&self) -> impl Iterator<Item = Value> {
         self.sites().iter().map(|site| site.inst)
     }
 
@@ -37,21 +53,27 @@ impl Function {
         })
     }
 
+    /// The `return` instructions.
+    pub(crate) fn returns(&self) -> impl Iterator<Item = Value> {
+        self.site_insts().filter(|&inst| self.op(inst) == Op::Return)
+    }
+
     #[inline]
-    pub(super) fn forget_sites(&mut self) {
-        if self.sites.get_mut().is_some() {
-            self.drop_sites();
+    pub(super) fn forget_digest(&mut self) {
+        if self.digest.get_mut().is_some() {
+            self.drop_digest();
         }
     }
 
     #[cold]
-    fn drop_sites(&mut self) {
-        self.sites.take();
+    fn drop_digest(&mut self) {
+        self.digest.take();
     }
 
-    fn find_sites(&self) -> Box<[Site]> {
-        let mut sites = Vec::with_capacity(self.value_count() / 4);
-        let mut has_access = false;
+    fn make_digest(&self) -> Digest {
+        let (mut digest, mut sites) =
+            (Digest::default(), Vec::with_capacity(self.value_count() / 4));
+        let (mut is_passed, mut has_access) = (self.block_map(false), false);
         for block in self.blocks() {
             let data = &self[block];
             for (position, inst) in (0..).zip(data.all_insts()) {
@@ -59,18 +81,28 @@ impl Function {
                 // No short cuts: which instructions access memory is too hard to predict.
                 let is_first_access = node.names_first_memory() & !has_access;
                 has_access |= is_first_access;
-                if is_first_access | node.may_name_more() | node.op.is_catch() {
+                if is_first_access
+                    | node.may_name_more()
+                    | node.op.is_catch()
+                    | (node.op == Op::Return)
+                {
                     sites.push(Site { block, position, inst });
                 }
             }
+            let length = data.insts.len() as u32 + 1;
+            digest.inst_count += length;
+            digest.param_count += data.params.len() as u32;
+            digest.contour = digest.contour.wrapping_mul(1_000_003).wrapping_add(length.into());
+            is_passed[block] = true;
+            data.edges().iter().for_each(|edge| digest.may_loop |= is_passed[edge.target]);
         }
-        sites[..].into()
+        Digest { sites: sites[..].into(), ..digest }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::ir::{FuncId, Function, GlobalId, Imm, MemoryId, Op, Space, Type, Value};
+    use crate::ir::{Edge, FuncId, Function, GlobalId, Imm, MemoryId, Op, Space, Type, Value};
 
     /// Two loads with a call between them, and a block that nothing leads to with another call.
     fn sample() -> (Function, [Value; 4]) {
@@ -109,6 +141,22 @@ mod tests {
         assert_eq!(places(&func), [(0, 0), (2, 0)]);
         func[entry].insts.retain(|&inst| inst != call);
         assert_eq!(places(&func), [(2, 0)]);
+    }
+
+    #[test]
+    fn the_measures_follow_an_edit() {
+        let (mut func, _) = sample();
+        let measures = |func: &Function| {
+            let digest = func.digest();
+            (digest.inst_count, digest.param_count, digest.may_loop, func.returns().count())
+        };
+        assert_eq!(measures(&func), (6, 1, false, 0));
+        let last = func.add_block();
+        func.jump(last, Edge::new(last, &[]));
+        assert_eq!(measures(&func), (7, 1, true, 0));
+        func.add_param(last, Type::I32);
+        func.terminate(last, Op::Return, &[], Imm::None, []);
+        assert_eq!(measures(&func), (7, 2, false, 1));
     }
 
     #[test]
