@@ -4,7 +4,7 @@ import { execute, type Stream } from "./host.js";
 
 // An `import` would load all that each of these can lead to, which shows in a short run.
 const fs = process.getBuiltinModule("node:fs");
-const { basename, dirname, join, resolve } = process.getBuiltinModule("node:path");
+const { basename, dirname, isAbsolute, join, sep } = process.getBuiltinModule("node:path");
 const { isatty } = process.getBuiltinModule("node:tty");
 const v8 = process.getBuiltinModule("node:v8");
 
@@ -15,37 +15,35 @@ const v8 = process.getBuiltinModule("node:v8");
 const ENGINE_FLAGS =
   "--no-wasm-tier-up --no-wasm-dynamic-tiering --no-wasm-inlining --wasm-lazy-validation";
 
+const STDOUT = "/dev/fd/1";
+
 /** Runs this process's arguments as those of `program`. */
 export async function main(program: "irtool" | "wasm-opt"): Promise<void> {
-  process.stdout.on("error", (error: NodeJS.ErrnoException) => {
-    // A reader that has seen enough, such as `head`, is no error.
-    if (error.code === "EPIPE") return;
-    console.error(`error: cannot write to standard output: ${error.message}`);
-    process.exit(1);
-  });
   v8.setFlagsFromString(ENGINE_FLAGS);
-  const write = (stream: Stream, bytes: Uint8Array) =>
-    (stream === 1 ? process.stdout : process.stderr).write(bytes.slice());
   // From each file to the temporary one that will take its place.
   const staged = new Map<string, string>();
-  let streamed: (() => void)[] = [];
+  let streamed: { device: string; bytes: Uint8Array }[] = [];
+  const claimStdout = () => {
+    if (streamed.some(({ device }) => device === STDOUT)) throw new Error("another output goes there");
+  };
   const status = await execute({
     argv: [program, ...process.argv.slice(2)],
     variable: (name) => process.env[name],
     readFile: (path) => fs.readFileSync(path),
     readStdin: () => fs.readFileSync(0),
-    write,
+    write(stream, bytes) {
+      if (stream === 1) claimStdout();
+      write(stream, bytes);
+    },
     isTerminal: isatty,
-    stage(path, lent) {
-      const bytes = lent.slice();
+    stage(path, bytes) {
       const existing = fs.statSync(path, { throwIfNoEntry: false });
-      if (existing?.isDirectory() || /[\\/]$/.test(path)) throw new Error("is a directory");
-      if (path === "/dev/stdout") {
-        streamed.push(() => write(1, bytes));
-      } else if (/^\/dev\/(fd\/|stderr$)/.test(path) || (existing && !existing.isFile())) {
-        streamed.push(() => fs.appendFileSync(path, bytes));
+      if (existing?.isDirectory() || path.endsWith("/") || path.endsWith(sep)) throw new Error("is a directory");
+      const file = followLinks(path);
+      if (file === STDOUT) claimStdout();
+      if (dirname(file) === dirname(STDOUT) || (existing && !existing.isFile())) {
+        streamed.push({ device: file, bytes: bytes.slice() });
       } else {
-        const file = followLinks(path);
         if (staged.has(file)) throw new Error("another output goes there");
         const temporary = join(dirname(file), `.tmp${Math.random().toString(36).slice(2)}`);
         staged.set(file, temporary);
@@ -54,7 +52,10 @@ export async function main(program: "irtool" | "wasm-opt"): Promise<void> {
       }
     },
     commit() {
-      streamed.forEach((send) => send());
+      for (const { device, bytes } of streamed) {
+        if (device === STDOUT) write(1, bytes);
+        else fs.appendFileSync(device, bytes);
+      }
       staged.forEach((temporary, file) => fs.renameSync(temporary, file));
       streamed = [];
       staged.clear();
@@ -65,9 +66,35 @@ export async function main(program: "irtool" | "wasm-opt"): Promise<void> {
   process.exitCode = status;
 }
 
-/** Unlike `realpath`, lets the last link dangle. `stat` has already refused a cycle. */
+/** Node's streams would report a failure only after the files were replaced. */
+function write(stream: Stream, bytes: Uint8Array): void {
+  // Only they can show UTF-8 on a Windows console, though.
+  if (isatty(stream)) return void (stream === 1 ? process.stdout : process.stderr).write(bytes.slice());
+  for (let done = 0; done < bytes.length; ) {
+    try {
+      done += fs.writeSync(stream, bytes, done);
+    } catch (error) {
+      const { code } = error as NodeJS.ErrnoException;
+      // A reader that has seen enough, such as `head`, is no error.
+      if (code === "EPIPE") return;
+      if (code !== "EAGAIN") throw error;
+      // The pipe is full, and whoever shares it has made it non-blocking.
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+    }
+  }
+}
+
+/**
+ * Unlike `realpath`, lets the last link dangle, and stops at a descriptor. `stat` has already refused a cycle.
+ * Only the system may resolve `..`, since Node's own functions take no account of a link before it.
+ */
 function followLinks(path: string): string {
-  const folder = fs.realpathSync(dirname(path));
-  const isLink = fs.lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink();
-  return isLink ? followLinks(resolve(folder, fs.readlinkSync(path))) : join(folder, basename(path));
+  const folder = fs.realpathSync.native(dirname(path));
+  const descriptors = dirname(STDOUT);
+  if (fs.existsSync(descriptors) && fs.realpathSync.native(descriptors) === folder) {
+    return join(descriptors, basename(path));
+  }
+  if (!fs.lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) return join(folder, basename(path));
+  const target = fs.readlinkSync(path);
+  return followLinks(isAbsolute(target) ? target : folder + sep + target);
 }

@@ -34,6 +34,15 @@ function command(program, args, options) {
   return { status, stdout: Buffer.from(stdout), stderr: String(stderr) };
 }
 
+/**
+ * Returns the status of a script that has the package's commands, and an input as `$0`.
+ * @param {string} script
+ */
+function shell(script) {
+  const env = { ...process.env, PATH: `${join(folder, "node_modules/.bin")}:${process.env.PATH}` };
+  return spawnSync("bash", ["-o", "pipefail", "-c", script, checksum], { env }).status;
+}
+
 /** @param {string[]} args */
 const natively = (...args) => execFileSync(native, args, { stdio: "pipe" });
 
@@ -112,6 +121,40 @@ test("a run that fails changes no file", () => {
   assert.match(stderr, /cannot write missing\/out.wasm/);
   assert.deepEqual(fs.readdirSync("outputs"), ["debug.wasm"]);
   assert.equal(fs.readFileSync("outputs/debug.wasm", "utf8"), "old");
+});
+
+test("an output goes where the system's links lead", () => {
+  const expected = natively("opt", checksum, "-o", "-");
+  fs.mkdirSync("outer/inner", { recursive: true });
+  fs.symlinkSync("outer/inner", "shortcut");
+  fs.symlinkSync("shortcut/../second.wasm", "indirect.wasm");
+  const places = { "shortcut/../first.wasm": "outer/first.wasm", "indirect.wasm": "outer/second.wasm", "a\\": "a\\" };
+  for (const [path, place] of Object.entries(places)) {
+    command("irtool", ["opt", checksum, "-o", path]);
+    assert.deepEqual(fs.readFileSync(place), expected, path);
+  }
+  fs.symlinkSync("/dev/stdout", "screen");
+  for (const path of ["screen", "/dev/fd/1"]) {
+    shell(`(printf a; irtool opt "$0" -o ${path}; printf z) > log`);
+    assert.deepEqual(fs.readFileSync("log"), Buffer.concat([Buffer.from("a"), expected, Buffer.from("z")]), path);
+  }
+  const twice = command("irtool", ["opt", checksum, "--separate-dwarf", "/dev/stdout", "-o", "-"]);
+  assert.deepEqual([twice.status, twice.stdout.length], [1, 0]);
+});
+
+test("standard output must take the module, and standard error need take nothing", () => {
+  fs.writeFileSync("kept.wasm", "old");
+  assert.equal(shell('irtool opt "$0" --separate-dwarf kept.wasm -o - > /dev/full'), 1);
+  assert.equal(fs.readFileSync("kept.wasm", "utf8"), "old");
+  assert.equal(shell('irtool opt "$0" -o quiet.wasm 2> /dev/full'), 0);
+  assert.equal(shell('irtool opt "$0" -o quiet.wasm 2>&1 | true'), 0);
+});
+
+test("a slow reader gets everything, from a pipe that does not block", () => {
+  fs.writeFileSync("long.wat", `(module (memory (export "m") 9) (data (i32.const 0) "${"x".repeat(300_000)}"))`);
+  // Touching `process.stdout` makes a pipe non-blocking.
+  shell("node --import 'data:text/javascript,process.stdout' $(which irtool) opt long.wat -o - | (sleep 3; cat > long)");
+  assert.ok(fs.readFileSync("long").equals(natively("opt", "long.wat", "-o", "-")));
 });
 
 test("each command works as the native one does, or says that it needs it", async () => {
