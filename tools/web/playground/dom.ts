@@ -20,6 +20,12 @@ export function say(box: HTMLElement, text: string): void {
   box.hidden = !text;
 }
 
+/** Shows a command in the footer, quoted for a shell. */
+export function showCommand(args: readonly string[]): void {
+  const quote = (arg: string) => (/^[\p{L}\d_@=:,./+-]+$/u.test(arg) ? arg : `'${arg.replaceAll("'", "'\\''")}'`);
+  byId("command").textContent = ["irtool", ...args].map(quote).join(" ");
+}
+
 export interface Choice {
   value: string;
   label: string;

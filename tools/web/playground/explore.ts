@@ -2,11 +2,11 @@
 
 import { type Diagnostic, IrtoolError } from "irtool";
 
-import { byId, choices, say } from "./dom.js";
+import { byId, choices, say, showCommand } from "./dom.js";
 import type { Editor } from "./editor.js";
 import type { Tools } from "./jobs.js";
 import { isWat } from "./languages.js";
-import { flagsOf, type State } from "./state.js";
+import { flagsOf, selectionOf, type State } from "./state.js";
 import { type Pass, type Shown, VIEWS } from "./views.js";
 
 export interface Page {
@@ -19,24 +19,31 @@ export interface Page {
 export async function explore(tools: Tools, state: State, page: Page): Promise<void> {
   const file = isWat(state.code) ? "input.wat" : "input.ir";
   let diagnostics: Diagnostic[] = [];
+  // Places in any other text mean nothing in the editor.
+  let isOwnText = true;
   const irtool = async (args: string[], text = state.code) => {
-    if (text === state.code) byId("command").textContent = ["irtool", ...args, file].join(" ");
+    isOwnText = text === state.code;
+    if (isOwnText) showCommand([...args, file]);
     const outcome = await tools.irtool([...args, file], { files: { [file]: text } });
-    if (text === state.code) diagnostics = outcome.diagnostics;
+    if (isOwnText) diagnostics = outcome.diagnostics;
     return outcome;
   };
-  const transform = (args: string[] = [], stage?: string) =>
-    irtool(["run", `pass=${state.pipeline}${stage ? `,${stage}` : ""}`, ...flagsOf(state), ...args]);
+  const print = () => irtool(["print", ...selectionOf(state)]);
+  const transform = (args: string[] = [], stage?: string) => {
+    // irtool refuses a flag that is given twice.
+    const flags = flagsOf(state).filter((flag) => !args.includes(flag === "--keep-names" ? "-g" : flag));
+    return irtool(["run", `pass=${state.pipeline}${stage ? `,${stage}` : ""}`, ...flags, ...args]);
+  };
 
   const view = VIEWS.find(({ value }) => value === state.view) ?? VIEWS[0];
   try {
-    const subject = { inspect: irtool, transform, draw: tools.draw, passes: page.passes, part: state.part };
+    const subject = { inspect: irtool, print, transform, draw: tools.draw, passes: page.passes, part: state.part };
     const shown = await view.compute(subject);
     present(shown, shown.part ?? "", page);
     say(byId("error"), "");
   } catch (error) {
     if (!(error instanceof IrtoolError)) throw error;
-    diagnostics = error.diagnostics;
+    if (isOwnText) diagnostics = error.diagnostics;
     // The last good output stays, dimmed, so that the page does not jump at every keystroke.
     say(byId("error"), error.message);
   }

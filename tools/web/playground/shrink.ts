@@ -2,7 +2,7 @@
 
 import { IrtoolError } from "irtool";
 
-import { byId, choices, element, say } from "./dom.js";
+import { byId, choices, element, say, showCommand } from "./dom.js";
 import type { Tools } from "./jobs.js";
 import { flagsOf, type State } from "./state.js";
 import { SIDES } from "./views.js";
@@ -38,8 +38,11 @@ async function report({ irtool }: Tools, args: string[], file: Dropped): Promise
   const input = file.name.replace(/^-/, "./-");
   const output = `${input.replace(/\.(wasm|wat|ir)$/, "")}.opt.wasm`;
   const command = [...args, input, "-o", output];
-  byId("command").textContent = `irtool ${command.join(" ")}`;
-  const { files: written, diagnostics } = await irtool(command, { files: { [input]: file.bytes } });
+  showCommand(command);
+  const outcome = await irtool(command, { files: { [input]: file.bytes } });
+  const { files: written, diagnostics } = outcome;
+  // A flag such as `--help` succeeds without writing.
+  if (!written[output]) throw new IrtoolError(outcome);
   const files = { [input]: file.bytes, ...written };
   const size = async (...flags: string[]): Promise<Pair<string>> => {
     const of = async (name: string) => (await irtool(["size", name, ...flags], { files })).stdout;
@@ -52,7 +55,10 @@ async function report({ irtool }: Tools, args: string[], file: Dropped): Promise
   download.download = output.replace("./", "");
   byId("file-name").textContent = file.name;
   say(byId("warnings"), diagnostics.map(({ message }) => `warning: ${message}`).join("\n"));
-  byId("sizes").replaceChildren(card("Raw", [file.bytes.byteLength, written[output].length]), card("gzip"), card("Brotli"));
+  // Text is measured as the binary that it stands for, which only `irtool size` knows.
+  const isBinary = new Uint8Array(file.bytes)[0] === 0;
+  const raw = card("Raw", isBinary ? [file.bytes.byteLength, written[output].length] : undefined);
+  byId("sizes").replaceChildren(raw, card("gzip"), card("Brotli"));
   showTreemap(await size("--html", "-"), SIDES[0].value);
   byId("report").hidden = false;
 

@@ -24,11 +24,21 @@ export function address({ code, ...rest }: State): string {
 export function stateIn(hash: string): State | undefined {
   const fields = new URLSearchParams(hash.slice(1));
   const field = (name: keyof State) => fields.get(name) ?? "";
-  const code: string | null = lz.decompressFromEncodedURIComponent(field("code"));
-  if (!code && lz.compressToEncodedURIComponent("") !== field("code")) return undefined;
+  const code = unpack(field("code"));
+  if (code === undefined) return undefined;
   const [page, pipeline, flags] = [field("page"), field("pipeline"), field("flags")];
   const level = isLevel(field("level")) ? field("level") : "";
-  return { page, code: code ?? "", pipeline, level, flags, view: field("view"), part: field("part") };
+  return { page, code, pipeline, level, flags, view: field("view"), part: field("part") };
+}
+
+/** lz-string may throw on damaged text, or make something of it. */
+function unpack(packed: string): string | undefined {
+  try {
+    const code = lz.decompressFromEncodedURIComponent(packed) ?? "";
+    return lz.compressToEncodedURIComponent(code) === packed.replaceAll(" ", "+") ? code : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 export function isLevel(text: string): boolean {
@@ -37,4 +47,9 @@ export function isLevel(text: string): boolean {
 
 export function flagsOf({ flags }: State): string[] {
   return flags.match(/\S+/g) ?? [];
+}
+
+/** The flags that `irtool print` takes too. Both sides of a diff need them. */
+export function selectionOf({ flags }: State): string[] {
+  return flags.match(/(?<!\S)--(?:func|show)(?:=|\s+)\S+/g)?.flatMap((flag) => flag.split(/\s+/)) ?? [];
 }

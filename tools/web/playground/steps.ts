@@ -11,9 +11,12 @@ export interface Step {
 /** A function with a body. The group is its name. */
 const FUNCTION = /^func (\$(?:"(?:\\.|[^"\\])*")?[^(\n]*)\(.*\{\n[^]*?^\}$/gm;
 
+/** What shares the stream with the listings: a message, a table of times, or JSON. */
+const NOT_IR = /^(?:[\w.:]+: [^ ;]|pass +ms |[[{])/m;
+
 /** Each change to `module`, with the whole module before and after. */
 export function stepsOf(module: string, log: string, isFunctionPass: (pass: string) => boolean): Step[] {
-  const listings = log.split(/^(?:warning|note): \S/m)[0].split(/^; after /m).slice(1);
+  const listings = log.split(/^; after /m).slice(1).map((listing) => listing.split(NOT_IR, 1)[0]);
   return listings.map((listing) => {
     const [pass, text] = [listing.split("\n", 1)[0], listing.slice(listing.indexOf("\n")).trim()];
     const [first] = text.matchAll(FUNCTION);

@@ -17,6 +17,8 @@ export interface Pass {
 export interface Subject {
   /** Runs a command that takes no passes on the code, or on other text. */
   inspect(args: string[], text?: string): Promise<Outcome>;
+  /** Prints the code as `transform` would with no passes. */
+  print(): Promise<Outcome>;
   /** Runs `irtool run` with the chosen passes, and perhaps a stage of the back end after them. */
   transform(args?: string[], stage?: string): Promise<Outcome>;
   draw: Tools["draw"];
@@ -58,8 +60,8 @@ export const VIEWS: View[] = [
     value: "diff",
     label: "Diff",
     hint: "What the passes changed",
-    async compute({ inspect, transform }) {
-      const [before, after] = [(await inspect(["print"])).stdout, (await transform()).stdout];
+    async compute({ print, transform }) {
+      const [before, after] = [(await print()).stdout, (await transform()).stdout];
       return { render: () => (before === after ? note("Nothing changed.") : listing(after, { original: before })) };
     },
   },
@@ -67,8 +69,8 @@ export const VIEWS: View[] = [
     value: "steps",
     label: "Steps",
     hint: "Each pass that changed something, in turn",
-    async compute({ inspect, transform, passes, part }) {
-      const module = (await inspect(["print"])).stdout;
+    async compute({ print, transform, passes, part }) {
+      const module = (await print()).stdout;
       const find = (name: string) => passes.find((pass) => pass.name === name);
       const log = (await transform(["--print-after-all"])).stderr;
       const steps = stepsOf(module, log, (name) => find(name)?.kind === "function");

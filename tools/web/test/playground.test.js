@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { after, afterEach, test } from "node:test";
 import { context } from "esbuild";
 import { optimize } from "irtool";
+import lz from "lz-string";
 import { chromium } from "playwright-core";
 
 /** @typedef {import("playwright-core").Page} Page */
@@ -136,6 +137,62 @@ test("a shared address opens the same thing, on a phone too", async () => {
   assert.match(await phone.locator("#command").innerText(), /pass=-Oz/);
   assert.equal(await phone.evaluate(() => document.documentElement.scrollWidth), 360);
   assert.match(await settled(await visit(`${origin}/#code=%%%&view=nonsense`)), /\$sum/);
+});
+
+test("a damaged address opens the first example, and never other code", async () => {
+  const packed = lz.compressToEncodedURIComponent(PRODUCT);
+  const unpacked = (/** @type {string} */ text) => lz.decompressFromEncodedURIComponent(text);
+  const cuts = Array.from(packed, (_, length) => packed.slice(0, length));
+  const misleading = cuts.find((cut) => unpacked(cut) && unpacked(cut) !== PRODUCT);
+  assert.ok(misleading);
+  assert.throws(() => unpacked("zAEEEBMBsF"));
+  for (const code of [misleading, "zAEEEBMBsF"]) {
+    assert.match(await settled(await visit(`${origin}/#${new URLSearchParams({ code })}`)), /\$sum/);
+  }
+});
+
+test("warnings and reports stay out of the steps", async () => {
+  const page = await visit();
+  // A warning about a long line has another form.
+  const functions = '(func (export "f") (result i32) (i32.div_s (i32.add (i32.const 1) (i32.const 2)) (i32.const 0)))';
+  const [warns, calm] = [`(module ${" ".repeat(400)}${functions})`, PRODUCT];
+  await press(page, "Steps");
+  for (const [code, flags] of [[warns, ""], [calm, "--time-passes"], [calm, "--remarks"], [calm, "--stats=json"]]) {
+    await page.getByLabel("Flags").fill(flags);
+    await write(page, code);
+    await page.locator("#parts button").last().click();
+    assert.match(await settled(page), /^\d*features .*\}$/, flags);
+    assert.doesNotMatch(await settled(page), /warning|applied|rewrites/, flags);
+  }
+});
+
+test("flags do not upset the views", async () => {
+  const page = await visit();
+  await write(page, `${PRODUCT}func $g() -> i32 export "g" {\n    %x = call $f()\n    return %x\n}\n`);
+  await page.getByLabel("Flags").fill("--func g -g");
+  assert.equal(await settled(page), "Nothing changed.");
+  await press(page, "Graph");
+  await press(page, "After");
+  assert.equal(await page.locator(".cm-lintRange-error").count(), 0);
+  await page.getByLabel("Flags").fill("-g");
+  await press(page, "Back end");
+  assert.match(await press(page, "wasm"), /\(module/);
+  await page.getByLabel("Flags").fill("--help");
+  await drop(page, "my module.wasm", (await optimize(PRODUCT)).bytes);
+  await settled(page);
+  assert.match(await page.getByRole("alert").innerText(), /wrote no module/);
+  assert.match(await page.locator("#command").innerText(), / 'my module.wasm' -o /);
+});
+
+test("dropped text is never measured as text", async () => {
+  const page = await visit();
+  await page.locator("#sizes").evaluate((sizes) => {
+    const record = () => (document.title += ` ${sizes.querySelector("p")?.textContent}`);
+    new MutationObserver(record).observe(sizes, { childList: true });
+  });
+  await drop(page, "product.ir", Buffer.from(PRODUCT));
+  await settled(page);
+  assert.equal((await page.title()).match(/→/g)?.length, 1);
 });
 
 test("a dropped module is measured, and its download works", async () => {
