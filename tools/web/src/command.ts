@@ -13,7 +13,9 @@ const v8 = process.getBuiltinModule("node:v8");
  * baseline compiler, without counters, and have it look at no function before that is called.
  */
 const ENGINE_FLAGS =
-  "--no-wasm-tier-up --no-wasm-dynamic-tiering --no-wasm-inlining --wasm-lazy-validation";
+  "--no-wasm-tier-up --no-wasm-dynamic-tiering --wasm-lazy-validation" +
+  // Node 22's V8 lacks this one, and would say so on every run.
+  (parseInt(process.versions.v8) >= 13 ? " --no-wasm-inlining" : "");
 
 const STDOUT = "/dev/fd/1";
 
@@ -41,6 +43,7 @@ export async function main(program: "irtool" | "wasm-opt"): Promise<void> {
       if (existing?.isDirectory() || path.endsWith("/") || path.endsWith(sep)) throw new Error("is a directory");
       const file = followLinks(path);
       if (file === STDOUT) claimStdout();
+      if (file === STDOUT && bytes[0] === 0 && isatty(1)) throw new Error("it is a terminal, and the module is binary");
       if (dirname(file) === dirname(STDOUT) || (existing && !existing.isFile())) {
         streamed.push({ device: file, bytes: bytes.slice() });
       } else {

@@ -112,6 +112,17 @@ test("the commands read and write files and streams", () => {
   assert.deepEqual(command("wasm-opt", ["-Oz", "-", "-o", "/dev/stdout"], options).stdout, expected);
 });
 
+test("a quiet run is quiet, on the Node in IRTOOL_OTHER_NODE too", () => {
+  for (const node of [process.execPath, process.env.IRTOOL_OTHER_NODE ?? []].flat()) {
+    const { status, stderr } = spawnSync(node, ["node_modules/.bin/irtool", "opt", "-q", checksum, "-o", "-"]);
+    assert.deepEqual([status, String(stderr)], [0, ""], node);
+  }
+});
+
+test("a terminal gets no binary", () => {
+  assert.equal(shell('script -qec "irtool opt $0 -o /dev/stdout" /dev/null'), 1);
+});
+
 test("a run that fails changes no file", () => {
   fs.mkdirSync("outputs");
   fs.writeFileSync("outputs/debug.wasm", "old");
