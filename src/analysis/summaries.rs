@@ -38,9 +38,18 @@ impl Summary {
     }
 }
 
+/// Whether `ref.cast` and `ref.as_non_null` count as traps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Casts {
+    MayFail,
+    /// For checking a pass. One that decides a `br_on_cast` or a `br_on_null` leaves a cast that cannot
+    /// fail, and the body need not show why.
+    Trusted,
+}
+
 /// The summaries of the bodies as they are now.
 pub fn fresh(module: &Module) -> PrimaryMap<FuncId, Summary> {
-    compute(module, |_| true)
+    compute(module, Casts::MayFail, |_| true)
 }
 
 /// Records the summaries of the bodies as they are now.
@@ -58,7 +67,7 @@ pub fn forget(module: &mut Module) {
 }
 
 /// The first function whose recorded summary promises more than its body keeps.
-pub fn first_stale(module: &Module) -> Option<FuncId> {
+pub fn first_stale(module: &Module, casts: Casts) -> Option<FuncId> {
     if module.bodies().all(|(id, _)| Summary::of(&module.funcs[id]) == Summary::UNKNOWN) {
         return None;
     }
@@ -67,12 +76,13 @@ pub fn first_stale(module: &Module) -> Option<FuncId> {
         recorded.of_call().contains(fresh.effects) && recorded.never_returns <= fresh.never_returns
     };
     // That a function has since lost its last `return` adds no trap to its callers.
-    let fresh = compute(module, |id| module.funcs[id].never_returns);
+    let fresh = compute(module, casts, |id| module.funcs[id].never_returns);
     fresh.into_iter().find(|&(id, fresh)| !holds(id, fresh)).map(|(id, _)| id)
 }
 
 fn compute(
     module: &Module,
+    casts: Casts,
     may_never_return: impl Fn(FuncId) -> bool,
 ) -> PrimaryMap<FuncId, Summary> {
     let graph = CallGraph::compute(module);
@@ -96,7 +106,7 @@ fn compute(
         }
         // Most functions reach a call that may do anything, and then their own code adds nothing.
         for body in component.iter().filter_map(|&func| module.funcs[func].body.as_deref()) {
-            effects |= with_own_effects(module, body, effects).without(LOCAL);
+            effects |= with_own_effects(module, body, casts, effects).without(LOCAL);
         }
         component.iter().for_each(|&func| summaries[func].effects = effects);
     }
@@ -104,14 +114,23 @@ fn compute(
 }
 
 /// `effects`, and those of everything in `func` but the direct calls.
-fn with_own_effects(module: &Module, func: &Function, mut effects: Effects) -> Effects {
+fn with_own_effects(
+    module: &Module,
+    func: &Function,
+    casts: Casts,
+    mut effects: Effects,
+) -> Effects {
     // Slots become memory below a stack pointer, which may overflow.
     if !func.slots.is_empty() {
         return Effects::CALL;
     }
     // An indirect call ends the search, so look first where one would be.
     let insts = func.site_insts().chain(func.insts());
-    for inst in insts.filter(|&inst| func.op(inst).imm_kind() != ImmKind::Func) {
+    let counts = |op: Op| match op {
+        Op::RefCast | Op::RefAsNonNull => casts == Casts::MayFail,
+        _ => op.imm_kind() != ImmKind::Func,
+    };
+    for inst in insts.filter(|&inst| counts(func.op(inst))) {
         if effects.contains(Effects::CALL) {
             break;
         }

@@ -14,7 +14,8 @@ use web_time::Instant;
 use super::transformations::is_transformation;
 use super::{Options, PassStatistics, Pipeline, Step, broken_by};
 use crate::analysis::cost::Costs;
-use crate::analysis::{summaries, verify_function, verify_module};
+use crate::analysis::summaries::{self, Casts};
+use crate::analysis::{verify_function, verify_module};
 use crate::ir::{FuncId, Function, Module};
 use crate::passes::{Changed, Context, FunctionPass, ModuleContext, Pass, Run, Settings};
 use crate::{Error, ErrorKind, Warning, lower, panics};
@@ -67,7 +68,7 @@ impl Pipeline<'_> {
                 crate::passes::tidy(func, Changed::CONTROL_FLOW);
                 func.settled = None;
             });
-            if summaries::first_stale(module).is_some() {
+            if summaries::first_stale(module, Casts::MayFail).is_some() {
                 summaries::forget(module);
             }
             Ok(())
@@ -210,7 +211,9 @@ impl Pipeline<'_> {
 fn check_summaries(module: &Module, pass: &str) -> Result<(), Error> {
     let has_moved = |body: &Function| body.settled.is_some_and(|was| was != body.fingerprint());
     let moved = || module.bodies().find(|(_, body)| has_moved(body)).map(|(id, _)| id);
-    let Some(id) = summaries::first_stale(module).or_else(moved) else { return Ok(()) };
+    let Some(id) = summaries::first_stale(module, Casts::Trusted).or_else(moved) else {
+        return Ok(());
+    };
     let message = format!("`{pass}` left a stale summary of function `{}`", module.func_label(id));
     Err(Error::new(ErrorKind::Internal, message))
 }

@@ -152,6 +152,25 @@ fn the_verifier_catches_a_false_promise_to_preserve_summaries() {
 }
 
 #[test]
+fn the_cast_that_a_decided_branch_leaves_is_no_new_trap() {
+    let text = b"(module (type $base (sub (struct))) (type $leaf (sub $base (struct)))
+        (global $object (ref $base) (struct.new $leaf))
+        (func (result anyref)
+            (br_on_cast 0 anyref (ref $leaf) (global.get $object)) drop (ref.null any)))";
+    let options = Options { verify_each: true, ..Options::default() };
+    let mut pipeline = Pipeline::new(&options);
+    let mut module = pipeline.read(text).unwrap();
+    let passes = ["summarize-effects", "peephole"].map(|name| find_pass(name).unwrap());
+    pipeline.run_passes(&mut module, &passes).unwrap();
+    let (id, body) = module.bodies().next().unwrap();
+    assert!(body.any_op(|op| op == Op::RefCast) && module.funcs[id].effects.is_pure());
+
+    // A caller may have had the module since, and gets no such trust.
+    pipeline.tidy(&mut module).unwrap();
+    assert!(!module.funcs[id].effects.is_pure());
+}
+
+#[test]
 fn a_function_that_would_get_too_many_locals_is_optimized_less_and_alone() {
     let sum = |step: &str| -> String {
         let term = |n| format!("local.get 0 i32.const {n} i32.div_u {step} ");

@@ -17,7 +17,8 @@ fn every_example_is_valid_or_fails_as_it_says() {
     let folders = ["ir-spec", "ir-spec/passes", "docs"].map(in_project);
     let entries = folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap());
     let mut examples = 0;
-    for path in entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {
+    let is_page = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "md");
+    for path in entries.map(|entry| entry.unwrap().path()).filter(is_page) {
         let page = fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
         for rest in page.split("```ir\n").skip(1) {
             let example = rest.split_once("```").expect("the fence is closed").0;
