@@ -117,6 +117,11 @@ impl Cfg {
         order
     }
 
+    /// The number of blocks, reachable or not.
+    pub(crate) fn block_count(&self) -> usize {
+        self.position.keys().len()
+    }
+
     /// Where `block` stands in reverse postorder.
     #[inline]
     pub fn position(&self, block: Block) -> u32 {

@@ -7,7 +7,7 @@ use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
 
 use super::{Cfg, Lists};
-use crate::ir::{Block, Function, Value};
+use crate::ir::{Block, Value};
 
 const BUDGET_PER_VALUE: usize = 512;
 const BUDGET_FLOOR: usize = 4_000_000;
@@ -29,16 +29,17 @@ pub struct Contents<'a> {
 impl<'a> Contents<'a> {
     /// `arrivals` are the locals in which blocks find their parameters, and `writes` are in order.
     pub fn solve(
-        func: &Function,
         cfg: &'a Cfg,
+        value_count: usize,
         width: usize,
         arrivals: &[(Block, (u32, Value))],
         writes: &[(Block, (u32, Content))],
     ) -> Option<Contents<'a>> {
-        let count = func.block_count();
-        let edges: usize = func.blocks().map(|block| func[block].edges().len()).sum();
+        let blocks = cfg.reverse_postorder();
+        let count = cfg.block_count();
+        let edges: usize = blocks.iter().map(|&block| cfg.incoming(block).len()).sum();
         let work = writes.len() + (count + edges) * width;
-        let sweeps = (BUDGET_FLOOR + BUDGET_PER_VALUE * func.value_count()) / work.max(1);
+        let sweeps = (BUDGET_FLOOR + BUDGET_PER_VALUE * value_count) / work.max(1);
         if sweeps < USUAL_SWEEPS {
             return None;
         }
@@ -48,7 +49,7 @@ impl<'a> Contents<'a> {
         let mut row = Vec::new();
         for _ in 0..sweeps {
             let mut changed = false;
-            for &block in cfg.reverse_postorder() {
+            for &block in blocks {
                 this.at_start(block, &mut row);
                 writes[block].iter().for_each(|&(local, content)| row[local as usize] = content);
                 let exit = &mut this.exits[block.index() * width..][..width];
@@ -72,8 +73,9 @@ impl<'a> Contents<'a> {
         row.extend_from_slice(exits.next().unwrap_or_default());
         row.resize(self.width, None.into());
         for exit in exits {
-            let differing = row.iter_mut().zip(exit).filter(|(ours, theirs)| **ours != **theirs);
-            differing.for_each(|(content, _)| *content = None.into());
+            for (ours, theirs) in row.iter_mut().zip(exit) {
+                *ours = if ours == theirs { *theirs } else { None.into() };
+            }
         }
         self.arrivals[block].iter().for_each(|&(local, param)| row[local as usize] = param.into());
     }

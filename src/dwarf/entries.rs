@@ -143,7 +143,7 @@ impl<'a> Writer<'a> {
             }
             AttributeValue::Exprloc(expression) => {
                 let (translator, mut bytes) = (Translator { unit, globals: self.globals }, Vec::new());
-                if translator.translate(expression, &Timeless, &mut bytes).is_none() {
+                if translator.translate(expression, &mut Timeless, &mut bytes).is_none() {
                     return Ok(None);
                 }
                 New::Exprloc(write::Expression::raw(bytes))

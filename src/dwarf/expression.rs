@@ -42,12 +42,12 @@ pub enum Reach {
 /// The state of the program at which an expression is evaluated. By default there is none.
 pub trait State {
     /// Where the value of an input local is, and what it is as an address.
-    fn local(&self, _index: u32) -> Option<(Whereabouts, Address)> {
+    fn local(&mut self, _index: u32) -> Option<(Whereabouts, Address)> {
         None
     }
 
     /// Writes code for the frame base plus `distance`.
-    fn in_frame(&self, _distance: i64, _out: &mut Vec<u8>) -> Option<Reach> {
+    fn in_frame(&mut self, _distance: i64, _out: &mut Vec<u8>) -> Option<Reach> {
         None
     }
 
@@ -96,7 +96,7 @@ impl<'a> Translator<'_, 'a> {
     pub fn translate(
         &self,
         expression: Expression<Bytes<'a>>,
-        state: &impl State,
+        state: &mut impl State,
         out: &mut Vec<u8>,
     ) -> Option<Reach> {
         out.clear();
@@ -124,7 +124,7 @@ impl<'a> Translator<'_, 'a> {
         &self,
         operation: Operation<Bytes<'a>>,
         bytes: &[u8],
-        state: &impl State,
+        state: &mut impl State,
         piece: &mut Piece,
         out: &mut Vec<u8>,
     ) -> Option<()> {

@@ -15,10 +15,12 @@ mod expression;
 mod instances;
 mod lines;
 mod routines;
+mod stores;
 #[cfg(all(test, feature = "wasmtime"))]
 mod tests;
 mod units;
 mod variables;
+mod view;
 
 use std::fmt;
 use std::ops::Range;
@@ -33,7 +35,6 @@ use self::instances::Instance;
 use self::routines::Routines;
 use crate::ir::Module;
 use crate::lower::Lowered;
-use crate::lower::track::Track;
 
 /// The section without which the others mean nothing.
 pub const INFO_SECTION: &str = ".debug_info";
@@ -141,25 +142,29 @@ impl Input {
     }
 }
 
-/// The names and contents of the sections that describe `output`.
-pub fn rewrite(input: &Input, output: &Lowered) -> Result<Vec<(&'static str, Vec<u8>)>> {
-    let dwarf = gimli::Dwarf::load(|id| Result::Ok(input.section(id.name())))?;
-    let units = units::read(&dwarf, input)?;
-    let routines = Routines::read(&units, input, &output.tracks)?;
-    let globals = expression::Globals::new(&output.global_origins);
-    let build =
-        |(track, body): (&Track, Range<u32>)| Instance::new(&routines, &globals, track, body);
-    let bodies = output.tracks.par_iter().zip(Code::of(&output.bytes).bodies);
-    let instances: Vec<Instance> = bodies.filter_map(build).collect();
-
-    let mut writer = Writer::copy(&units, &globals)?;
-    code::describe(&mut writer, &routines, instances)?;
+/// The names and contents of the sections that describe `output`, whose tracks are used up.
+pub fn rewrite(input: &Input, output: &mut Lowered) -> Result<Vec<(&'static str, Vec<u8>)>> {
     let mut sections = Sections::new(EndianVec::new(LittleEndian));
-    writer.finish().write(&mut sections).map_err(Flaw::damage)?;
+    convert(input, output)?.write(&mut sections).map_err(Flaw::damage)?;
     let mut written = Vec::new();
     sections.for_each_mut(|id, section| {
         written.extend(Some((id.name(), section.take())).filter(|section| !section.1.is_empty()));
         Result::Ok(())
     })?;
     Ok(written)
+}
+
+fn convert(input: &Input, output: &mut Lowered) -> Result<gimli::write::Dwarf> {
+    let dwarf = gimli::Dwarf::load(|id| Result::Ok(input.section(id.name())))?;
+    let units = units::read(&dwarf, input)?;
+    let routines = Routines::read(&units, input, &output.tracks)?;
+    let globals = expression::Globals::new(&output.global_origins);
+    let build = |(track, body)| Instance::new(&routines, &globals, &track, body);
+    let tracks = std::mem::take(&mut output.tracks);
+    let bodies = tracks.into_par_iter().zip(Code::of(&output.bytes).bodies);
+    let instances: Vec<Instance> = bodies.filter_map(build).collect();
+
+    let mut writer = Writer::copy(&units, &globals)?;
+    code::describe(&mut writer, &routines, instances)?;
+    Ok(writer.finish())
 }

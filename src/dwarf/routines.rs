@@ -7,38 +7,31 @@ use gimli::{AttributeValue, DwAt, DwTag, Expression, constants as dw};
 use rayon::prelude::*;
 
 use super::units::{EntryId, Line, Rows, Unit, follow};
-use super::{Bytes, Flaw, Input, Result};
+use super::{Bytes, Code, Flaw, Input, Result};
+use crate::ir::range_map::RangeMap;
 use crate::lower::track::Track;
 
 /// How many references are followed to find the size of a variable.
 const MAX_TYPE_LINKS: usize = 16;
 
-/// An expression for each range of addresses, sorted.
-#[derive(Default)]
-pub struct Locations<'a>(Vec<(Range<u64>, Expression<Bytes<'a>>)>);
+/// The expression that holds at each offset of the input file.
+pub type Locations<'a> = RangeMap<(), Expression<Bytes<'a>>>;
 
-impl<'a> Locations<'a> {
-    fn read(unit: &Unit<'a>, entry: usize, name: DwAt) -> Result<Locations<'a>> {
-        let mut locations = Vec::new();
-        match unit.attribute(entry, name) {
-            Some(AttributeValue::Exprloc(expression)) => locations.push((0..u64::MAX, expression)),
-            Some(list) if let Some(mut list) = unit.reader().attr_locations(list)? => {
-                while let Some(item) = list.next()? {
-                    locations.push((item.range.begin..item.range.end, item.data));
-                }
-            }
-            _ => {}
+fn locations<'a>(unit: &Unit<'a>, entry: usize, name: DwAt, code: &Code) -> Result<Locations<'a>> {
+    let offset = |at: u64| u32::try_from(at).map_or(u32::MAX, |at| at.saturating_add(code.start));
+    let mut locations = Vec::new();
+    match unit.attribute(entry, name) {
+        Some(AttributeValue::Exprloc(expression)) => {
+            locations = vec![((), 0..u32::MAX, expression)]
         }
-        locations.retain(|location| !location.0.is_empty());
-        locations.sort_by_key(|location| location.0.start);
-        Ok(Locations(locations))
+        Some(list) if let Some(mut list) = unit.reader().attr_locations(list)? => {
+            while let Some(item) = list.next()? {
+                locations.push(((), offset(item.range.begin)..offset(item.range.end), item.data));
+            }
+        }
+        _ => {}
     }
-
-    pub fn at(&self, address: u32) -> Option<Expression<Bytes<'a>>> {
-        let after = self.0.partition_point(|location| location.0.start <= address.into());
-        let (range, expression) = self.0[..after].last()?;
-        range.contains(&address.into()).then_some(*expression)
-    }
+    Ok(RangeMap::new(locations))
 }
 
 pub struct Variable<'a> {
@@ -95,9 +88,9 @@ impl<'a> Routine<'a> {
         self.innermost.range(..=address).next_back().map_or(0, |found| *found.1)
     }
 
-    fn read_scopes(&mut self, units: &[Unit<'a>], root: EntryId) -> Result<()> {
+    fn read_scopes(&mut self, units: &[Unit<'a>], root: EntryId, code: &Code) -> Result<()> {
         let unit = &units[root.unit];
-        self.frame_base = Locations::read(unit, root.index, dw::DW_AT_frame_base)?;
+        self.frame_base = locations(unit, root.index, dw::DW_AT_frame_base, code)?;
         self.scopes[0].entry = root.index;
         // Each scope that the entry is in, with the index at which it ends.
         let mut open = vec![(0, unit.entries[root.index].end)];
@@ -111,7 +104,7 @@ impl<'a> Routine<'a> {
                 open.push((self.scopes.len(), entry.end));
                 self.scopes.push(Scope { entry: index, parent, variables: Vec::new() });
             } else if matches!(entry.tag, dw::DW_TAG_variable | dw::DW_TAG_formal_parameter) {
-                let locations = Locations::read(unit, index, dw::DW_AT_location)?;
+                let locations = locations(unit, index, dw::DW_AT_location, code)?;
                 let size = size_of(units, EntryId { index, ..root });
                 self.scopes[parent].variables.push(Variable { entry: index, locations, size });
             }
@@ -180,7 +173,7 @@ impl<'a> Routines<'a> {
             indices.filter_map(|index| input.body_of(index)).for_each(|body| is_used[body] = true);
         }
         let flaw = of_body.par_iter_mut().zip(is_used).find_map_first(|(routine, is_used)| {
-            routine.read_scopes(units, routine.subprogram.filter(|_| is_used)?).err()
+            routine.read_scopes(units, routine.subprogram.filter(|_| is_used)?, &input.code).err()
         });
         flaw.map_or(Ok(Routines { units, input, of_body }), Err)
     }

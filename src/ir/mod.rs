@@ -20,6 +20,7 @@ mod opcode;
 mod opcode_table;
 mod operands;
 mod parallel;
+pub(crate) mod range_map;
 mod renumber;
 mod sharing;
 mod survey;

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
+use super::range_map::RangeMap;
 use super::{Block, Const, Effects, Function, Value};
 
 /// Sources from here on are indices of [`Trail::sites`]. A larger input gets no trail.
@@ -54,20 +55,12 @@ pub(crate) struct Original {
     pub index: u32,
     /// Code before this offset runs at most once in a call.
     pub first_loop: u32,
-    /// Sorted by local, then by offset.
-    pub bindings: Vec<Binding>,
+    /// The label of what each local holds just before the instruction at an offset.
+    pub bindings: RangeMap<u32, u32>,
     /// Each label's value, seen as an address.
     pub addresses: Vec<Address>,
     /// In the order of their offsets.
     pub stores: Vec<Store>,
-}
-
-/// Says that over some offsets of the input, a local holds the value with this label.
-#[derive(Clone, Debug)]
-pub(crate) struct Binding {
-    pub local: u32,
-    pub offsets: Range<u32>,
-    pub label: u32,
 }
 
 /// A constant distance from a value of the function as it was lifted.
@@ -86,16 +79,6 @@ pub(crate) struct Store {
     pub size: u32,
     /// Whether the address comes from a global, as those of the function's own frame do.
     pub is_own: bool,
-}
-
-impl Original {
-    /// The label of what `local` holds just before the instruction at `offset`.
-    pub fn label_of(&self, local: u32, offset: u32) -> Option<usize> {
-        let after =
-            self.bindings.partition_point(|b| (b.local, b.offsets.start) <= (local, offset));
-        let binding = self.bindings[..after].last()?;
-        (binding.local == local && offset < binding.offsets.end).then_some(binding.label as usize)
-    }
 }
 
 /// A function's own code, or one inlined copy of another's.
@@ -241,6 +224,10 @@ impl Function {
 
     /// The instructions of `new` that are not in `old`, or are on the other side of some write there.
     pub(crate) fn reordered(&self, old: &[Value], new: &[Value]) -> Vec<Value> {
+        let mut rest = old.iter();
+        if new.iter().all(|inst| rest.any(|old| old == inst)) {
+            return Vec::new();
+        }
         let ranks: FxHashMap<Value, i64> = old.iter().copied().zip(0..).collect();
         let mut moved = Vec::new();
         let mut sweep = |insts: &mut dyn Iterator<Item = &Value>, direction: i64| {

@@ -11,7 +11,8 @@ use wasmparser::Operator;
 use super::body::Lifter;
 use crate::analysis::contents::{Content, Contents};
 use crate::analysis::{Cfg, Dominators};
-use crate::ir::trail::{Address, Binding, Frame, Label, Original, Store, Trail};
+use crate::ir::range_map::RangeMap;
+use crate::ir::trail::{Address, Frame, Label, Original, Store, Trail};
 use crate::ir::{Block, Effects, Function, Imm, Op, Value};
 
 /// How many constant additions an address is followed through. Compilers write two at most.
@@ -83,16 +84,16 @@ impl Recorder {
         let fate = func.fates();
         self.writes.iter_mut().for_each(|write| write.value = fate(write.value).expect("in use"));
         let (mut numbers, mut labels) = (SecondaryMap::<Value, Option<u32>>::new(), Vec::new());
-        let mut held = self.held(func, cfg, dominators);
-        held.sort_unstable();
-        for (local, start, end, value) in held {
+        let held = self.held(func, cfg, dominators);
+        let bind = |(local, start, end, value)| {
             let label = *numbers[value].get_or_insert_with(|| {
                 labels.push(Label::Value(value));
                 self.original.addresses.push(address(func, value, 0));
                 labels.len() as u32 - 1
             });
-            self.original.bindings.push(Binding { local, offsets: start..end, label });
-        }
+            (local, start..end, label)
+        };
+        self.original.bindings = RangeMap::new(held.into_iter().map(bind).collect());
         self.original.stores = stores(func, self.last);
         let original = Some(Arc::new(self.original));
         func.trail = Some(Trail::new(Frame { original, labels, ..Frame::default() }));
@@ -136,7 +137,9 @@ impl Recorder {
         let writes: Vec<_> = (often.iter())
             .filter_map(|write| Some((write.block, (column(write.local)?, write.value.into()))))
             .collect();
-        let Some(contents) = Contents::solve(func, cfg, locals.len(), &arrivals, &writes) else {
+        let Some(contents) =
+            Contents::solve(cfg, func.value_count(), locals.len(), &arrivals, &writes)
+        else {
             return held;
         };
 

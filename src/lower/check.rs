@@ -7,8 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::{Reg, StackCode, Step};
-use super::colour::Colouring;
-use super::locals::{Locals, Members};
+use super::locals::Locals;
 use crate::analysis::Cfg;
 use crate::ir::{Block, Function, Value};
 
@@ -19,23 +18,8 @@ enum Place {
     Elided(u32),
 }
 
-/// What is kept of a function until its locals are final.
-pub struct Evidence {
-    pub func: Function,
-    pub code: StackCode,
-    pub locals: Locals,
-    pub members: Members,
-}
-
-impl Evidence {
-    pub fn check(mut self, colouring: &Colouring) -> Result<(), String> {
-        self.locals.follow(colouring, &self.members);
-        check_allocation(&self.func, &self.code, &self.locals)
-    }
-}
-
 /// `func` and `code` are as leaving SSA made them, with the edge arguments still there.
-fn check_allocation(func: &Function, code: &StackCode, locals: &Locals) -> Result<(), String> {
+pub fn check_allocation(func: &Function, code: &StackCode, locals: &Locals) -> Result<(), String> {
     let place = |reg: Reg| locals.of_reg[reg].map_or(Place::Elided(reg.as_u32()), Place::Local);
     let wrong = |block: Block, place: Place, value: Value| {
         Err(format!("in {block}, {place:?} does not hold {value}"))

@@ -7,6 +7,7 @@ mod code;
 mod colour;
 mod copies;
 mod encode;
+mod evidence;
 mod flow;
 mod holdings;
 mod layout;
@@ -25,24 +26,25 @@ mod storage;
 mod structure;
 #[cfg(test)]
 mod tests;
+mod timeline;
 pub mod track;
 
 use cranelift_entity::SecondaryMap;
 use rayon::prelude::*;
 
-use self::check::Evidence;
-use self::code::{BlockCode, Reg, StackCode, Structured};
+use self::code::{BlockCode, StackCode, Structured};
 use self::colour::{Colouring, Sheet};
 use self::encode::body::{Body, declare, encode};
 use self::encode::names::LocalNames;
 use self::encode::types::TypeIndices;
-use self::holdings::Homes;
+use self::evidence::Evidence;
 use self::locals::{Locals, Members};
 use self::show::Listing;
 pub use self::show::Spelling;
+use self::timeline::Timeline;
 use self::track::Track;
 use crate::analysis::cost::Costs;
-use crate::ir::{Block, FuncId, Function, Module, Value};
+use crate::ir::{Block, FuncId, Function, Module};
 use crate::{Error, ErrorKind, panics};
 
 /// How hard the back end works to make a module compress well.
@@ -129,15 +131,22 @@ pub fn lower(mut module: Module, options: LowerOptions) -> Result<Lowered, Error
         }
     };
     panics::catch(|| "`lower`".into(), suit_compressor)?;
-    let (mut tracks, mut global_origins) = (Vec::new(), Vec::new());
+    let finish = |mut draft: Draft| {
+        let id = draft.id;
+        let track =
+            panics::catch(|| culprit(&module, id), || draft.review())?.map_err(|fault| {
+                let message = format!("{} allocated locals wrongly: {fault}", culprit(&module, id));
+                Error::new(ErrorKind::Internal, message)
+            })?;
+        Ok(((id, draft.body), track))
+    };
+    let finished: Vec<Result<_, Error>> = drafts.into_par_iter().map(finish).collect();
+    let (bodies, tracks): (Vec<_>, Vec<_>) = finished.into_iter().collect::<Result<_, _>>()?;
+    let tracks = tracks.into_iter().flatten().collect();
+    let mut global_origins = Vec::new();
     if options.track_variables {
-        let finish = || drafts.par_iter_mut().filter_map(Draft::finish_track).collect();
-        tracks = panics::catch(|| "`lower`".into(), finish)?;
         global_origins.extend(module.globals.values().map(|global| global.input_index));
     }
-    let checked: Vec<_> =
-        drafts.into_par_iter().map(|draft| draft.check(&module, options.check)).collect();
-    let bodies = checked.into_iter().collect::<Result<Vec<_>, _>>()?;
     let assembled = encode::assemble(&module, &types, &bodies, options.keep_names);
     Ok(Lowered { tracks, global_origins, budget_hits, ..assembled })
 }
@@ -152,7 +161,6 @@ struct Draft {
     body: Body,
     hit_budget: bool,
     evidence: Option<Box<Evidence>>,
-    track: Option<Box<(Track, Homes)>>,
 }
 
 impl Draft {
@@ -180,32 +188,16 @@ impl Draft {
         let track = options.track_variables.then(|| {
             let mut track = Track::new(&func, code, &offsets, body.bytes.len() as u32);
             track.origin = module.funcs[id].input_index;
-            let registers = std::mem::take(&mut finished.homes);
-            Box::new((track, Homes { registers, written: holdings::written(&code.steps) }))
+            finished.timeline.iter_mut().for_each(|timeline| timeline.join(code, &mut track));
+            track
         });
-        let hit_budget = finished.hit_budget;
-        Draft { id, body, hit_budget, evidence: finished.into_evidence(), track }
+        let (hit_budget, is_wanted) = (finished.hit_budget, options.check || track.is_some());
+        let evidence = is_wanted.then(|| Box::new(finished.into_evidence(track)));
+        Draft { id, body, hit_budget, evidence }
     }
 
-    fn finish_track(&mut self) -> Option<Track> {
-        let (mut track, homes) = *self.track.take()?;
-        if let Some(evidence) = self.evidence.as_mut().filter(|_| !track.frames.is_empty()) {
-            evidence.locals.follow(&self.body.colouring, &evidence.members);
-            holdings::find(&mut track, evidence, &homes);
-        }
-        Some(track)
-    }
-
-    fn check(self, module: &Module, is_wanted: bool) -> Result<(FuncId, Body), Error> {
-        let Draft { id, body, evidence, .. } = self;
-        let evidence = evidence.filter(|_| is_wanted);
-        match evidence.and_then(|evidence| evidence.check(&body.colouring).err()) {
-            Some(fault) => Err(Error::new(
-                ErrorKind::Internal,
-                format!("{} allocated locals wrongly: {fault}", culprit(module, id)),
-            )),
-            None => Ok((id, body)),
-        }
+    fn review(&mut self) -> Result<Option<Track>, String> {
+        self.evidence.take().map_or(Ok(None), |evidence| evidence.review(&self.body.colouring))
     }
 }
 
@@ -234,7 +226,7 @@ pub fn show_stage(module: &Module, func: &Function, stage: &str, names: &dyn Spe
     let mut trace = Trace { wanted: Some((stage, names)), text: String::new() };
     let options = LowerOptions { check: true, ..LowerOptions::default() };
     let (finished, colouring) = lower_function(module, &mut func, options, &mut trace);
-    let fault = finished.into_evidence().and_then(|evidence| evidence.check(&colouring).err());
+    let fault = finished.into_evidence(None).review(&colouring).err();
     let fault = fault.map_or(String::new(), |fault| format!("; wrong allocation: {fault}\n"));
     trace.text + &fault
 }
@@ -261,16 +253,14 @@ struct Finished {
     locals: Locals,
     members: Members,
     hit_budget: bool,
-    /// The function as it left SSA, if it is to be checked or its variables tracked.
     out_of_ssa: Option<(Function, StackCode)>,
-    /// With that, each value's register.
-    homes: Vec<(Value, Reg)>,
+    timeline: Option<Timeline>,
 }
 
 impl Finished {
-    fn into_evidence(self) -> Option<Box<Evidence>> {
-        let (func, code) = self.out_of_ssa?;
-        Some(Box::new(Evidence { func, code, locals: self.locals, members: self.members }))
+    fn into_evidence(self, track: Option<Track>) -> Evidence {
+        let Finished { locals, members, out_of_ssa, timeline, .. } = self;
+        Evidence { locals, members, out_of_ssa, timeline, track }
     }
 }
 
@@ -294,11 +284,10 @@ fn lower_function(
     let mut copies =
         copies::place(func, &prepared, &blocks, &registers, &liveness, &mut classes, &moves);
     rewrite::rewrite(func, &mut blocks, &registers, &classes, &mut copies);
-    let (mut out_of_ssa, mut homes) = (None, Vec::new());
-    if options.check || options.track_variables {
-        out_of_ssa = Some((func.clone(), blocks.clone()));
-        homes.extend(registers.values.iter().map(|(reg, &value)| (value, classes.of(reg))));
-    }
+    let homes = || Vec::from_iter(registers.values.iter().map(|(reg, &it)| (it, classes.of(reg))));
+    let out_of_ssa = options.check.then(|| (func.clone(), blocks.clone()));
+    let timeline =
+        options.track_variables.then(|| Timeline::new(func, &blocks, &homes())).flatten();
 
     let reads = flow::count_reads(func, &blocks, &copies.read_by_edge);
     let exit = flow::settle(func, &mut blocks, &reads);
@@ -326,7 +315,7 @@ fn lower_function(
     if let Some((func, blocks)) = &out_of_ssa {
         trace.after("coalesce", |names| {
             let listing = Listing { func, names, locals: Some(&locals), exit: None };
-            listing.homes(&homes) + &listing.blocks(blocks)
+            listing.homes(&homes()) + &listing.blocks(blocks)
         });
     }
     let (colouring, members) = match options.effort {
@@ -336,5 +325,5 @@ fn lower_function(
     let hit_budget =
         liveness.hit_budget || classes.hit_budget || copies.hit_budget || locals.hit_budget;
     let blocks = blocks.blocks;
-    (Finished { code, blocks, locals, members, hit_budget, out_of_ssa, homes }, colouring)
+    (Finished { code, blocks, locals, members, hit_budget, out_of_ssa, timeline }, colouring)
 }

@@ -3,9 +3,8 @@
 //! Each instruction or branch makes a [`Stop`] with the pushes before it and the write after it. No
 //! local changes until that write has run, so one *moment* describes the whole stop.
 
-use std::ops::Range;
-
 use super::code::{Construct, Step, Structured};
+use crate::ir::range_map::RangeMap;
 use crate::ir::trail::{Frame, Site};
 use crate::ir::{Function, Op, Value};
 
@@ -18,7 +17,7 @@ pub struct Stop {
     /// The instruction that it belongs to.
     pub(super) inst: Option<Value>,
     pub site: Site,
-    /// When it runs, as [`Track::local_of`] counts. Absent if it shows no variables.
+    /// When it runs, as [`Track::holdings`] counts. Absent if it shows no variables.
     pub moment: Option<u32>,
     /// Whether it is on the same side of every write to memory as it was in the input.
     pub in_order: bool,
@@ -35,14 +34,6 @@ pub enum Kind {
     Idle,
 }
 
-/// A local that holds a value for some moments.
-#[derive(Clone, Debug)]
-pub struct Holding {
-    pub value: Value,
-    pub moments: Range<u32>,
-    pub local: u32,
-}
-
 /// What debug information needs to know of a body in the output.
 #[derive(Debug, Default)]
 pub struct Track {
@@ -53,8 +44,8 @@ pub struct Track {
     /// Empty if nothing in it came from the input.
     pub frames: Vec<Frame>,
     pub stops: Vec<Stop>,
-    /// Sorted by value, then by moment.
-    pub(super) holdings: Vec<Holding>,
+    /// The local that holds each labelled value at a moment.
+    pub holdings: RangeMap<Value, u32>,
 }
 
 impl Track {
@@ -71,14 +62,6 @@ impl Track {
             stop.is_write = stop.kind == Kind::Action && func.is_write(inst);
         }
         Track { length, frames: func.frames(), stops, ..Track::default() }
-    }
-
-    /// The local that holds `value` at this moment.
-    pub fn local_of(&self, value: Value, moment: u32) -> Option<u32> {
-        let after =
-            self.holdings.partition_point(|h| (h.value, h.moments.start) <= (value, moment));
-        let holding = self.holdings[..after].last()?;
-        (holding.value == value && moment < holding.moments.end).then_some(holding.local)
     }
 }
 
