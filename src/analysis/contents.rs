@@ -23,7 +23,8 @@ pub struct Contents<'a> {
     width: usize,
     /// A row for each block: what it leaves in the locals.
     exits: Vec<Content>,
-    visited: Vec<bool>,
+    /// The step at which each row last changed, or 0 before its first.
+    changed_at: Vec<usize>,
 }
 
 impl<'a> Contents<'a> {
@@ -44,20 +45,25 @@ impl<'a> Contents<'a> {
             return None;
         }
         let (arrivals, writes) = (Lists::group(count, arrivals), Lists::group(count, writes));
-        let (exits, visited) = (vec![None.into(); count * width], vec![false; count]);
-        let mut this = Contents { cfg, arrivals, width, exits, visited };
-        let mut row = Vec::new();
-        for _ in 0..sweeps {
-            let mut changed = false;
+        let (exits, changed_at) = (vec![None.into(); count * width], vec![0; count]);
+        let mut this = Contents { cfg, arrivals, width, exits, changed_at };
+        let (mut row, mut step, mut last_change) = (Vec::new(), 0, 0);
+        for sweep in 0..sweeps {
             for &block in blocks {
+                step += 1;
+                let is_news = |from: Block| this.changed_at[from.index()] + blocks.len() >= step;
+                if sweep > 0 && !cfg.incoming(block).iter().any(|edge| is_news(edge.from)) {
+                    continue;
+                }
                 this.at_start(block, &mut row);
                 writes[block].iter().for_each(|&(local, content)| row[local as usize] = content);
                 let exit = &mut this.exits[block.index() * width..][..width];
-                changed |=
-                    !std::mem::replace(&mut this.visited[block.index()], true) || *exit != row;
-                exit.copy_from_slice(&row);
+                if sweep == 0 || *exit != row {
+                    exit.copy_from_slice(&row);
+                    (this.changed_at[block.index()], last_change) = (step, step);
+                }
             }
-            if !changed {
+            if last_change + blocks.len() <= step {
                 return Some(this);
             }
         }
@@ -67,7 +73,7 @@ impl<'a> Contents<'a> {
     /// Fills `row` with what each local holds where `block` starts.
     pub fn at_start(&self, block: Block, row: &mut Vec<Content>) {
         let sources = self.cfg.incoming(block).iter().map(|edge| edge.from.index());
-        let mut exits = (sources.filter(|&from| self.visited[from]))
+        let mut exits = (sources.filter(|&from| self.changed_at[from] > 0))
             .map(|from| &self.exits[from * self.width..][..self.width]);
         row.clear();
         row.extend_from_slice(exits.next().unwrap_or_default());

@@ -20,12 +20,21 @@ pub struct Liveness {
 impl Liveness {
     /// Finds the live sets, unless they are too large.
     pub fn compute(func: &Function, cfg: &Cfg) -> Option<Liveness> {
+        Liveness::among(func, cfg, |_| true)
+    }
+
+    /// [`Liveness::compute`], with only the values that are wanted.
+    pub(crate) fn among(
+        func: &Function,
+        cfg: &Cfg,
+        is_wanted: impl Fn(Value) -> bool,
+    ) -> Option<Liveness> {
         let budget = BUDGET_FLOOR + BUDGET_PER_VALUE * func.value_count();
         let homes = defining_blocks(func);
         let mut remote_uses = Vec::new();
         for &block in cfg.reverse_postorder() {
             func.for_each_use(block, |value| {
-                if homes[value].expand().is_some_and(|home| home != block) {
+                if homes[value].expand().is_some_and(|home| home != block) && is_wanted(value) {
                     remote_uses.push((value, block));
                 }
             });
@@ -34,7 +43,7 @@ impl Liveness {
         // The last value that was found live at the end of each block.
         let mut latest = func.block_map(PackedOption::<Value>::default());
         let (mut live_out, mut pending) = (Vec::new(), Vec::new());
-        for (value, home) in homes.iter() {
+        for (value, home) in homes.iter().filter(|&(value, _)| !users[value].is_empty()) {
             pending.extend_from_slice(&users[value]);
             pending.dedup();
             while let Some(block) = pending.pop() {

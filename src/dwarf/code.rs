@@ -211,7 +211,7 @@ impl<'a> Placer<'_, 'a> {
             }
         };
         if node.call.line != 0
-            && let Some(file) = self.writer.file(node.call.unit, node.call.file, self.unit)
+            && let Some(file) = self.writer.file(node.call.unit(), node.call.file(), self.unit)
         {
             attributes.extend([
                 (dw::DW_AT_call_file, file),

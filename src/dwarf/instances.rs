@@ -73,17 +73,19 @@ impl Instance {
         tree.add(None, 0, home, 0, Line::default());
         let first = addresses.end - track.length;
         let ends = track.stops.iter().skip(1).map(|next| next.start).chain([track.length]);
-        let spans = Vec::from_iter(
-            track
-                .stops
-                .iter()
-                .zip(ends)
-                .map(|(stop, end)| (first + stop.start..first + end, tree.node_of(stop.site))),
-        );
-        for (span, node) in &spans {
-            let mut next = *node;
+        // Stops in a row are mostly in one scope.
+        let (mut frame, mut offsets, mut node) = (0, 0..0, None);
+        let spans = Vec::from_iter(track.stops.iter().zip(ends).map(|(stop, end)| {
+            if stop.site.frame != frame || !offsets.contains(&stop.site.offset) {
+                (frame, offsets) = (stop.site.frame, 0..0);
+                node = tree.node_of(stop.site, &mut offsets);
+            }
+            (first + stop.start..first + end, node)
+        }));
+        for run in spans.chunk_by(|a, b| a.1 == b.1) {
+            let mut next = run[0].1;
             while let Some(node) = next {
-                extend(&mut tree.nodes[node].ranges, span.clone());
+                extend(&mut tree.nodes[node].ranges, run[0].0.start..run[run.len() - 1].0.end);
                 next = tree.nodes[node].parent;
             }
         }
@@ -133,9 +135,10 @@ impl<'t, 'a> Tree<'t, 'a> {
         self.locate(site).map_or(Line::default(), |(routine, address)| routine.line_at(address))
     }
 
-    fn key_of(&self, site: Site) -> (usize, usize) {
-        let scope = self.locate(site).map_or(0, |(routine, at)| routine.scope_at(at.into()));
-        (site.frame as usize, scope)
+    /// The frame and the scope of a site. Narrows `around` to offsets that have the same.
+    fn key_of(&self, site: Site, around: &mut Range<u32>) -> (usize, usize) {
+        let scope = self.locate(site).and_then(|it| it.0.innermost.get((), site.offset, around));
+        (site.frame as usize, scope.unwrap_or(0))
     }
 
     fn add(&mut self, parent: Option<usize>, frame: usize, body: usize, scope: usize, call: Line) {
@@ -156,10 +159,12 @@ impl<'t, 'a> Tree<'t, 'a> {
         });
     }
 
-    /// The innermost scope of a site, which is added with those around it.
-    fn node_of(&mut self, site: Site) -> Option<usize> {
-        self.locate(site)?;
-        let (mut key, mut missing) = (self.key_of(site), Vec::new());
+    /// The innermost scope of a site, which is added with those around it. If the site has a position,
+    /// `around` becomes offsets that have the same answer.
+    fn node_of(&mut self, site: Site, around: &mut Range<u32>) -> Option<usize> {
+        let Range { start, end } = self.locate(site)?.0.addresses;
+        *around = self.routines.input.code.offsets(start.into()..end.into());
+        let (mut key, mut missing) = (self.key_of(site, around), Vec::new());
         let mut node = loop {
             if let Some(&node) = self.found.get(&key) {
                 break node;
@@ -170,7 +175,7 @@ impl<'t, 'a> Tree<'t, 'a> {
                 key.1 = self.routines.of_body[body].scopes[scope].parent;
             } else {
                 let site = self.track.frames[frame].call?;
-                (key, call) = (self.key_of(site), self.line_of(site));
+                (key, call) = (self.key_of(site, &mut (0..0)), self.line_of(site));
             }
             missing.push((frame, scope, call));
             if missing.len() > MAX_DEPTH {
@@ -200,7 +205,7 @@ impl<'t, 'a> Tree<'t, 'a> {
         for (stop, (span, node)) in self.track.stops.iter().zip(spans) {
             let line = node.map_or(Line::default(), |_| self.line_of(stop.site));
             let is_action = stop.kind == Kind::Action && line.line != 0;
-            let place = (stop.site.frame, Line { column: 0, ..line });
+            let place = (stop.site.frame, line.without_column());
             let is_past = |end: &mut u32| stop.site.frame != 0 || stop.site.offset >= *end;
             let ends_prologue = is_action && prologue_end.take_if(is_past).is_some();
             let is_statement =

@@ -127,7 +127,7 @@ impl LineTable {
     ) {
         let file_of = |row: &super::instances::Row| {
             let line = Some(row.line).filter(|line| line.line != 0)?;
-            self.file(units, line.unit, line.file, strings)
+            self.file(units, line.unit(), line.file(), strings)
         };
         let files = Vec::from_iter(instance.rows.iter().map(file_of));
         // Even a row with no line names a file.

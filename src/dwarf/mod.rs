@@ -100,6 +100,12 @@ impl Code {
         code
     }
 
+    /// Where in the file these addresses are.
+    fn offsets(&self, addresses: Range<u64>) -> Range<u32> {
+        let offset = |at| u32::try_from(at).map_or(u32::MAX, |at| at.saturating_add(self.start));
+        offset(addresses.start)..offset(addresses.end)
+    }
+
     /// The body that `address` is in, its size prefix included. Dead code is at 0, or past the end.
     fn body_at(&self, address: u64) -> Option<usize> {
         let body = self.bodies.partition_point(|body| u64::from(body.end) <= address);

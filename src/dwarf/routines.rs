@@ -15,10 +15,9 @@ use crate::lower::track::Track;
 const MAX_TYPE_LINKS: usize = 16;
 
 /// The expression that holds at each offset of the input file.
-pub type Locations<'a> = RangeMap<(), Expression<Bytes<'a>>>;
+type Locations<'a> = RangeMap<(), Expression<Bytes<'a>>>;
 
 fn locations<'a>(unit: &Unit<'a>, entry: usize, name: DwAt, code: &Code) -> Result<Locations<'a>> {
-    let offset = |at: u64| u32::try_from(at).map_or(u32::MAX, |at| at.saturating_add(code.start));
     let mut locations = Vec::new();
     match unit.attribute(entry, name) {
         Some(AttributeValue::Exprloc(expression)) => {
@@ -26,7 +25,7 @@ fn locations<'a>(unit: &Unit<'a>, entry: usize, name: DwAt, code: &Code) -> Resu
         }
         Some(list) if let Some(mut list) = unit.reader().attr_locations(list)? => {
             while let Some(item) = list.next()? {
-                locations.push(((), offset(item.range.begin)..offset(item.range.end), item.data));
+                locations.push(((), code.offsets(item.range.begin..item.range.end), item.data));
             }
         }
         _ => {}
@@ -56,11 +55,11 @@ pub struct Routine<'a> {
     pub addresses: Range<u32>,
     pub subprogram: Option<EntryId>,
     pub rows: Option<&'a Rows>,
-    pub frame_base: Locations<'a>,
+    pub frame_base: Option<Variable<'a>>,
     /// The first is the function itself.
     pub scopes: Vec<Scope<'a>>,
-    /// Each address from which on a scope is the innermost.
-    innermost: BTreeMap<u64, usize>,
+    /// The innermost scope at each offset of the input file, unless that is the function.
+    pub innermost: RangeMap<(), usize>,
 }
 
 pub fn is_scope(tag: DwTag) -> bool {
@@ -75,7 +74,7 @@ pub fn is_scope(tag: DwTag) -> bool {
 
 impl<'a> Routine<'a> {
     pub fn unit(&self) -> Option<usize> {
-        self.subprogram.map(|entry| entry.unit).or_else(|| Some(self.rows?.lines.first()?.1.unit))
+        self.subprogram.map(|entry| entry.unit).or_else(|| Some(self.rows?.lines.first()?.1.unit()))
     }
 
     pub fn line_at(&self, address: u32) -> Line {
@@ -84,23 +83,20 @@ impl<'a> Routine<'a> {
         found.map(|row| row.1).filter(|line| line.line != 0).unwrap_or_default()
     }
 
-    pub fn scope_at(&self, address: u64) -> usize {
-        self.innermost.range(..=address).next_back().map_or(0, |found| *found.1)
-    }
-
     fn read_scopes(&mut self, units: &[Unit<'a>], root: EntryId, code: &Code) -> Result<()> {
         let unit = &units[root.unit];
-        self.frame_base = locations(unit, root.index, dw::DW_AT_frame_base, code)?;
+        let base = locations(unit, root.index, dw::DW_AT_frame_base, code)?;
+        self.frame_base = Some(Variable { entry: root.index, locations: base, size: None });
         self.scopes[0].entry = root.index;
         // Each scope that the entry is in, with the index at which it ends.
         let mut open = vec![(0, unit.entries[root.index].end)];
-        let mut index = root.index + 1;
+        let (mut index, mut cover) = (root.index + 1, Cover::default());
         loop {
             while open.pop_if(|scope| scope.1 <= index).is_some() {}
-            let Some(&(parent, _)) = open.last() else { return Ok(()) };
+            let Some(&(parent, _)) = open.last() else { break };
             let entry = &unit.entries[index];
             if is_scope(entry.tag) && unit.has_code(index) {
-                unit.ranges(index)?.into_iter().for_each(|it| self.cover(it, self.scopes.len()));
+                unit.ranges(index)?.into_iter().for_each(|it| cover.add(it, self.scopes.len()));
                 open.push((self.scopes.len(), entry.end));
                 self.scopes.push(Scope { entry: index, parent, variables: Vec::new() });
             } else if matches!(entry.tag, dw::DW_TAG_variable | dw::DW_TAG_formal_parameter) {
@@ -113,12 +109,22 @@ impl<'a> Routine<'a> {
                 entry.tag == dw::DW_TAG_lexical_block || open[open.len() - 1].0 != parent;
             index = if is_entered { index + 1 } else { entry.end };
         }
+        let steps = cover.0.iter().zip(cover.0.keys().skip(1));
+        let stretches = steps.map(|((&start, &scope), &end)| ((), code.offsets(start..end), scope));
+        self.innermost = RangeMap::new(stretches.collect());
+        Ok(())
     }
+}
 
-    fn cover(&mut self, range: Range<u64>, scope: usize) {
-        let after = self.scope_at(range.end);
-        self.innermost.extract_if(range.clone(), |_, _| true).for_each(drop);
-        self.innermost.extend([(range.start, scope), (range.end, after)]);
+/// Each address from which on a scope is the innermost of those so far.
+#[derive(Default)]
+struct Cover(BTreeMap<u64, usize>);
+
+impl Cover {
+    fn add(&mut self, range: Range<u64>, scope: usize) {
+        let after = self.0.range(..=range.end).next_back().map_or(0, |found| *found.1);
+        self.0.extract_if(range.clone(), |_, _| true).for_each(drop);
+        self.0.extend([(range.start, scope), (range.end, after)]);
     }
 }
 

@@ -7,6 +7,9 @@ use rayon::prelude::*;
 
 use super::{Bytes, Flaw, Input, MAX_DEPTH, Result};
 
+/// A little less than compilers take, so that the list need not grow.
+const BYTES_PER_ATTRIBUTE: usize = 3;
+
 pub type Value<'a> = AttributeValue<Bytes<'a>>;
 
 /// An entry of the input: the index of its unit, and its own in that.
@@ -18,7 +21,6 @@ pub struct EntryId {
 
 pub struct Entry {
     pub tag: DwTag,
-    offset: gimli::UnitOffset,
     pub parent: usize,
     /// The index after its last descendant.
     pub end: usize,
@@ -29,10 +31,24 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Line {
     /// The unit whose table `file` is an index of.
-    pub unit: usize,
-    pub file: u64,
+    unit: u32,
+    file: u32,
     pub line: u32,
     pub column: u32,
+}
+
+impl Line {
+    pub fn unit(self) -> usize {
+        self.unit as usize
+    }
+
+    pub fn file(self) -> u64 {
+        self.file.into()
+    }
+
+    pub fn without_column(self) -> Line {
+        Line { column: 0, ..self }
+    }
 }
 
 /// The rows of one body.
@@ -49,6 +65,8 @@ pub struct Unit<'a> {
     unit: gimli::Unit<Bytes<'a>>,
     /// In preorder, so the root is the first.
     pub entries: Vec<Entry>,
+    /// Where each entry is.
+    offsets: Vec<gimli::UnitOffset>,
     attributes: Vec<(DwAt, Value<'a>)>,
     pub rows: Vec<Rows>,
 }
@@ -71,10 +89,11 @@ pub fn read<'a>(dwarf: &'a gimli::Dwarf<Bytes<'a>>, input: &Input) -> Result<Vec
         if unit.dwo_id.is_some() {
             return Err(Flaw("it has split units".into()));
         }
-        let (entries, attributes) = Default::default();
-        let mut unit = Unit { dwarf, unit, entries, attributes, rows: Vec::new() };
+        let (entries, offsets, rows) = Default::default();
+        let attributes = Vec::with_capacity(unit.header.unit_length() / BYTES_PER_ATTRIBUTE);
+        let mut unit = Unit { dwarf, unit, entries, offsets, attributes, rows };
         unit.read_entries()?;
-        unit.read_rows(index, input)?;
+        unit.read_rows(index as u32, input)?;
         Ok(unit)
     };
     // The first flaw is the same on any number of threads.
@@ -94,7 +113,7 @@ pub fn follow(units: &[Unit<'_>], unit: usize, reference: Value<'_>) -> Option<E
         }
         _ => return None,
     };
-    let index = units[unit].entries.binary_search_by_key(&offset, |entry| entry.offset).ok()?;
+    let index = units[unit].offsets.binary_search(&offset).ok()?;
     Some(EntryId { unit, index })
 }
 
@@ -147,9 +166,9 @@ impl<'a> Unit<'a> {
             }
             let start = self.attributes.len();
             self.attributes.extend(entry.attrs().iter().map(|it| (it.name(), it.value())));
+            self.offsets.push(entry.offset());
             self.entries.push(Entry {
                 tag: entry.tag(),
-                offset: entry.offset(),
                 parent: open.last().copied().unwrap_or(0),
                 end: index + 1,
                 attributes: start..self.attributes.len(),
@@ -167,7 +186,7 @@ impl<'a> Unit<'a> {
         }
     }
 
-    fn read_rows(&mut self, unit: usize, input: &Input) -> Result<()> {
+    fn read_rows(&mut self, unit: u32, input: &Input) -> Result<()> {
         let Some(program) = self.unit.line_program.clone() else { return Ok(()) };
         let mut reader = program.rows();
         let (mut is_live, mut current) = (None, None);
@@ -187,7 +206,8 @@ impl<'a> Unit<'a> {
                     gimli::ColumnType::Column(column) => column.get() as u32,
                 };
                 let address = row.address() as u32;
-                rows.lines.push((address, Line { unit, file: row.file_index(), line, column }));
+                let file = row.file_index().try_into().unwrap_or(u32::MAX);
+                rows.lines.push((address, Line { unit, file, line, column }));
                 if row.prologue_end() && rows.prologue_end == 0 {
                     rows.prologue_end = address;
                 }

@@ -1,6 +1,6 @@
 //! Lists where each variable is over the stops of one body.
 //!
-//! The work is stops times variables, so it has a budget.
+//! At worst the work is stops times variables, so it has a budget.
 
 use std::ops::Range;
 
@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 
 use super::expression::{Globals, Translator};
 use super::instances::{Instance, Span};
-use super::routines::Routines;
+use super::routines::{Routines, Variable};
 use super::stores::LostStores;
-use super::view::{Location, Memo, View};
+use super::view::{Location, View, Window};
 use crate::lower::track::{Kind, Track};
 
 const BUDGET_PER_STOP: usize = 256;
@@ -20,16 +20,75 @@ const BUDGET_FLOOR: usize = 1_000_000;
 #[derive(Default)]
 pub struct LocationList(pub Vec<(Range<u32>, SmallVec<[u8; 16]>)>);
 
+/// The addresses of some stops in a row.
+#[derive(Clone, Copy, Default)]
+struct Run {
+    /// Only idle code is between this and `start`.
+    idle_from: u32,
+    start: u32,
+    end: u32,
+}
+
 impl LocationList {
-    /// Goes on with the last range if that is alike and reaches `idle_from`.
-    fn extend(&mut self, span: &Range<u32>, idle_from: u32, location: &Location) {
+    fn extend(&mut self, run: Run, location: &Location) {
         let Some(expression) = location.expression() else { return };
         match self.0.last_mut() {
-            Some((range, last)) if range.end >= idle_from && **last == *expression => {
-                range.end = span.end;
+            Some((range, last)) if range.end >= run.idle_from && **last == *expression => {
+                range.end = run.end;
             }
-            _ => self.0.push((span.clone(), expression.into())),
+            _ => self.0.push((run.start..run.end, expression.into())),
         }
+    }
+}
+
+/// Follows the variables of one scope in one frame.
+#[derive(Default)]
+struct Watch {
+    lists: Vec<LocationList>,
+    /// Their latest locations where memory is out of order, and where it is in order.
+    latest: [Vec<Location>; 2],
+    /// The stops since any may have moved, which are not in the lists yet.
+    run: Run,
+    in_order: bool,
+    window: Window,
+}
+
+impl Watch {
+    /// Takes in the next stop. Nothing if that exceeds the budget.
+    fn observe<'a>(
+        &mut self,
+        view: &View<'_, 'a>,
+        variables: &[Variable<'a>],
+        stop: Run,
+        budget: &mut usize,
+    ) -> Option<&[Location]> {
+        let goes_on = self.run.end >= stop.idle_from && self.in_order == view.in_order;
+        if !(goes_on && view.is_in(&self.window)) {
+            *budget = budget.checked_sub(variables.len())?;
+            self.end_run();
+            (self.run, self.in_order, self.window) = (stop, view.in_order, Window::ALL);
+            let latest = &mut self.latest[usize::from(view.in_order)];
+            latest.resize_with(variables.len(), Location::default);
+            for (variable, location) in variables.iter().zip(latest) {
+                if !view.is_in(&location.window) {
+                    view.locate(variable, location);
+                }
+                self.window.narrow(&location.window);
+            }
+        }
+        self.run.end = stop.end;
+        Some(&self.latest[usize::from(self.in_order)])
+    }
+
+    fn end_run(&mut self) {
+        let latest = &self.latest[usize::from(self.in_order)];
+        self.lists.resize_with(latest.len(), LocationList::default);
+        self.lists.iter_mut().zip(latest).for_each(|(list, it)| list.extend(self.run, it));
+    }
+
+    fn finish(mut self) -> Vec<LocationList> {
+        self.end_run();
+        self.lists
     }
 }
 
@@ -40,50 +99,55 @@ pub fn locate(
     track: &Track,
     spans: &[Span],
     instance: &mut Instance,
+) {
+    let watches = |count| Vec::from_iter(std::iter::repeat_with(Watch::default).take(count));
+    let (mut bases, mut scopes) = (watches(track.frames.len()), watches(instance.nodes.len()));
+    // What was found before the budget ran out still holds.
+    watch(routines, globals, track, spans, instance, &mut bases, &mut scopes);
+    let own_base = bases.into_iter().next().and_then(|watch| watch.finish().pop());
+    instance.frame_base = own_base.unwrap_or_default();
+    instance.nodes.iter_mut().zip(scopes).for_each(|(node, it)| node.locations = it.finish());
+}
+
+/// Shows each stop to the watch of each frame base and scope that it is in.
+fn watch(
+    routines: &Routines<'_>,
+    globals: &Globals,
+    track: &Track,
+    spans: &[Span],
+    Instance { nodes, unit, .. }: &Instance,
+    bases: &mut [Watch],
+    scopes: &mut [Watch],
 ) -> Option<()> {
-    let mut budget = BUDGET_FLOOR + BUDGET_PER_STOP * spans.len();
-    let lost = LostStores::find(track, &mut budget)?;
-    let mut bases = Vec::from_iter(track.frames.iter().map(|_| Memo::default()));
-    let mut memos = Vec::from_iter(instance.nodes.iter().map(|_| Vec::new()));
-    let mut idle_from = 0;
+    let budget = &mut (BUDGET_FLOOR + BUDGET_PER_STOP * spans.len());
+    let lost = LostStores::find(track, budget)?;
+    let mut run = Run::default();
     for (stop, (span, node)) in track.stops.iter().zip(spans) {
         if stop.kind == Kind::Idle {
             continue;
         }
-        let idle_from = std::mem::replace(&mut idle_from, span.end);
+        run = Run { idle_from: run.end, start: span.start, end: span.end };
         let Some(moment) = stop.moment else { continue };
         let (mut next, mut site, mut in_order) = (*node, stop.site, stop.in_order);
         // From the innermost frame outward, each at the call that leads to the one before.
         while let (number, offset) = (site.frame as usize, site.offset)
-            && let Some(first) = next.filter(|&node| instance.nodes[node].frame == number)
+            && let Some(first) = next.filter(|&node| nodes[node].frame == number)
             && !site.displaced
             && offset >= routines.input.code.start
         {
             let (frame, lost) = (&track.frames[number], &lost[number]);
-            let routine = &routines.of_body[instance.nodes[first].body];
-            let unit = routines.units[routine.unit().unwrap_or(instance.unit)].reader();
+            let routine = &routines.of_body[nodes[first].body];
+            let unit = routines.units[routine.unit().unwrap_or(*unit)].reader();
             let translator = Translator { unit, globals };
             in_order &= !lost.precede(offset);
             let view =
                 View { translator, track, frame, lost, offset, moment, in_order, base: None };
-            let base = view.locate(&routine.frame_base, None, &mut bases[number]);
-            if frame.call.is_none() {
-                instance.frame_base.extend(span, idle_from, base);
-            }
-            let view = View { base: Some(base), ..view };
-            while let Some((node, memos)) = next.map(|it| (&mut instance.nodes[it], &mut memos[it]))
-                && node.frame == number
-            {
-                let variables = &routine.scopes[node.scope].variables;
-                budget = budget.checked_sub(variables.len())?;
-                node.locations.resize_with(variables.len(), LocationList::default);
-                memos.resize_with(variables.len(), Memo::default);
-                for ((variable, list), memo) in variables.iter().zip(&mut node.locations).zip(memos)
-                {
-                    let location = view.locate(&variable.locations, variable.size, memo);
-                    list.extend(span, idle_from, location);
-                }
-                next = node.parent;
+            let base = bases[number].observe(&view, routine.frame_base.as_slice(), run, budget)?;
+            let view = View { base: base.first(), ..view };
+            while let Some(node) = next.filter(|&node| nodes[node].frame == number) {
+                let variables = &routine.scopes[nodes[node].scope].variables;
+                scopes[node].observe(&view, variables, run, budget)?;
+                next = nodes[node].parent;
             }
             site = frame.call.unwrap_or_default();
         }

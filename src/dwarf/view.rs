@@ -12,17 +12,32 @@ use gimli::constants as dw;
 use wasm_encoder::Encode;
 
 use super::expression::{self, Reach, State, Translator, Whereabouts};
-use super::routines::Locations;
+use super::routines::Variable;
 use super::stores::LostStores;
 use crate::ir::range_map::narrow;
 use crate::ir::trail::{Address, Frame, Label};
 use crate::lower::track::Track;
 
-/// Where a variable or a frame base is, at the stops within some offsets and moments.
+/// The stops within some offsets and moments. By default there are none.
 #[derive(Default)]
-pub struct Location {
+pub struct Window {
     offsets: Range<u32>,
     moments: Range<u32>,
+}
+
+impl Window {
+    pub const ALL: Window = Window { offsets: 0..u32::MAX, moments: 0..u32::MAX };
+
+    pub fn narrow(&mut self, other: &Window) {
+        narrow(&mut self.offsets, &other.offsets);
+        narrow(&mut self.moments, &other.moments);
+    }
+}
+
+/// Where a variable or a frame base is, throughout a window.
+#[derive(Default)]
+pub struct Location {
+    pub window: Window,
     /// Absent if it is nowhere.
     reach: Option<Reach>,
     expression: Vec<u8>,
@@ -34,10 +49,6 @@ impl Location {
     }
 }
 
-/// The latest locations of one variable in one frame: where memory is out of order, and where not.
-#[derive(Default)]
-pub struct Memo([Location; 2]);
-
 pub struct View<'v, 'a> {
     pub translator: Translator<'v, 'a>,
     pub track: &'v Track,
@@ -47,32 +58,22 @@ pub struct View<'v, 'a> {
     pub moment: u32,
     /// Whether memory is as the input had it, but for the lost stores.
     pub in_order: bool,
-    /// The frame base, unless that is what is being located.
+    /// The frame base, unless there is none or it is what is being located.
     pub base: Option<&'v Location>,
 }
 
 impl<'a> View<'_, 'a> {
-    /// Where the variable is that the input has at `locations`.
-    #[inline]
-    pub fn locate<'m>(
-        &self,
-        locations: &Locations<'a>,
-        size: Option<u64>,
-        memo: &'m mut Memo,
-    ) -> &'m Location {
-        let location = &mut memo.0[usize::from(self.in_order)];
-        if !(location.offsets.contains(&self.offset) && location.moments.contains(&self.moment)) {
-            self.update(locations, size, location);
-        }
-        location
+    pub fn is_in(&self, window: &Window) -> bool {
+        window.offsets.contains(&self.offset) && window.moments.contains(&self.moment)
     }
 
-    fn update(&self, locations: &Locations<'a>, size: Option<u64>, location: &mut Location) {
-        let Location { offsets, moments, reach, expression } = location;
-        (*offsets, *moments) = (0..u32::MAX, 0..u32::MAX);
-        *reach = locations.get((), self.offset, offsets).and_then(|original| {
-            let mut inquiry = Inquiry { view: self, size, offsets, moments };
-            self.translator.translate(original, &mut inquiry, expression)
+    /// Replaces `location` by that of `variable`.
+    pub fn locate(&self, variable: &Variable<'a>, location: &mut Location) {
+        let Location { window, reach, expression } = location;
+        *window = Window::ALL;
+        *reach = variable.locations.get((), self.offset, &mut window.offsets).and_then(|input| {
+            let mut inquiry = Inquiry { view: self, size: variable.size, window };
+            self.translator.translate(input, &mut inquiry, expression)
         });
     }
 }
@@ -82,18 +83,18 @@ struct Inquiry<'i, 'a> {
     view: &'i View<'i, 'a>,
     /// The size of the variable.
     size: Option<u64>,
-    offsets: &'i mut Range<u32>,
-    moments: &'i mut Range<u32>,
+    window: &'i mut Window,
 }
 
 impl State for Inquiry<'_, '_> {
     fn local(&mut self, index: u32) -> Option<(Whereabouts, Address)> {
         let &View { track, frame, offset, moment, .. } = self.view;
+        let Window { offsets, moments } = self.window;
         let original = frame.original.as_ref()?;
-        let label = original.bindings.get(index, offset, self.offsets)? as usize;
+        let label = original.bindings.get(index, offset, offsets)? as usize;
         let whereabouts = match *frame.labels.get(label)? {
             Label::Lost => return None,
-            Label::Value(it) => Whereabouts::Local(track.holdings.get(it, moment, self.moments)?),
+            Label::Value(value) => Whereabouts::Local(track.holdings.get(value, moment, moments)?),
             Label::Bits(bits) => Whereabouts::Constant(bits),
         };
         Some((whereabouts, original.addresses[label]))
@@ -101,8 +102,7 @@ impl State for Inquiry<'_, '_> {
 
     fn in_frame(&mut self, distance: i64, out: &mut Vec<u8>) -> Option<Reach> {
         let base = self.view.base?;
-        narrow(self.offsets, &base.offsets);
-        narrow(self.moments, &base.moments);
+        self.window.narrow(&base.window);
         let pushes_base = base.expression()?.strip_suffix(&[dw::DW_OP_stack_value.0])?;
         // An inlined frame has no frame base in DWARF.
         if self.view.frame.call.is_none() {

@@ -110,11 +110,8 @@ impl Function {
                 continue;
             }
             for inst in data.all_insts() {
-                let (node, mut is_stale) = (&mut self.nodes[inst], false);
-                node.for_each_place(&self.pools, |value, is_operand| {
-                    is_stale |= is_operand & aliases[value].is_some();
-                });
-                if is_stale {
+                let node = &mut self.nodes[inst];
+                if node.has_operand(&self.pools, |value| aliases[value].is_some()) {
                     resolve_all(&mut aliases, node.args_mut(&mut self.pools));
                 }
             }

@@ -144,6 +144,14 @@ impl Node {
         visit(self.args[1], self.arg_count > 1);
     }
 
+    /// See [`Function::has_operand`](super::Function::has_operand).
+    #[inline]
+    pub fn has_operand(&self, pools: &Pools, test: impl Fn(Value) -> bool) -> bool {
+        let mut found = false;
+        self.for_each_place(pools, |value, is_operand| found |= is_operand & test(value));
+        found
+    }
+
     #[inline]
     pub fn args_mut<'a>(&'a mut self, pools: &'a mut Pools) -> &'a mut [Value] {
         match self.arg_count {

@@ -26,9 +26,7 @@ impl Function {
     /// Whether an operand passes `test`, which is cheap and takes any value.
     #[inline]
     pub(crate) fn has_operand(&self, inst: Value, test: impl Fn(Value) -> bool) -> bool {
-        let mut found = false;
-        self.for_each_place(inst, |value, is_operand| found |= is_operand & test(value));
-        found
+        self.nodes[inst].has_operand(&self.pools, test)
     }
 
     /// Adds the operands and edge arguments in `block` to `counts`.

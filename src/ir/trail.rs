@@ -13,7 +13,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::range_map::RangeMap;
@@ -188,7 +187,7 @@ impl Function {
 
     /// For each value, what a label on it has come to.
     pub(crate) fn fates(&self) -> impl Fn(Value) -> Option<Value> + use<> {
-        let mut fates = SecondaryMap::<Value, Option<Option<Value>>>::new();
+        let mut fates = self.value_map(None::<Option<Value>>);
         for &(old, new) in self.trail.iter().flat_map(|trail| trail.log.iter().rev()) {
             fates[old] = Some(new.and_then(|new| fates[new].unwrap_or(Some(new))));
         }
@@ -286,8 +285,15 @@ impl<'a> Transfer<'a> {
     pub fn position(&mut self, value: Value, to: &mut Function, copy: Value) {
         let site = self.from.site(self.from.position(value));
         let Some(trail) = to.trail.as_mut().filter(|_| site.offset != 0) else { return };
+        let frame = self.frames.get(&site.frame).copied();
+        let frame = frame.unwrap_or_else(|| self.add_frame(site.frame, trail));
+        to.details[copy].source = trail.position(Site { frame, ..site }).0;
+    }
+
+    /// Copies a frame, after those around it that are missing. Returns its new number.
+    fn add_frame(&mut self, frame: u32, trail: &mut Trail) -> u32 {
         let outward = |&frame: &u32| Some(self.old_frame(frame).call?.frame);
-        let chain = std::iter::successors(Some(site.frame), outward);
+        let chain = std::iter::successors(Some(frame), outward);
         let missing = Vec::from_iter(chain.take_while(|frame| !self.frames.contains_key(frame)));
         for frame in missing.into_iter().rev() {
             let &Frame { ref original, call, is_shared, .. } = self.old_frame(frame);
@@ -296,8 +302,7 @@ impl<'a> Transfer<'a> {
             let (original, call) = (original.clone(), call.or(self.call));
             trail.frames.push(Frame { original, call, labels: Vec::new(), is_shared });
         }
-        to.details[copy].source =
-            trail.position(Site { frame: self.frames[&site.frame], ..site }).0;
+        self.frames[&frame]
     }
 
     /// Hands each label to the copy of its value.

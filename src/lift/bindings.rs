@@ -83,8 +83,10 @@ impl Recorder {
     pub fn finish(mut self, func: &mut Function, cfg: &Cfg, dominators: &Dominators) {
         let fate = func.fates();
         self.writes.iter_mut().for_each(|write| write.value = fate(write.value).expect("in use"));
-        let (mut numbers, mut labels) = (SecondaryMap::<Value, Option<u32>>::new(), Vec::new());
+        let (mut numbers, mut labels) = (func.value_map(None), Vec::new());
         let held = self.held(func, cfg, dominators);
+        labels.reserve(held.len());
+        self.original.addresses.reserve(held.len());
         let bind = |(local, start, end, value)| {
             let label = *numbers[value].get_or_insert_with(|| {
                 labels.push(Label::Value(value));

@@ -53,7 +53,7 @@ impl Timeline {
         let (cfg, lifetimes) = (Cfg::compute(func), lifetimes(func, &frames));
         let is_brief = |value: &&Value| lifetimes[**value] == Lifetime::WhileNeeded;
         let liveness = match lifetimes.values().any(|&it| it == Lifetime::WhileNeeded) {
-            true => Some(Liveness::compute(func, &cfg)?),
+            true => Some(Liveness::among(func, &cfg, |value| is_brief(&&value))?),
             false => None,
         };
         let mut moments = func.value_map(None);

@@ -50,7 +50,8 @@ pub struct Track {
 
 impl Track {
     pub(super) fn new(func: &Function, code: &Structured, offsets: &[u32], length: u32) -> Track {
-        let mut cutter = Cutter::default();
+        let stops = Vec::with_capacity(code.steps.len() / 2);
+        let mut cutter = Cutter { stops, ..Cutter::default() };
         for (&step, &offset) in code.steps.iter().zip(offsets) {
             cutter.step(func, code, step, offset);
         }

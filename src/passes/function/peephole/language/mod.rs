@@ -22,6 +22,9 @@ pub const TOPICS: &[(&str, &str)] = topics! {
     "selects.rules" "widths.rules" "demanded.rules" "floats.rules" "vectors.rules"
 };
 
+/// A little less text than stands for a rule, so that the list need not grow.
+const BYTES_PER_RULE: usize = 16;
+
 /// A rewrite at one width.
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -160,15 +163,15 @@ impl Rule {
 
 /// Compiles a rule file. An error points at the line.
 pub fn compile(source: &'static str) -> Result<Vec<Rule>, Error> {
-    let rules = compile_unchecked(source)?;
+    let mut rules = Vec::new();
+    compile_unchecked(source, &mut rules)?;
     for rule in &rules {
         check::check(rule).map_err(|message| mistake(source, rule.text, message))?;
     }
     Ok(rules)
 }
 
-fn compile_unchecked(source: &'static str) -> Result<Vec<Rule>, Error> {
-    let mut rules = Vec::new();
+fn compile_unchecked(source: &'static str, rules: &mut Vec<Rule>) -> Result<(), Error> {
     let mut heading = None;
     for line in source.trim_start_matches('\u{feff}').lines() {
         let text = line.split('#').next().unwrap_or(line).trim();
@@ -179,10 +182,10 @@ fn compile_unchecked(source: &'static str) -> Result<Vec<Rule>, Error> {
             let heading = heading.as_ref().ok_or_else(|| {
                 located("no heading yet".into()).with_help("start with a line such as `my-rules:`")
             })?;
-            elaborate::expand(heading, text, &mut rules).map_err(located)?;
+            elaborate::expand(heading, text, rules).map_err(located)?;
         }
     }
-    Ok(rules)
+    Ok(())
 }
 
 /// An error about `line`, which is a part of `source`.
@@ -193,9 +196,11 @@ fn mistake(source: &str, line: &str, message: String) -> Error {
 
 /// The rules of all the [`TOPICS`], in order of priority.
 pub fn built_in() -> Vec<Rule> {
-    let compiled =
-        |&(name, source)| compile_unchecked(source).unwrap_or_else(|why| panic!("{name}: {why}"));
-    TOPICS.iter().flat_map(compiled).collect()
+    let mut rules = Vec::with_capacity(TOPICS.iter().map(|it| it.1.len() / BYTES_PER_RULE).sum());
+    for (name, source) in TOPICS {
+        compile_unchecked(source, &mut rules).unwrap_or_else(|why| panic!("{name}: {why}"));
+    }
+    rules
 }
 
 #[cfg(test)]
