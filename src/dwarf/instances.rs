@@ -12,6 +12,7 @@ use super::expression::Globals;
 use super::routines::{Routine, Routines};
 use super::units::Line;
 use super::variables::{self, LocationList};
+use crate::ir::range_map::Finger;
 use crate::ir::trail::Site;
 use crate::lower::track::{Kind, Track};
 
@@ -131,8 +132,8 @@ impl<'t, 'a> Tree<'t, 'a> {
         routine.addresses.contains(&address).then_some((routine, address))
     }
 
-    fn line_of(&self, site: Site) -> Line {
-        self.locate(site).map_or(Line::default(), |(routine, address)| routine.line_at(address))
+    fn line_of(&self, site: Site, finger: &mut Finger) -> Line {
+        self.locate(site).map_or(Line::default(), |(routine, at)| routine.line_at(at, finger))
     }
 
     /// The frame and the scope of a site. Narrows `around` to offsets that have the same.
@@ -175,7 +176,8 @@ impl<'t, 'a> Tree<'t, 'a> {
                 key.1 = self.routines.of_body[body].scopes[scope].parent;
             } else {
                 let site = self.track.frames[frame].call?;
-                (key, call) = (self.key_of(site, &mut (0..0)), self.line_of(site));
+                (key, call) =
+                    (self.key_of(site, &mut (0..0)), self.line_of(site, &mut Finger::default()));
             }
             missing.push((frame, scope, call));
             if missing.len() > MAX_DEPTH {
@@ -197,13 +199,14 @@ impl<'t, 'a> Tree<'t, 'a> {
     /// The input marks a statement at its first push, which SSA does not keep. So a statement starts
     /// wherever an action is on another line than the one before.
     fn rows(&self, home: &Routine<'_>, start: u32, spans: &[Span]) -> Vec<Row> {
-        let line = home.line_at(home.addresses.start);
+        let finger = &mut Finger::default();
+        let line = home.line_at(home.addresses.start, finger);
         let mut rows = vec![Row { address: start, line, is_statement: true, ends_prologue: false }];
         let mut prologue_end =
             home.rows.map(|rows| rows.prologue_end + self.routines.input.code.start);
         let mut statement = None;
         for (stop, (span, node)) in self.track.stops.iter().zip(spans) {
-            let line = node.map_or(Line::default(), |_| self.line_of(stop.site));
+            let line = node.map_or(Line::default(), |_| self.line_of(stop.site, finger));
             let is_action = stop.kind == Kind::Action && line.line != 0;
             let place = (stop.site.frame, line.without_column());
             let is_past = |end: &mut u32| stop.site.frame != 0 || stop.site.offset >= *end;

@@ -106,6 +106,10 @@ impl Code {
         offset(addresses.start)..offset(addresses.end)
     }
 
+    fn is_in(&self, body: usize, address: u64) -> bool {
+        u32::try_from(address).is_ok_and(|address| self.bodies[body].contains(&address))
+    }
+
     /// The body that `address` is in, its size prefix included. Dead code is at 0, or past the end.
     fn body_at(&self, address: u64) -> Option<usize> {
         let body = self.bodies.partition_point(|body| u64::from(body.end) <= address);

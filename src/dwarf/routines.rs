@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::units::{EntryId, Line, Rows, Unit, follow};
 use super::{Bytes, Code, Flaw, Input, Result};
-use crate::ir::range_map::RangeMap;
+use crate::ir::range_map::{Finger, RangeMap};
 use crate::lower::track::Track;
 
 /// How many references are followed to find the size of a variable.
@@ -74,13 +74,12 @@ pub fn is_scope(tag: DwTag) -> bool {
 
 impl<'a> Routine<'a> {
     pub fn unit(&self) -> Option<usize> {
-        self.subprogram.map(|entry| entry.unit).or_else(|| Some(self.rows?.lines.first()?.1.unit()))
+        self.subprogram.map(|entry| entry.unit).or(self.rows.map(|rows| rows.unit))
     }
 
-    pub fn line_at(&self, address: u32) -> Line {
-        let lines = self.rows.map_or(&[][..], |rows| &rows.lines);
-        let found = lines[..lines.partition_point(|row| row.0 <= address)].last();
-        found.map(|row| row.1).filter(|line| line.line != 0).unwrap_or_default()
+    pub fn line_at(&self, address: u32, finger: &mut Finger) -> Line {
+        let found = self.rows.and_then(|rows| rows.lines.get_near((), address, finger));
+        found.filter(|line| line.line != 0).unwrap_or_default()
     }
 
     fn read_scopes(&mut self, units: &[Unit<'a>], root: EntryId, code: &Code) -> Result<()> {

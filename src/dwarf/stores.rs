@@ -8,14 +8,16 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::expression::Reach;
+use crate::ir::range_map::{Finger, RangeMap};
 use crate::ir::trail::{Address, Original};
 use crate::lower::track::Track;
 
 /// Those of one frame.
 #[derive(Default)]
 pub struct LostStores {
-    /// Each is sorted and disjoint.
-    offsets: Vec<Range<u32>>,
+    /// From each to the end of its block.
+    offsets: RangeMap<(), ()>,
+    /// Sorted and disjoint.
     addresses: Vec<Range<Address>>,
     /// Whether one went through a pointer, which may lead into a caller's frame.
     may_reach_callers: bool,
@@ -51,13 +53,13 @@ impl LostStores {
                 (store.offsets.clone(), store.address..beyond(store.address, store.size.into()))
             })
             .unzip();
-        let (offsets, addresses) = (disjoint(offsets), disjoint(addresses));
-        LostStores { offsets, addresses, may_reach_callers, in_callee: false }
+        let offsets = RangeMap::new(disjoint(offsets).into_iter().map(|it| ((), it, ())).collect());
+        LostStores { offsets, addresses: disjoint(addresses), may_reach_callers, in_callee: false }
     }
 
     /// Whether one came before `offset` in its block.
-    pub fn precede(&self, offset: u32) -> bool {
-        overlaps(&self.offsets, offset..offset + 1)
+    pub fn precede(&self, offset: u32, finger: &mut Finger) -> bool {
+        self.offsets.get_near((), offset, finger).is_some()
     }
 
     /// Whether one may have written to a variable of this size.
@@ -69,7 +71,8 @@ impl LostStores {
             }
             Reach::At(address) => address..beyond(address, size.unwrap_or(u64::MAX)),
         };
-        self.in_callee || overlaps(&self.addresses, addresses)
+        let first = self.addresses.partition_point(|lost| lost.end <= addresses.start);
+        self.in_callee || self.addresses.get(first).is_some_and(|lost| lost.start < addresses.end)
     }
 }
 
@@ -85,9 +88,4 @@ fn disjoint<T: Copy + Ord>(mut ranges: Vec<Range<T>>) -> Vec<Range<T>> {
         touches
     });
     ranges
-}
-
-fn overlaps<T: Copy + Ord>(ranges: &[Range<T>], wanted: Range<T>) -> bool {
-    let first = ranges.partition_point(|range| range.end <= wanted.start);
-    ranges.get(first).is_some_and(|range| range.start < wanted.end)
 }

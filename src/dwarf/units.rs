@@ -6,6 +6,7 @@ use gimli::{AttributeValue, DwAt, DwTag, UnitRef, UnitType, constants as dw};
 use rayon::prelude::*;
 
 use super::{Bytes, Flaw, Input, MAX_DEPTH, Result};
+use crate::ir::range_map::RangeMap;
 
 /// A little less than compilers take, so that the list need not grow.
 const BYTES_PER_ATTRIBUTE: usize = 3;
@@ -54,9 +55,10 @@ impl Line {
 /// The rows of one body.
 #[derive(Default)]
 pub struct Rows {
+    pub unit: usize,
     pub body: usize,
-    /// Each address from which on a line holds, in order.
-    pub lines: Vec<(u32, Line)>,
+    /// By address.
+    pub lines: RangeMap<(), Line>,
     pub prologue_end: u32,
 }
 
@@ -191,13 +193,14 @@ impl<'a> Unit<'a> {
         let mut reader = program.rows();
         let (mut is_live, mut current) = (None, None);
         while let Some((_, row)) = reader.next_row()? {
-            let body = input.code.body_at(row.address());
+            let is_inside = |&body: &usize| input.code.is_in(body, row.address());
+            let body = current.filter(is_inside).or_else(|| input.code.body_at(row.address()));
             // The later rows of a removed function may well look like addresses in another.
             let is_kept = *is_live.get_or_insert(body.is_some());
             let body = body.filter(|_| is_kept);
             if let Some(body) = body.filter(|&body| !row.end_sequence() || current == Some(body)) {
                 if current.replace(body) != Some(body) {
-                    self.rows.push(Rows { body, ..Rows::default() });
+                    self.rows.push(Rows { unit: unit as usize, body, ..Rows::default() });
                 }
                 let rows = self.rows.last_mut().expect("one was just added");
                 let line = row.line().filter(|_| !row.end_sequence()).map_or(0, u64::from) as u32;
@@ -207,7 +210,7 @@ impl<'a> Unit<'a> {
                 };
                 let address = row.address() as u32;
                 let file = row.file_index().try_into().unwrap_or(u32::MAX);
-                rows.lines.push((address, Line { unit, file, line, column }));
+                rows.lines.push((), address..u32::MAX, Line { unit, file, line, column });
                 if row.prologue_end() && rows.prologue_end == 0 {
                     rows.prologue_end = address;
                 }

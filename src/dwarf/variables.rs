@@ -11,6 +11,7 @@ use super::instances::{Instance, Span};
 use super::routines::{Routines, Variable};
 use super::stores::LostStores;
 use super::view::{Location, View, Window};
+use crate::ir::range_map::Finger;
 use crate::lower::track::{Kind, Track};
 
 const BUDGET_PER_STOP: usize = 256;
@@ -121,7 +122,7 @@ fn watch(
 ) -> Option<()> {
     let budget = &mut (BUDGET_FLOOR + BUDGET_PER_STOP * spans.len());
     let lost = LostStores::find(track, budget)?;
-    let mut run = Run::default();
+    let (mut run, mut fingers) = (Run::default(), vec![Finger::default(); lost.len()]);
     for (stop, (span, node)) in track.stops.iter().zip(spans) {
         if stop.kind == Kind::Idle {
             continue;
@@ -139,7 +140,7 @@ fn watch(
             let routine = &routines.of_body[nodes[first].body];
             let unit = routines.units[routine.unit().unwrap_or(*unit)].reader();
             let translator = Translator { unit, globals };
-            in_order &= !lost.precede(offset);
+            in_order &= !lost.precede(offset, &mut fingers[number]);
             let view =
                 View { translator, track, frame, lost, offset, moment, in_order, base: None };
             let base = bases[number].observe(&view, routine.frame_base.as_slice(), run, budget)?;

@@ -6,6 +6,10 @@ use std::ops::Range;
 #[derive(Debug)]
 pub(crate) struct RangeMap<K, V>(Vec<(K, Range<u32>, V)>);
 
+/// Where the last search ended. Any is right, and a near one is quick.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Finger(usize);
+
 impl<K, V> Default for RangeMap<K, V> {
     fn default() -> Self {
         RangeMap(Vec::new())
@@ -17,6 +21,25 @@ impl<K: Copy + Ord, V: Copy> RangeMap<K, V> {
         entries.retain(|(_, range, _)| !range.is_empty());
         entries.sort_by_key(|(key, range, _)| (*key, range.start));
         RangeMap(entries)
+    }
+
+    /// Adds an entry that sorts after all the others.
+    pub fn push(&mut self, key: K, range: Range<u32>, value: V) {
+        self.0.push((key, range, value));
+    }
+
+    /// The value of `key` at `point`, for points that mostly go up in small steps.
+    pub fn get_near(&self, key: K, point: u32, Finger(at): &mut Finger) -> Option<V> {
+        let has_started =
+            |(own, range, _): &(K, Range<u32>, V)| (*own, range.start) <= (key, point);
+        *at = match self.0.get(*at..*at + 3) {
+            Some([first, second, third]) if has_started(first) && !has_started(third) => {
+                *at + usize::from(has_started(second))
+            }
+            _ => self.0.partition_point(has_started).checked_sub(1)?,
+        };
+        let (own, range, value) = &self.0[*at];
+        (*own == key && point < range.end).then_some(*value)
     }
 
     /// The value of `key` at `point`. Narrows `around` to points that have the same answer.
@@ -54,10 +77,11 @@ mod tests {
                 let last = started.filter(|it| !it.1.is_empty()).max_by_key(|it| it.1.start)?;
                 last.1.contains(&point).then_some(last.2)
             };
-            let map = RangeMap::new(entries.clone());
+            let (map, mut finger) = (RangeMap::new(entries.clone()), Finger::default());
             for (key, point) in (0..3).flat_map(|key| (0..32).map(move |point| (key, point))) {
                 let mut around = 0..32;
                 let found = map.get(key, point, &mut around);
+                assert_eq!(map.get_near(key, point, &mut finger), found, "{entries:?}");
                 assert!(around.contains(&point), "{entries:?}");
                 assert!(around.all(|other| expected(key, other) == found), "{entries:?}");
             }

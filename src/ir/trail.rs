@@ -283,7 +283,11 @@ impl<'a> Transfer<'a> {
 
     /// Gives `copy` the position of `value`.
     pub fn position(&mut self, value: Value, to: &mut Function, copy: Value) {
-        let site = self.from.site(self.from.position(value));
+        let position = self.from.position(value);
+        if self.call.is_none() && (1..FIRST_SITE).contains(&position.0) {
+            return to.set_position(copy, position);
+        }
+        let site = self.from.site(position);
         let Some(trail) = to.trail.as_mut().filter(|_| site.offset != 0) else { return };
         let frame = self.frames.get(&site.frame).copied();
         let frame = frame.unwrap_or_else(|| self.add_frame(site.frame, trail));

@@ -284,10 +284,9 @@ fn lower_function(
     let mut copies =
         copies::place(func, &prepared, &blocks, &registers, &liveness, &mut classes, &moves);
     rewrite::rewrite(func, &mut blocks, &registers, &classes, &mut copies);
-    let homes = || Vec::from_iter(registers.values.iter().map(|(reg, &it)| (it, classes.of(reg))));
     let out_of_ssa = options.check.then(|| (func.clone(), blocks.clone()));
-    let timeline =
-        options.track_variables.then(|| Timeline::new(func, &blocks, &homes())).flatten();
+    let home_of = |value| Some(classes.of(registers.of_value[value].expand()?));
+    let timeline = options.track_variables.then(|| Timeline::new(func, &blocks, home_of)).flatten();
 
     let reads = flow::count_reads(func, &blocks, &copies.read_by_edge);
     let exit = flow::settle(func, &mut blocks, &reads);
@@ -315,7 +314,8 @@ fn lower_function(
     if let Some((func, blocks)) = &out_of_ssa {
         trace.after("coalesce", |names| {
             let listing = Listing { func, names, locals: Some(&locals), exit: None };
-            listing.homes(&homes()) + &listing.blocks(blocks)
+            let homes = registers.values.iter().map(|(reg, &value)| (value, classes.of(reg)));
+            listing.homes(&Vec::from_iter(homes)) + &listing.blocks(blocks)
         });
     }
     let (colouring, members) = match options.effort {

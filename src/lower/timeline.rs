@@ -13,7 +13,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::code::{Access, Reg, StackCode, Step, Structured};
 use super::track::{Kind, Track};
-use crate::analysis::{Cfg, Lists, Liveness, use_counts};
+use crate::analysis::{Cfg, Liveness, use_counts};
 use crate::ir::trail::{Frame, Label, Site};
 use crate::ir::{Block, Function, Op, Value};
 
@@ -25,6 +25,14 @@ pub enum Lifetime {
     UntilOverwritten,
 }
 
+/// One block's part of a [`Timeline`].
+pub struct Passage {
+    pub block: Block,
+    pub moments: Range<u32>,
+    pub writes: Range<usize>,
+    pub needs: Range<usize>,
+}
+
 /// A moment is an instruction or a terminator. They are counted in reverse postorder.
 pub struct Timeline {
     pub cfg: Cfg,
@@ -33,39 +41,42 @@ pub struct Timeline {
     pub params: Vec<Value>,
     /// The parameters that are in their registers when their blocks start.
     pub arrivals: Vec<(Block, Reg, Value)>,
-    /// Each block in order, with its moments.
-    pub blocks: Vec<(Block, Range<u32>)>,
+    pub passages: Vec<Passage>,
     /// Each write, with the first moment that sees it.
-    pub writes: Lists<Block, (u32, Access)>,
-    /// For the values that last only while needed: one past each moment that needs them, in order.
-    pub needs: Lists<Block, (Value, u32)>,
+    pub writes: Vec<(u32, Access)>,
+    /// For the values that last only while needed: one past each moment that needs them.
+    pub needs: Vec<(Value, u32)>,
     /// The values that are still written to their registers in the final code.
     pub written: SecondaryMap<Value, bool>,
+    frames: Vec<Frame>,
     /// The moment of each instruction, and whether it has kept its place among the writes to memory.
     moments: SecondaryMap<Value, Option<(u32, bool)>>,
 }
 
 impl Timeline {
-    /// `func` and `code` are as leaving SSA made them, and `homes` has the register of each value.
-    /// Nothing if it has no trail, or if that is too much work.
-    pub fn new(func: &Function, code: &StackCode, homes: &[(Value, Reg)]) -> Option<Timeline> {
+    /// `func` and `code` are as leaving SSA made them, and `home_of` is the register of a value.
+    /// Nothing if the function has no trail.
+    pub fn new(
+        func: &Function,
+        code: &StackCode,
+        home_of: impl Fn(Value) -> Option<Reg>,
+    ) -> Option<Timeline> {
         let frames = Some(func.frames()).filter(|frames| !frames.is_empty())?;
-        let (cfg, lifetimes) = (Cfg::compute(func), lifetimes(func, &frames));
+        let (cfg, mut lifetimes) = (Cfg::compute(func), lifetimes(func, &frames));
+        let liveness = brief_liveness(func, &cfg, &mut lifetimes);
         let is_brief = |value: &&Value| lifetimes[**value] == Lifetime::WhileNeeded;
-        let liveness = match lifetimes.values().any(|&it| it == Lifetime::WhileNeeded) {
-            true => Some(Liveness::among(func, &cfg, |value| is_brief(&&value))?),
-            false => None,
-        };
         let mut moments = func.value_map(None);
-        let (mut blocks, mut writes, mut needs) = (Vec::new(), Vec::new(), Vec::new());
+        let mut passages = Vec::with_capacity(cfg.reverse_postorder().len());
+        let (mut writes, mut needs) = (Vec::new(), Vec::new());
         let (mut start, mut insts) = (0, Vec::new());
         for &block in cfg.reverse_postorder() {
+            let (first_write, first_need) = (writes.len(), needs.len());
             insts.clear();
             for &step in code.of(block) {
                 match step {
                     Step::Inst(inst) => insts.push(inst),
                     Step::Set(access) | Step::Tee(access) => {
-                        writes.push((block, (start + insts.len() as u32, access)));
+                        writes.push((start + insts.len() as u32, access));
                     }
                     _ => {}
                 }
@@ -74,7 +85,7 @@ impl Timeline {
             for (moment, &inst) in (start..).zip(insts.iter().chain([&terminator])) {
                 moments[inst] = Some((moment, true));
                 let args = func.args(inst).iter().filter(is_brief);
-                needs.extend(args.map(|&arg| (block, (arg, moment + 1))));
+                needs.extend(args.map(|&arg| (arg, moment + 1)));
             }
             for inst in func.reordered(func[block].insts(), &insts) {
                 moments[inst] = moments[inst].map(|(moment, _)| (moment, false));
@@ -85,8 +96,9 @@ impl Timeline {
             }
             let passed = func[block].edges().iter().flat_map(|edge| &edge.args);
             let live_out = liveness.as_ref().map_or(&[][..], |liveness| liveness.live_out(block));
-            needs.extend(passed.chain(live_out).filter(is_brief).map(|&it| (block, (it, end))));
-            blocks.push((block, start..end));
+            needs.extend(passed.chain(live_out).filter(is_brief).map(|&value| (value, end)));
+            let (writes, needs) = (first_write..writes.len(), first_need..needs.len());
+            passages.push(Passage { block, moments: start..end, writes, needs });
             start = end;
         }
         Some(Timeline {
@@ -94,18 +106,24 @@ impl Timeline {
             value_count: func.value_count(),
             lifetimes,
             params: func.params().to_vec(),
-            arrivals: arrivals(func, code, homes),
-            blocks,
-            writes: Lists::group(func.block_count(), &writes),
-            needs: Lists::group(func.block_count(), &needs),
-            written: SecondaryMap::new(),
+            arrivals: arrivals(func, &writes, home_of),
+            passages,
+            writes,
+            needs,
+            written: func.value_map(false),
+            frames,
             moments,
         })
     }
 
-    /// Takes note of the final code, and gives each action of its track a moment.
+    /// Takes note of the final code, and gives its track the frames, and each action a moment.
     pub fn join(&mut self, code: &Structured, track: &mut Track) {
-        self.written = written(&code.steps);
+        for step in &code.steps {
+            if let Step::Set(access) | Step::Tee(access) = step {
+                self.written[access.value] |= !access.is_copy;
+            }
+        }
+        track.frames = std::mem::take(&mut self.frames);
         let moments = std::mem::take(&mut self.moments);
         for stop in track.stops.iter_mut().filter(|stop| stop.kind == Kind::Action) {
             if let Some((moment, in_order)) = stop.inst.and_then(|inst| moments[inst]) {
@@ -115,26 +133,36 @@ impl Timeline {
     }
 }
 
-/// The values that `steps` write to their own registers.
-fn written(steps: &[Step]) -> SecondaryMap<Value, bool> {
-    let mut written = SecondaryMap::new();
-    for step in steps {
-        if let Step::Set(access) | Step::Tee(access) = step {
-            written[access.value] |= !access.is_copy;
-        }
+/// Where the values are live that last only while needed. If that is too much work, they are given up.
+fn brief_liveness(
+    func: &Function,
+    cfg: &Cfg,
+    lifetimes: &mut SecondaryMap<Value, Lifetime>,
+) -> Option<Liveness> {
+    lifetimes.values().find(|&&lifetime| lifetime == Lifetime::WhileNeeded)?;
+    let liveness = Liveness::among(func, cfg, |value| lifetimes[value] == Lifetime::WhileNeeded);
+    if liveness.is_none() {
+        let brief = lifetimes.values_mut().filter(|lifetime| **lifetime == Lifetime::WhileNeeded);
+        brief.for_each(|lifetime| *lifetime = Lifetime::Unlabelled);
     }
-    written
+    liveness
 }
 
-fn arrivals(func: &Function, code: &StackCode, homes: &[(Value, Reg)]) -> Vec<(Block, Reg, Value)> {
-    let (uses, set_by_block) = (use_counts(func), written(&code.steps));
-    let mut reg_of = func.value_map(None);
-    for &(value, reg) in homes.iter().filter(|home| uses[home.0] > 0 && !set_by_block[home.0]) {
-        reg_of[value] = Some(reg);
-    }
+fn arrivals(
+    func: &Function,
+    writes: &[(u32, Access)],
+    home_of: impl Fn(Value) -> Option<Reg>,
+) -> Vec<(Block, Reg, Value)> {
     let blocks = func.blocks().filter(|&block| block != func.entry());
     let params = blocks.flat_map(|block| func[block].params.iter().map(move |&it| (block, it)));
-    params.filter_map(|(block, param)| Some((block, reg_of[param]?, param))).collect()
+    let mut arrivals = Vec::from_iter(params.filter_map(|(at, it)| Some((at, home_of(it)?, it))));
+    if !arrivals.is_empty() {
+        // Nothing is passed for an unused one, and one that its block sets comes on the stack.
+        let (uses, mut is_set) = (use_counts(func), func.value_map(false));
+        writes.iter().for_each(|(_, access)| is_set[access.value] |= !access.is_copy);
+        arrivals.retain(|&(_, _, param)| uses[param] > 0 && !is_set[param]);
+    }
+    arrivals
 }
 
 fn lifetimes(func: &Function, frames: &[Frame]) -> SecondaryMap<Value, Lifetime> {

@@ -62,7 +62,7 @@ impl Track {
             stop.site = func.site(func.position(inst));
             stop.is_write = stop.kind == Kind::Action && func.is_write(inst);
         }
-        Track { length, frames: func.frames(), stops, ..Track::default() }
+        Track { length, stops, ..Track::default() }
     }
 }
 

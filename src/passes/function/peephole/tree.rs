@@ -4,10 +4,9 @@
 //! each operator that a pattern looks into. A node at depth `d` tests slot `d`, so rules that start
 //! alike share their tests. Each way to commute a pattern is a path of its own.
 
-use std::collections::VecDeque;
 use std::sync::LazyLock;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::language::{self, MAX_SLOTS, MAX_VARIABLES, Rule, Scope, Term};
 use crate::ir::{Const, Features, Op};
@@ -32,7 +31,7 @@ pub struct Node {
     constant: u16,
     anything: u16,
     /// The rules whose patterns have matched once this node is reached.
-    pub matches: Vec<Match>,
+    pub matches: SmallVec<[Match; 1]>,
 }
 
 /// One way in which a rule's pattern lies in the slots.
@@ -78,7 +77,8 @@ impl Tree {
     }
 
     fn new(rules: Vec<Rule>) -> Tree {
-        let (roots, nodes) = (vec![[0; 3]; Op::ALL.len()], vec![Node::default()]);
+        let (roots, mut nodes) = (vec![[0; 3]; Op::ALL.len()], Vec::with_capacity(4 * rules.len()));
+        nodes.push(Node::default());
         let mut tree = Tree { rules: Vec::new(), roots, nodes };
         // Patterns as written go first, so that a rewrite keeps the order of operands if it can.
         let numbered = || (0..).zip(&rules);
@@ -104,8 +104,8 @@ impl Tree {
         };
         let mut tests = SmallVec::<[Test; MAX_SLOTS + 1]>::new();
         let mut commutable = 0;
-        let mut queue = VecDeque::from([&rule.pattern]);
-        while let Some(term) = queue.pop_front() {
+        let mut queue: SmallVec<[&Term; MAX_SLOTS + 1]> = smallvec![&rule.pattern];
+        while let Some(&term) = queue.get(tests.len()) {
             if *term == rule.result {
                 found.result_slot = found.result_slot.or(Some(tests.len() as u8 - 1));
             }
