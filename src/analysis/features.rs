@@ -12,11 +12,13 @@ pub fn of_body(module: &Module, func: &Function) -> Features {
     for block in func.blocks() {
         func[block].params.iter().for_each(|&param| needed |= of_value(module, func.ty(param)));
         for inst in func[block].all_insts() {
-            func.results(inst).for_each(|result| needed |= of_value(module, func.ty(result)));
-            let feature = func.op(inst).feature();
-            if feature != Features::MVP {
-                needed |= feature | of_immediate(module, func.imm(inst));
+            let op = func.op(inst);
+            if op.feature() != Features::MVP {
+                needed |= op.feature() | of_immediate(module, func.imm(inst));
+            } else if op.signature().is_some() {
+                continue;
             }
+            func.results(inst).for_each(|result| needed |= of_value(module, func.ty(result)));
         }
         if has_references {
             func.for_each_use(block, |value| {

@@ -269,9 +269,10 @@ impl<'a> Pipeline<'a> {
         let steps = self.with_transformations(module, steps);
         self.run(module, &steps, Some(&clean_up))?;
         self.check_added_features(module)?;
-        // A pass that runs again, or on an inlined copy, sees the same thing again.
+        // A pass that runs again, or on an inlined copy, sees the same thing, if under another operator.
         let mut seen = rustc_hash::FxHashSet::default();
-        self.warnings.retain(|warning| seen.insert((warning.message.clone(), warning.source)));
+        self.warnings
+            .retain(|warning| seen.insert(warning.source.ok_or_else(|| warning.message.clone())));
         Ok(())
     }
 

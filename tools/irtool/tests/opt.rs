@@ -171,6 +171,12 @@ fn warnings_about_code_need_verbose_and_come_once() {
     folder.write("in.wat", text);
     assert_eq!(folder.succeed("opt -q in.wat -o out").stderr, "");
     assert_snapshot!(folder.succeed("opt -q -v in.wat -o out").stderr);
+
+    // The dividend has no sign, so the operator changes between two runs of `sccp`.
+    let signed = text.replace("div_u (local.get 0)", "div_s (i32.clz (local.get 0))");
+    folder.write("signed.wat", &signed);
+    let warnings = folder.succeed("opt -O3 -q -v signed.wat -o out").stderr;
+    assert_eq!(warnings.matches("division by zero").count(), 1, "{warnings}");
 }
 
 #[test]
