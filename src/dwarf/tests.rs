@@ -129,6 +129,41 @@ fn the_debugger_notices_a_wrong_value() {
 }
 
 #[test]
+fn a_condition_that_the_back_end_negates_is_not_shown() {
+    let input = assemble(
+        r#"(module (import "host" "look" (func $look (param i32) (result i32)))
+          (func (export "f") (param $a i32) (param $b i32) (local $is_less i32)
+            (local.set $is_less (i32.lt_s (local.get $a) (local.get $b)))
+            (block (loop
+              (drop (call $look (local.get $a)))
+              (br_if 1 (i32.eqz (local.get $is_less)))
+              (br_if 0 (call $look (local.get $b)))))))"#,
+    );
+    let output = rewrite(&input, &with_dwarf(Level::O0)).bytes;
+    assert!(operators(&output).iter().any(|it| it.0 == Operator::I32GeS));
+    let frame = &frames_at(&output, |operator| matches!(operator, Operator::Call { .. }))[0][0];
+    assert_eq!((place(frame, "v0"), place(frame, "v2")), (Some(Place::Local(0)), None));
+}
+
+#[test]
+fn an_exit_that_stands_for_another_shows_no_variables() {
+    let input = assemble(
+        r#"(module (import "host" "look" (func $look))
+          (func (export "f") (param $a i32) (param $b i32) (result i32) (local $arm i32)
+            (if (local.get $a) (then
+              (call $look)
+              (if (local.get $b) (then (local.set $arm (i32.const 1)) (return (i32.const 7))))
+              (local.set $arm (i32.const 2))
+              (return (i32.const 7))))
+            unreachable))"#,
+    );
+    let output = rewrite(&input, &with_dwarf(Level::O1)).bytes;
+    let exits = frames_at(&output, |operator| *operator == Operator::Return);
+    let [frames] = &exits[..] else { panic!("{exits:?}") };
+    assert!(frames[0].line != 0 && place(&frames[0], "v2").is_none(), "{frames:?}");
+}
+
+#[test]
 fn a_variable_in_memory_is_gone_if_one_of_its_stores_is() {
     let input = assemble(
         r#"(module (import "host" "look" (func $look (param i32))) (memory (export "memory") 1)

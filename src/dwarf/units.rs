@@ -191,8 +191,12 @@ impl<'a> Unit<'a> {
     fn read_rows(&mut self, unit: u32, input: &Input) -> Result<()> {
         let Some(program) = self.unit.line_program.clone() else { return Ok(()) };
         let mut reader = program.rows();
-        let (mut is_live, mut current) = (None, None);
+        let (mut is_live, mut current, mut previous) = (None, None, 0);
         while let Some((_, row)) = reader.next_row()? {
+            // gimli hides the end of a sequence that is at a tombstone.
+            if row.address() < std::mem::replace(&mut previous, row.address()) {
+                (is_live, current) = (None, None);
+            }
             let is_inside = |&body: &usize| input.code.is_in(body, row.address());
             let body = current.filter(is_inside).or_else(|| input.code.body_at(row.address()));
             // The later rows of a removed function may well look like addresses in another.

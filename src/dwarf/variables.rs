@@ -147,7 +147,9 @@ fn watch(
             let view = View { base: base.first(), ..view };
             while let Some(node) = next.filter(|&node| nodes[node].frame == number) {
                 let variables = &routine.scopes[nodes[node].scope].variables;
-                scopes[node].observe(&view, variables, run, budget)?;
+                if !variables.is_empty() {
+                    scopes[node].observe(&view, variables, run, budget)?;
+                }
                 next = nodes[node].parent;
             }
             site = frame.call.unwrap_or_default();

@@ -177,6 +177,11 @@ impl Function {
         }
     }
 
+    /// Says that the terminator of `block` now ends other paths too, whose variables may differ.
+    pub(crate) fn note_shared_exit(&mut self, block: Block) {
+        self.displace(self[block].terminator.inst);
+    }
+
     /// Says that the body now runs for other functions too, whose variables may differ.
     pub(crate) fn note_sharing(&mut self) {
         if let Some(trail) = &mut self.trail {

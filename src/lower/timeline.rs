@@ -48,7 +48,6 @@ pub struct Timeline {
     pub needs: Vec<(Value, u32)>,
     /// The values that are still written to their registers in the final code.
     pub written: SecondaryMap<Value, bool>,
-    frames: Vec<Frame>,
     /// The moment of each instruction, and whether it has kept its place among the writes to memory.
     moments: SecondaryMap<Value, Option<(u32, bool)>>,
 }
@@ -111,19 +110,17 @@ impl Timeline {
             writes,
             needs,
             written: func.value_map(false),
-            frames,
             moments,
         })
     }
 
-    /// Takes note of the final code, and gives its track the frames, and each action a moment.
+    /// Takes note of the final code, and gives each action of its track a moment.
     pub fn join(&mut self, code: &Structured, track: &mut Track) {
         for step in &code.steps {
             if let Step::Set(access) | Step::Tee(access) = step {
                 self.written[access.value] |= !access.is_copy;
             }
         }
-        track.frames = std::mem::take(&mut self.frames);
         let moments = std::mem::take(&mut self.moments);
         for stop in track.stops.iter_mut().filter(|stop| stop.kind == Kind::Action) {
             if let Some((moment, in_order)) = stop.inst.and_then(|inst| moments[inst]) {

@@ -62,7 +62,8 @@ impl Track {
             stop.site = func.site(func.position(inst));
             stop.is_write = stop.kind == Kind::Action && func.is_write(inst);
         }
-        Track { length, stops, ..Track::default() }
+        // The labels are read only now, since even structuring redefines values.
+        Track { length, frames: func.frames(), stops, ..Track::default() }
     }
 }
 

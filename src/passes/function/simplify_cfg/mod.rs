@@ -338,21 +338,18 @@ impl Simplifier<'_, '_> {
     }
 
     /// The edge of a `br_if` that can stand for both.
-    fn decided_edge(&self, block: Block) -> Option<usize> {
+    fn decided_edge(&mut self, block: Block) -> Option<usize> {
         let terminator = &self.func[block].terminator;
         if let Some(known) = self.func.as_i32(self.func.arg(terminator.inst, 0)) {
             return edge_taken(terminator, IntFacts::exactly(known.into()));
         }
-        let traps = [0, 1].map(|index| only_traps(&self.func, terminator.edges[index].target));
+        let targets = [0, 1].map(|index| terminator.edges[index].target);
+        if leave_alike(&self.func, targets[0], targets[1]) {
+            self.func.note_shared_exit(targets[0]);
+            return Some(0);
+        }
+        let traps = targets.map(|target| only_traps(&self.func, target));
         match traps {
-            _ if leave_alike(
-                &self.func,
-                terminator.edges[0].target,
-                terminator.edges[1].target,
-            ) =>
-            {
-                Some(0)
-            }
             [true, _] | [_, true] if self.context.settings.assume.traps_never_happen => {
                 Some(usize::from(traps[0]))
             }
