@@ -6,7 +6,7 @@ import { byId, choices, say, showCommand } from "./dom.js";
 import type { Editor } from "./editor.js";
 import type { Tools } from "./jobs.js";
 import { isWat } from "./languages.js";
-import { flagsOf, selectionOf, type State } from "./state.js";
+import { flagsOf, selectionOf, type State, withoutSelection } from "./state.js";
 import { type Pass, type Shown, VIEWS } from "./views.js";
 
 export interface Page {
@@ -29,16 +29,22 @@ export async function explore(tools: Tools, state: State, page: Page): Promise<v
     return outcome;
   };
   const print = () => irtool(["print", ...selectionOf(state)]);
-  const transform = (args: string[] = [], stage?: string) => {
+  const run = (chosen: State, args: string[] = [], stage?: string) => {
     // irtool refuses a flag that is given twice.
-    const flags = flagsOf(state).filter((flag) => !args.includes(flag === "--keep-names" ? "-g" : flag));
+    const flags = flagsOf(chosen).filter((flag) => !args.includes(flag === "--keep-names" ? "-g" : flag));
     return irtool(["run", `pass=${state.pipeline}${stage ? `,${stage}` : ""}`, ...flags, ...args]);
+  };
+  const transform = (args?: string[], stage?: string) => run(state, args, stage);
+  const graph = async (isAfter: boolean) => {
+    // A function that is printed alone cannot be read back.
+    const text = isAfter ? (await run(withoutSelection(state))).stdout : undefined;
+    return irtool(["cfg", ...selectionOf(state)], text);
   };
 
   const view = VIEWS.find(({ value }) => value === state.view) ?? VIEWS[0];
   try {
-    const subject = { inspect: irtool, print, transform, draw: tools.draw, passes: page.passes, part: state.part };
-    const shown = await view.compute(subject);
+    const subject = { inspect: irtool, print, transform, graph, draw: tools.draw };
+    const shown = await view.compute({ ...subject, passes: page.passes, part: state.part });
     present(shown, shown.part ?? "", page);
     say(byId("error"), "");
   } catch (error) {

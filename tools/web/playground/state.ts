@@ -49,7 +49,13 @@ export function flagsOf({ flags }: State): string[] {
   return flags.match(/\S+/g) ?? [];
 }
 
-/** The flags that `irtool print` takes too. Both sides of a diff need them. */
+const SELECTION = /(?<!\S)--(?:func|show)(?:=|\s+)\S+/g;
+
+/** The flags that `irtool print` and `irtool cfg` take too. Both sides of a diff need them. */
 export function selectionOf({ flags }: State): string[] {
-  return flags.match(/(?<!\S)--(?:func|show)(?:=|\s+)\S+/g)?.flatMap((flag) => flag.split(/\s+/)) ?? [];
+  return flags.match(SELECTION)?.flatMap((flag) => flag.split(/\s+/)) ?? [];
+}
+
+export function withoutSelection(state: State): State {
+  return { ...state, flags: state.flags.replace(SELECTION, "") };
 }

@@ -15,12 +15,14 @@ export interface Pass {
 }
 
 export interface Subject {
-  /** Runs a command that takes no passes on the code, or on other text. */
-  inspect(args: string[], text?: string): Promise<Outcome>;
+  /** Runs a command that takes no passes on the code. */
+  inspect(args: string[]): Promise<Outcome>;
   /** Prints the code as `transform` would with no passes. */
   print(): Promise<Outcome>;
   /** Runs `irtool run` with the chosen passes, and perhaps a stage of the back end after them. */
   transform(args?: string[], stage?: string): Promise<Outcome>;
+  /** Runs `irtool cfg` on the code, or on what the chosen passes make of it. */
+  graph(isAfter: boolean): Promise<Outcome>;
   draw: Tools["draw"];
   passes: Pass[];
   part: string;
@@ -98,10 +100,9 @@ export const VIEWS: View[] = [
     value: "graph",
     label: "Graph",
     hint: "The control-flow graph",
-    async compute({ inspect, transform, draw, part: wanted }) {
+    async compute({ graph, draw, part: wanted }) {
       const part = among(SIDES, wanted);
-      const text = part === "after" ? (await transform()).stdout : undefined;
-      const graphs = (await inspect(["cfg"], text)).stdout.split(/^(?=digraph )/m).filter(Boolean);
+      const graphs = (await graph(part === "after")).stdout.split(/^(?=digraph )/m).filter(Boolean);
       const pictures = await Promise.all(graphs.map(draw));
       const parse = (svg: string) => new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
       const render = () =>

@@ -48,7 +48,7 @@ export async function main(program: "irtool" | "wasm-opt"): Promise<void> {
         streamed.push({ device: file, bytes: bytes.slice() });
       } else {
         if (staged.has(file)) throw new Error("another output goes there");
-        const temporary = join(dirname(file), `.tmp${Math.random().toString(36).slice(2)}`);
+        const temporary = temporaryFor(file);
         staged.set(file, temporary);
         fs.writeFileSync(temporary, bytes, { flag: "wx" });
         if (existing) fs.chmodSync(temporary, existing.mode);
@@ -59,7 +59,7 @@ export async function main(program: "irtool" | "wasm-opt"): Promise<void> {
         if (device === STDOUT) write(1, bytes);
         else fs.appendFileSync(device, bytes);
       }
-      staged.forEach((temporary, file) => fs.renameSync(temporary, file));
+      replace([...staged]);
       streamed = [];
       staged.clear();
     },
@@ -67,6 +67,31 @@ export async function main(program: "irtool" | "wasm-opt"): Promise<void> {
   });
   staged.forEach((temporary) => fs.rmSync(temporary, { force: true }));
   process.exitCode = status;
+}
+
+function temporaryFor(file: string): string {
+  return join(dirname(file), `.tmp${Math.random().toString(36).slice(2)}`);
+}
+
+/** Moves each temporary file to its place. If one cannot go there, those before it are put back. */
+function replace(moves: [string, string][]): void {
+  if (moves.length === 0) return;
+  const [[file, temporary], ...rest] = moves;
+  if (rest.length === 0) return fs.renameSync(temporary, file);
+  const [backup, existed] = [temporaryFor(file), fs.existsSync(file)];
+  try {
+    if (existed) fs.copyFileSync(file, backup, fs.constants.COPYFILE_EXCL);
+    fs.renameSync(temporary, file);
+    try {
+      replace(rest);
+    } catch (error) {
+      if (existed) fs.renameSync(backup, file);
+      else fs.rmSync(file);
+      throw error;
+    }
+  } finally {
+    fs.rmSync(backup, { force: true });
+  }
 }
 
 /** Node's streams would report a failure only after the files were replaced. */

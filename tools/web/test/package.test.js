@@ -134,6 +134,24 @@ test("a run that fails changes no file", () => {
   assert.equal(fs.readFileSync("outputs/debug.wasm", "utf8"), "old");
 });
 
+test("a file that cannot be moved undoes the one before it", () => {
+  const failSecondMove = `import fs from "node:fs";
+    const move = fs.renameSync;
+    let count = 0;
+    fs.renameSync = (from, to) => { if (++count === 2) throw new Error("busy"); move(from, to); };`;
+  const env = { ...process.env, NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(failSecondMove)}` };
+  for (const names of [[], ["debug.wasm", "out.wasm"]]) {
+    const place = fs.mkdtempSync("moves");
+    names.forEach((name) => fs.writeFileSync(join(place, name), "old"));
+    const args = ["opt", checksum, "--separate-dwarf", join(place, "debug.wasm"), "-o", join(place, "out.wasm")];
+    const { status, stderr } = command("irtool", args, { env });
+    assert.equal(status, 1);
+    assert.match(stderr, /busy/);
+    assert.deepEqual(fs.readdirSync(place), names);
+    names.forEach((name) => assert.equal(fs.readFileSync(join(place, name), "utf8"), "old"));
+  }
+});
+
 test("an output goes where the system's links lead", () => {
   const expected = natively("opt", checksum, "-o", "-");
   fs.mkdirSync("outer/inner", { recursive: true });

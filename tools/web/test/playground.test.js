@@ -172,8 +172,9 @@ test("flags do not upset the views", async () => {
   await page.getByLabel("Flags").fill("--func g -g");
   assert.equal(await settled(page), "Nothing changed.");
   await press(page, "Graph");
-  await press(page, "After");
-  assert.equal(await page.locator(".cm-lintRange-error").count(), 0);
+  assert.match(await press(page, "After"), /call \$f/);
+  assert.equal(await page.locator("#output svg").count(), 1);
+  assert.equal(await page.locator("#error").textContent(), "");
   await page.getByLabel("Flags").fill("-g");
   await press(page, "Back end");
   assert.match(await press(page, "wasm"), /\(module/);
