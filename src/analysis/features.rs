@@ -122,6 +122,8 @@ fn of_types(types: impl Iterator<Item = Type>) -> Features {
 fn of_immediate(module: &Module, imm: Imm) -> Features {
     match imm {
         Imm::Ref(ty) => Type::from(ty).features(),
+        // Code that names a segment needs the data count section.
+        Imm::TypeData(..) => Features::BULK_MEMORY,
         // Descriptors let a branching cast's target be wider than its source.
         Imm::Cast(from, to) if !module.types.is_subtype(to.into(), from.into()) => {
             Features::CUSTOM_DESCRIPTORS | of_types([from.into(), to.into()].into_iter())

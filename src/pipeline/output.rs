@@ -44,7 +44,7 @@ impl Pipeline<'_> {
         self.lower_slots(&mut module)?;
         customs::update(&mut module, self.options);
         self.statistics.functions = module.bodies().count();
-        let features = module.features;
+        let mut features = module.features;
         let options = LowerOptions {
             keep_names: self.options.keep_names && !self.options.strip.iter().any(|s| s == "name"),
             name_locals: self.options.keeps_all_names(),
@@ -69,6 +69,11 @@ impl Pipeline<'_> {
         if let excesses @ [first, ..] = &limits::excesses(&bytes)[..] {
             let functions = excesses.iter().filter_map(|excess| origins[excess.body?]).collect();
             return Ok(Err(Overflow { limit: first.limit, functions }));
+        }
+        // Text may list `gc` alone for an array that is filled from an active segment.
+        let counts_data = sections(&bytes).any(|it| it.id == SectionId::DataCount as u8);
+        if counts_data && features.contains(Features::GC) {
+            features |= Features::BULK_MEMORY;
         }
         self.stage("validate", |_| validate(&bytes, features))?;
         positions.sort_by_key(|position| position.0);

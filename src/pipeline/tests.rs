@@ -278,6 +278,25 @@ fn lifting_finds_the_features_that_the_output_needs() {
 }
 
 #[test]
+fn an_array_can_be_filled_from_an_active_segment() {
+    for user in ["(drop (array.new_data $bytes 0 X X))", "(array.init_data $bytes 0 A X X X)"] {
+        let user = user.replace('X', "(local.get 0)").replace('A', "(local.get 1)");
+        let text = format!(
+            r#"(module (type $bytes (array (mut i8))) (memory 1) (data (i32.const 0) "a")
+                 (func (export "f") (param i32 (ref $bytes)) {user}))"#
+        );
+        let options = Options::new(Level::O0);
+        let mut module = Pipeline::new(&options).read(text.as_bytes()).unwrap();
+        assert!(module.features.contains(Features::BULK_MEMORY));
+        module.features = module.features.without(Features::BULK_MEMORY);
+        for input in [text, crate::print_ir(&module)] {
+            let output = optimize(input.as_bytes(), &options).unwrap();
+            assert!(output.features.contains(Features::BULK_MEMORY));
+        }
+    }
+}
+
+#[test]
 fn a_cast_that_only_descriptors_allow_is_refused_without_them() {
     let text = b"(module (func (param (ref any)) (result anyref)
         (br_on_cast 0 (ref any) structref (local.get 0))))";
