@@ -51,6 +51,7 @@ impl<'a> Contents<'a> {
         for sweep in 0..sweeps {
             for &block in blocks {
                 step += 1;
+                // This block's last turn was one sweep ago.
                 let is_news = |from: Block| this.changed_at[from.index()] + blocks.len() >= step;
                 if sweep > 0 && !cfg.incoming(block).iter().any(|edge| is_news(edge.from)) {
                     continue;

@@ -77,6 +77,7 @@ impl Tree {
     }
 
     fn new(rules: Vec<Rule>) -> Tree {
+        // Few rules add more nodes than this, and a list that grows is copied at every start.
         let (roots, mut nodes) = (vec![[0; 3]; Op::ALL.len()], Vec::with_capacity(4 * rules.len()));
         nodes.push(Node::default());
         let mut tree = Tree { rules: Vec::new(), roots, nodes };
